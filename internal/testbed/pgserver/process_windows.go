@@ -1,0 +1,7 @@
+package pgserver
+
+import "syscall"
+
+func unprivileged() (*account, error) { return nil, nil }
+
+func procAttr(*account) *syscall.SysProcAttr { return nil }

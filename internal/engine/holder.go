@@ -1,0 +1,50 @@
+package engine
+
+import "time"
+
+// Beat renews a holder's lease.
+type Beat struct {
+	Holder int64
+	Name   string
+	Lease  time.Duration
+	// Gap is the longest time since the holder's previous beat that still continues its unbroken run.
+	// Zero starts a new run.
+	Gap time.Duration
+}
+
+// Pulse is the answer to a Beat.
+type Pulse struct {
+	Lapsed bool  // the holder's row was missing or expired
+	Epoch  int64 // differs after the database has restarted or failed over
+}
+
+// Holder is a server's row.
+type Holder struct {
+	ID      int64
+	Name    string
+	Lease   time.Duration
+	Started time.Time
+	Age     time.Duration // since its last beat, on the database's clock
+	Expired bool          // its records may be taken over; so may those of a holder with no row
+}
+
+// Reason says why a Signal was left.
+type Reason uint8
+
+const (
+	// Wanted asks the holder to hand a record over.
+	Wanted Reason = iota + 1
+	// Lost says that a record was taken over.
+	Lost
+	// Mail says that a letter was sent to a record.
+	Mail
+)
+
+// Signal is a note to a holder about the claim that Token names. It stays until it is dismissed or swept.
+type Signal struct {
+	ID     int64 // random
+	Holder int64
+	Key    Key
+	Token  int64
+	Reason Reason
+}

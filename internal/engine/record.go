@@ -1,0 +1,65 @@
+package engine
+
+// Head is the small row that guards a record. The zero Head stands for a key that has none.
+type Head struct {
+	Version int64 // raised by every change; at least 1 in a stored head
+	Token   int64 // random; replaced by each claim and each write to a free record
+	Holder  int64 // 0 if the record is free
+	Changed int64 // when it was last written, in Unix microseconds on the writer's clock
+	Schema  int32
+	Deleted bool
+}
+
+// Exists reports whether the head belongs to a record, and not to a tombstone or an unused key.
+func (h Head) Exists() bool { return h.Version > 0 && !h.Deleted }
+
+// Same reports whether two heads show the same state of a record.
+func (h Head) Same(o Head) bool { return h.Version == o.Version && h.Token == o.Token }
+
+// Part is one top-level field of a record, as JSON.
+type Part struct {
+	Name string
+	Data []byte // in an Op, nil removes the part
+	// Stored, in an Op, promises that the record has this part at the expected version, which makes the write cheaper.
+	Stored bool
+}
+
+// Record is a head and its parts, read in one snapshot. Parts come in any order, and belong to the caller.
+type Record struct {
+	Key Key
+	Head
+	Parts   []Part
+	HasMail bool
+}
+
+// Size returns the bytes of data in parts.
+func Size(parts []Part) int {
+	n := 0
+	for i := range parts {
+		n += len(parts[i].Data)
+	}
+	return n
+}
+
+// Query asks for one record's head, and for more if its flags are set.
+type Query struct {
+	Key   Key
+	Parts bool
+	Mail  bool // set Record.HasMail if any key starts with Key.Mail()
+}
+
+// Range selects heads in key order.
+type Range struct {
+	Prefix     Key   // only keys that start with this
+	After      Key   // only keys above this
+	Holder     int64 // if not 0, only records that it holds
+	Before     int64 // if not 0, only heads whose Changed is below this
+	Tombstones bool  // include deleted records
+	Parts      bool
+	// Limit is the most records to return. With Parts, a page also ends with the record that takes it past PageBytes,
+	// so only an empty page marks the end.
+	Limit int
+}
+
+// PageBytes bounds the data in one page of a scan.
+const PageBytes = 8 << 20

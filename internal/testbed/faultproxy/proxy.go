@@ -166,11 +166,9 @@ func (p *Proxy) orphanHas(key []byte) bool {
 	return false
 }
 
-// wait reports whether c delivered while ctx was live.
-func wait[T any](ctx context.Context, c <-chan T) bool {
+func wait[T any](ctx context.Context, c <-chan T) {
 	select {
 	case <-c:
 	case <-ctx.Done():
 	}
-	return ctx.Err() == nil
 }

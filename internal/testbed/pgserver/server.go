@@ -113,6 +113,8 @@ func (s *Server) initdb(ctx context.Context, cfg Config) error {
 		"listen_addresses":        loopback,
 		"unix_socket_directories": "",
 		"max_connections":         "300",
+		// A standby that has lost its primary would otherwise idle for 5 s.
+		"wal_retrieve_retry_interval": "100ms",
 	}
 	maps.Copy(settings, cfg.Settings)
 	return s.dir.write("data/postgresql.conf", confText(settings))

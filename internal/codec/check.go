@@ -58,12 +58,19 @@ func nestsDeeper(data []byte, limit int) bool {
 		case '}', ']':
 			depth--
 		case '"':
-			for i++; i < len(data) && data[i] != '"'; i++ {
-				if data[i] == '\\' {
-					i++
-				}
-			}
+			i = closingQuote(data, i)
 		}
 	}
 	return false
+}
+
+// closingQuote returns the index of the quote that ends the string opened at
+// data[i], or an index past the end of data.
+func closingQuote(data []byte, i int) int {
+	for i++; i < len(data) && data[i] != '"'; i++ {
+		if data[i] == '\\' {
+			i++
+		}
+	}
+	return i
 }

@@ -49,7 +49,14 @@ type Change struct {
 // New returns the codec of the struct type T, or an error naming the first
 // field that would not come back as it was saved.
 func New[T any]() (*Codec[T], error) {
-	t := reflect.TypeFor[T]()
+	root, err := planParts(reflect.TypeFor[T]())
+	if err != nil {
+		return nil, err
+	}
+	return &Codec[T]{root: root}, nil
+}
+
+func planParts(t reflect.Type) (*node, *Error) {
 	if t.Kind() != reflect.Struct {
 		return nil, errorf("%v is not a struct; make it a field of one", t)
 	}
@@ -68,7 +75,7 @@ func New[T any]() (*Codec[T], error) {
 			return nil, err.inField(f.goName)
 		}
 	}
-	return &Codec[T]{root: root}, nil
+	return root, nil
 }
 
 // Names returns the names of the parts in index order, in a new slice.

@@ -26,7 +26,18 @@ func decode(n *node, p unsafe.Pointer, data []byte, quoted bool) *Error {
 	if len(data) > MaxSize {
 		return errTooLarge()
 	}
-	return unmarshal(n, p, data, quoted)
+	if !read(n, p, data, quoted) {
+		n.at(p).SetZero()
+		if err := unmarshal(n, p, data, quoted); err != nil {
+			return err
+		}
+	}
+	if !n.recheck {
+		return nil
+	}
+	// Clone cannot fail, but unmarshal methods may accept what does not marshal.
+	_, err := encode(n, p, quoted)
+	return err
 }
 
 // unmarshal decodes any spelling of a value, with the library.
@@ -41,10 +52,7 @@ func unmarshal(n *node, p unsafe.Pointer, data []byte, quoted bool) *Error {
 	if err := json.Unmarshal(data, n.pointer(p), options); err != nil {
 		return explain(n, err)
 	}
-	// A value is trusted only if it can be saved again, and unmarshal methods may
-	// accept more than their marshal methods do.
-	_, err := encode(n, p, quoted)
-	return err
+	return nil
 }
 
 // explain turns an error of the library into one with a path from n, which may be nil.

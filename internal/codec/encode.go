@@ -161,8 +161,8 @@ func (e *encoder) time(t *time.Time) *Error {
 	if err != nil {
 		return errorf("RFC 3339 cannot express the time; store one in UTC between the years 0 and 9999").because(err)
 	}
-	b = append(b, '"')
 	e.buf = b
+	e.buf = append(e.buf, '"')
 	return nil
 }
 
@@ -216,14 +216,19 @@ func (e *encoder) object(n *node, p unsafe.Pointer) *Error {
 	}
 	for i := range n.fields {
 		f := &n.fields[i]
-		if f.zero != nil && f.node.equal(f.zero, f.in(p)) {
+		if f.zero != nil && f.isZero(f.in(p)) {
 			continue
 		}
 		e.buf = append(e.buf, f.prefix...)
 		var err *Error
-		if f.quoted {
+		switch kind := f.node.kind; {
+		case f.quoted:
 			err = e.field(f.node, f.in(p), true)
-		} else {
+		case kind == kindInt || kind == kindUint: // the commonest fields skip a call
+			e.buf = f.node.appendInteger(e.buf, f.in(p))
+		case kind == kindString:
+			err = e.string(*(*string)(f.in(p)))
+		default:
 			err = e.value(f.node, f.in(p))
 		}
 		if err != nil {
@@ -235,6 +240,12 @@ func (e *encoder) object(n *node, p unsafe.Pointer) *Error {
 		return errTooLarge()
 	}
 	return nil
+}
+
+// isZero needs both tests: reflect counts -0 as zero, and equal alone could
+// marshal a zero value that its type does not expect.
+func (f *field) isZero(p unsafe.Pointer) bool {
+	return (f.node.exact || f.node.at(p).IsZero()) && f.node.equal(f.zero, p)
 }
 
 func (e *encoder) array(n *node, p unsafe.Pointer, count int) *Error {
@@ -267,7 +278,7 @@ func (e *encoder) members(n *node, p unsafe.Pointer) *Error {
 	if !ok {
 		return errTooDeep()
 	}
-	// Counting members before sorting them keeps a large map that contains itself
+	// Counting members before writing them keeps a large map that contains itself
 	// from being sorted once for each level.
 	count := n.at(p).Len()
 	if e.owed += count * smallestMember; e.overflows(0) {
@@ -280,7 +291,10 @@ func (e *encoder) members(n *node, p unsafe.Pointer) *Error {
 		return err
 	}
 	for _, m := range all.members {
-		e.owed -= smallestMember
+		e.owed += len(m.name)
+	}
+	for _, m := range all.members {
+		e.owed -= smallestMember + len(m.name)
 		e.buf = append(e.buf, ',')
 		err := e.string(m.name)
 		if err == nil {

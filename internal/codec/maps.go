@@ -86,11 +86,15 @@ func (n *node) entries(count int) *entries {
 			positions: map[string]int{},
 		}
 	}
-	e.keys.Grow(count)
-	e.keys.SetLen(count)
-	e.values.Grow(count)
-	e.values.SetLen(count)
+	e.extend(count)
 	return e
+}
+
+func (e *entries) extend(more int) {
+	e.keys.Grow(more)
+	e.keys.SetLen(e.keys.Len() + more)
+	e.values.Grow(more)
+	e.values.SetLen(e.values.Len() + more)
 }
 
 func (e *entries) release() {

@@ -82,7 +82,10 @@ func (n *node) unshare(dst, src unsafe.Pointer) {
 	case kindArray:
 		n.elem.unshareElements(dst, src, n.length)
 	case kindSlice:
-		n.unshareSlice((*sliceHeader)(dst), (*sliceHeader)(src))
+		if to, from := (*sliceHeader)(dst), (*sliceHeader)(src); from.data != nil {
+			n.copySlice(to, from)
+			n.elem.unshareElements(to.data, from.data, from.len)
+		}
 	case kindPointer:
 		if from := *(*unsafe.Pointer)(src); from != nil {
 			to := n.elem.alloc()
@@ -99,10 +102,8 @@ func (n *node) unshare(dst, src unsafe.Pointer) {
 	}
 }
 
-func (n *node) unshareSlice(dst, src *sliceHeader) {
-	if src.data == nil {
-		return
-	}
+// copySlice makes dst a new slice, never nil, with a shallow copy of src's elements.
+func (n *node) copySlice(dst, src *sliceHeader) {
 	*dst = sliceHeader{data: unsafe.Pointer(&noElements)}
 	if src.len == 0 {
 		return
@@ -112,7 +113,6 @@ func (n *node) unshareSlice(dst, src *sliceHeader) {
 	to.Grow(src.len)
 	dst.len = src.len
 	reflect.Copy(to, n.at(unsafe.Pointer(src)))
-	n.elem.unshareElements(dst.data, src.data, src.len)
 }
 
 func (n *node) unshareElements(dst, src unsafe.Pointer, count int) {

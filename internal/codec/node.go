@@ -33,6 +33,7 @@ type node struct {
 	exact   bool // equality is that of the numbers and strings held in place
 	dense   bool // equality is that of the bytes: exact, with no strings or padding
 	base64  bool // a slice or array of plain bytes
+	recheck bool // the plan copies some type through its marshal methods
 	size    uintptr
 	length  int // of an array
 	typ     reflect.Type
@@ -49,7 +50,7 @@ type node struct {
 	shape *node // the memory of a custom type, if that can be copied directly
 
 	typedMap *typedMap
-	scratch  sync.Pool // of *entries
+	scratch  sync.Pool // of *entries for a map, of *sliceHeader for a slice
 }
 
 type field struct {
@@ -169,5 +170,18 @@ func loadUint(p unsafe.Pointer, size uintptr) uint64 {
 		return uint64(*(*uint16)(p))
 	default:
 		return uint64(*(*uint8)(p))
+	}
+}
+
+func storeUint(p unsafe.Pointer, size uintptr, v uint64) {
+	switch size {
+	case 8:
+		*(*uint64)(p) = v
+	case 4:
+		*(*uint32)(p) = uint32(v)
+	case 2:
+		*(*uint16)(p) = uint16(v)
+	default:
+		*(*uint8)(p) = uint8(v)
 	}
 }

@@ -35,6 +35,9 @@ func planFor(t reflect.Type, purpose purpose) (*node, *Error) {
 	if err != nil {
 		return nil, err
 	}
+	for _, n := range p.nodes {
+		n.recheck = p.recheck
+	}
 	plans[purpose].Store(t, root)
 	return root, nil
 }
@@ -45,6 +48,7 @@ type planner struct {
 	purpose    purpose
 	nodes      map[reflect.Type]*node
 	references []reference
+	recheck    bool
 }
 
 type reference struct {
@@ -66,6 +70,7 @@ func (p *planner) plan(t reflect.Type, path string) (*node, *Error) {
 		if err := n.setCustom(); err != nil {
 			return nil, err.inField(path)
 		}
+		p.recheck = p.recheck || n.shape == nil
 	case n.setScalar():
 	case k == reflect.Struct:
 		return n, p.planStruct(n, path)

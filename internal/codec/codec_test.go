@@ -322,4 +322,7 @@ func TestDecodeAcceptsOtherSpellings(t *testing.T) {
 	data := []byte(" [ {\"name\": \"\\u0041\",\r\n\"ID\": 1, \"Bound\": null} ]\n")
 	got := load(t, c, &bag{[]item{{Bound: true}, {}}}, []Change{{0, data}})
 	assert.Equal(t, &bag{[]item{{ID: 1, Name: "A"}}}, got)
+
+	score := load(t, mustNew[box[*big.Int]](t), &box[*big.Int]{big.NewInt(1)}, []Change{{0, []byte(" null")}})
+	assert.Nil(t, score.V)
 }

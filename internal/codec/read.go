@@ -238,6 +238,9 @@ func (r *reader) time(t *time.Time) bool {
 
 func (r *reader) custom(n *node, p unsafe.Pointer) bool {
 	data := r.raw()
+	if len(data) == 0 || data[0] <= ' ' {
+		return false // a space may have hidden a null from the pointer around this value
+	}
 	return !nestsDeeper(data, MaxDepth-r.depth) && json.Unmarshal(data, n.pointer(p), jsonOptions) == nil
 }
 

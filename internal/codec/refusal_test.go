@@ -74,7 +74,7 @@ func TestNewRefusesTypesThatLoseData(t *testing.T) {
 			At time.Time `json:",format:unix"`
 		}
 		rest struct {
-			Rest map[string]int `json:",embed"`
+			Rest map[string]int `json:",embed"` //nolint:staticcheck // the linter predates this option
 		}
 	)
 	for _, tc := range []struct {

@@ -1,0 +1,255 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/ncruces/go-sqlite3"
+	sqlitedriver "github.com/ncruces/go-sqlite3/driver"
+
+	"github.com/custody/custody/internal/fault"
+)
+
+// connector opens the connections on which the game's SQL runs.
+type connector struct {
+	at     location
+	writer *writer // nil for read-only connections
+}
+
+func (connector) Driver() driver.Driver { return &sqlitedriver.SQLite{} }
+
+func (n connector) Connect(ctx context.Context) (driver.Conn, error) {
+	mode := readWrite
+	if n.writer == nil {
+		mode = readOnly + "&_pragma=query_only(1)"
+	}
+	// With this time format the driver does not take strings for times.
+	base, err := (&sqlitedriver.SQLite{}).OpenConnector(n.at.uri(mode) + "&_timefmt=sqlite")
+	if err != nil {
+		return nil, err
+	}
+	opened, err := base.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c := &gameConn{baseConn: opened.(baseConn), idle: map[string]baseStmt{}}
+	c.own = newConn(c.Raw())
+	if n.writer == nil {
+		return c, nil
+	}
+	if err := n.writer.configure(c.own); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	c.own.CommitHook(func() bool { return !c.guarded })
+	c.own.RollbackHook(func() { c.rolledBack = true })
+	return c, nil
+}
+
+// baseConn is what gameConn uses of the driver's connection.
+type baseConn interface {
+	sqlitedriver.Conn
+	driver.ExecerContext
+	driver.NamedValueChecker
+	driver.SessionResetter
+	driver.Validator
+}
+
+// gameConn runs the game's statements, and keeps them inside the transaction that a tx has begun natively.
+type gameConn struct {
+	baseConn
+	own  *conn
+	idle map[string]baseStmt // prepared and not in use, by the game's text
+	state
+}
+
+// state is what a connection knows of its present transaction.
+type state struct {
+	life       context.Context // of the tx that has the connection; its cause says why it ended
+	guarded    bool            // a transaction should be open, and the game may not commit it
+	rolledBack bool
+	lost       *fault.Error // why the transaction ended before its time
+	diskErr    error        // the last I/O error
+}
+
+// Keeping statements prepared saves more than half the time of a short one.
+const (
+	idleStatements = 128
+	idleTextBytes  = 16 << 10
+)
+
+func (c *gameConn) Close() error {
+	for _, s := range c.idle {
+		_ = s.Close() // it can only repeat the statement's last error
+	}
+	return c.own.close()
+}
+
+// IsValid keeps a connection whose rollback failed out of the pool.
+func (c *gameConn) IsValid() bool { return c.baseConn.IsValid() && c.own.GetAutocommit() }
+
+// BeginTx begins nothing. The sql.Tx serves to close the game's rows and statements when the transaction ends.
+func (c *gameConn) BeginTx(context.Context, driver.TxOptions) (driver.Tx, error) { return scope{}, nil }
+
+type scope struct{}
+
+func (scope) Commit() error   { return nil }
+func (scope) Rollback() error { return nil }
+
+// check returns the reason why no more statements may run, if there is one. cause is the last statement's error.
+func (c *gameConn) check(cause error) error {
+	if c.life.Err() != nil {
+		return context.Cause(c.life)
+	}
+	if c.lost == nil && c.guarded && (c.rolledBack || c.own.GetAutocommit()) {
+		// The cause stays out of the chain, so that later statements do not seem to violate a constraint.
+		switch {
+		case cause == nil || errors.Is(cause, sqlite3.CONSTRAINT_COMMITHOOK):
+			c.lost = fault.New(fault.Database, "the transaction was rolled back, because a statement tried to end it")
+		case errors.Is(cause, sqlite3.FULL) || errors.Is(cause, sqlite3.IOERR):
+			c.lost = fault.New(fault.Unavailable, "SQLite rolled the transaction back: %v", cause)
+		default:
+			c.lost = fault.New(fault.Database, "SQLite rolled the transaction back: %v", cause)
+		}
+	}
+	if c.lost != nil {
+		return c.lost
+	}
+	return nil
+}
+
+// after notes what a statement did to the transaction, and returns the statement's error.
+func (c *gameConn) after(ctx context.Context, err error) error {
+	ended := c.check(err)
+	switch {
+	case err == nil:
+		if c.guarded {
+			return ended
+		}
+	case errors.Is(err, sqlite3.CONSTRAINT_COMMITHOOK):
+		return ended
+	case errors.Is(err, sqlite3.IOERR):
+		c.diskErr = err
+	case errors.Is(err, sqlite3.INTERRUPT) && ctx.Err() != nil:
+		return fmt.Errorf("%w: %w", err, ctx.Err())
+	case errors.Is(err, sqlite3.INTERRUPT) && ended != nil:
+		return ended
+	}
+	return err
+}
+
+// interrupt ends with a statement's context or with its transaction. SQLite only ever polls Err.
+type interrupt struct {
+	context.Context
+	life context.Context
+}
+
+func (i *interrupt) Err() error {
+	if err := i.life.Err(); err != nil {
+		return err
+	}
+	return i.Context.Err()
+}
+
+// ExecContext runs a script of any number of statements without arguments.
+func (c *gameConn) ExecContext(ctx context.Context, sql string, args []driver.NamedValue) (driver.Result, error) {
+	if len(args) > 0 || strings.ContainsAny(sql, "$?") && parse(sql).placeholders {
+		return nil, driver.ErrSkip
+	}
+	if err := c.check(nil); err != nil {
+		return nil, err
+	}
+	result, err := c.baseConn.ExecContext(&interrupt{ctx, c.life}, sql, nil)
+	return result, c.after(ctx, err)
+}
+
+func (c *gameConn) PrepareContext(ctx context.Context, sql string) (driver.Stmt, error) {
+	if err := c.check(nil); err != nil {
+		return nil, err
+	}
+	if s, ok := c.idle[sql]; ok {
+		delete(c.idle, sql)
+		return &gameStmt{s, c, sql}, nil
+	}
+	parsed := parse(sql)
+	if parsed.blank {
+		return nil, fault.New(fault.Invalid, "the query is empty")
+	}
+	s, err := c.baseConn.PrepareContext(&interrupt{ctx, c.life}, parsed.text)
+	if err != nil {
+		return nil, c.after(ctx, err)
+	}
+	return &gameStmt{s.(baseStmt), c, sql}, nil
+}
+
+// baseStmt is what gameStmt uses of the driver's statement.
+type baseStmt interface {
+	driver.Stmt
+	driver.StmtExecContext
+	driver.StmtQueryContext
+	driver.NamedValueChecker
+	BindCount() int
+	Columns(dest ...any) error
+	ColumnDeclType(col int) string
+	Reset() error
+}
+
+type gameStmt struct {
+	baseStmt
+	conn *gameConn
+	sql  string
+}
+
+// NumInput has database/sql refuse a missing argument, which SQLite would take for NULL.
+func (s *gameStmt) NumInput() int { return s.BindCount() }
+
+func (s *gameStmt) Close() error {
+	idle := s.conn.idle
+	if _, twin := idle[s.sql]; twin || len(s.sql) > idleTextBytes || s.Reset() != nil {
+		return s.baseStmt.Close()
+	}
+	for sql, evicted := range idle {
+		if len(idle) < idleStatements {
+			break
+		}
+		delete(idle, sql)
+		_ = evicted.Close() // it was reset without error
+	}
+	idle[s.sql] = s.baseStmt
+	return nil
+}
+
+func (s *gameStmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
+	if err := s.ready(args); err != nil {
+		return nil, err
+	}
+	result, err := s.baseStmt.ExecContext(&interrupt{ctx, s.conn.life}, args)
+	return result, s.conn.after(ctx, err)
+}
+
+func (s *gameStmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
+	if err := s.ready(args); err != nil {
+		return nil, err
+	}
+	rows, err := s.baseStmt.QueryContext(&interrupt{ctx, s.conn.life}, args)
+	if err != nil {
+		return nil, err
+	}
+	// The first row is fetched now. A statement then runs even if nobody reads its rows, as on PostgreSQL,
+	// and its columns are those of today's schema.
+	r := &gameRows{baseRows: rows.(baseRows), stmt: s, ctx: ctx}
+	if err := r.step(); err != nil {
+		_ = r.baseRows.Close() // it repeats err
+		return nil, err
+	}
+	return r, nil
+}
+
+func (s *gameStmt) ready(args []driver.NamedValue) error {
+	if err := s.conn.check(nil); err != nil {
+		return err
+	}
+	return encode(args)
+}

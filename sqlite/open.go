@@ -1,0 +1,159 @@
+package sqlite
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/ncruces/go-sqlite3"
+	"github.com/ncruces/go-sqlite3/driver"
+	"github.com/pressly/goose/v3"
+
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// location is the absolute path of a database file.
+type location string
+
+// locate checks what SQLite would report only as "unable to open database file".
+func locate(path string, mustExist bool) (location, error) {
+	switch path {
+	case "":
+		return "", fault.New(fault.Config, "the path of the SQLite file is empty")
+	case ":memory:":
+		return "", fault.New(fault.Config, "a store cannot live in :memory:; give the path of a file, or use package custodytest in tests")
+	}
+	abs, err := filepath.Abs(path)
+	if err != nil {
+		return "", fault.Wrap(fault.Config, err, "cannot resolve the path %q", path)
+	}
+	info, err := os.Stat(abs)
+	switch {
+	case err == nil && !info.Mode().IsRegular():
+		return "", fault.New(fault.Config, "%s is a folder or a device, not a file", abs)
+	case errors.Is(err, fs.ErrNotExist):
+		if _, err := os.Stat(filepath.Dir(abs)); err != nil {
+			return "", fault.New(fault.Config, "the folder %s does not exist", filepath.Dir(abs))
+		}
+		if mustExist {
+			return "", fault.New(fault.Config, "the file %s does not exist", abs)
+		}
+	case err != nil:
+		return "", fault.Wrap(fault.Config, err, "cannot use the path %q", path)
+	}
+	return location(abs), nil
+}
+
+// access is how a connection opens its file, as the query of a URI.
+type access string
+
+const (
+	readOnly  access = "mode=ro"
+	readWrite access = "mode=rw"
+	create    access = "mode=rwc"
+)
+
+func (at location) uri(a access) string {
+	path := url.URL{Path: filepath.ToSlash(string(at))}
+	return "file:" + path.EscapedPath() + "?" + string(a)
+}
+
+// refusal explains why the file could not be opened.
+func (at location) refusal(ctx context.Context, err error) error {
+	switch {
+	case errors.Is(err, sqlite3.NOTADB):
+		return fault.Wrap(fault.Config, err, "%s is not a SQLite database", at)
+	case errors.Is(err, sqlite3.CANTOPEN), errors.Is(err, sqlite3.READONLY), errors.Is(err, fs.ErrPermission):
+		return fault.Wrap(fault.Config, err, "cannot open %s; the file and its folder must be writable", at)
+	}
+	return failure(ctx, err)
+}
+
+// prepare leaves the file in WAL mode and in this build's format. It changes no file that it refuses.
+func prepare(ctx context.Context, at location, existing bool) error {
+	mode := create
+	if existing {
+		mode = readWrite
+	}
+	c, err := dial(ctx, at, mode)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	c.SetInterrupt(ctx)
+
+	format, err := c.format()
+	switch {
+	case err != nil:
+		return err
+	case existing && format == 0:
+		return fault.New(fault.Config, "%s holds no Custody store", at)
+	case existing && format != engine.Format:
+		return fault.New(fault.Config, "%s has format %d, and this build of Custody uses format %d", at, format, engine.Format)
+	case format > engine.Format:
+		return fault.New(fault.Schema, "%s has format %d, and this build of Custody knows formats up to %d; upgrade Custody",
+			at, format, engine.Format)
+	}
+
+	// SQLite does not wait for the lock that a change of journal needs, since waiting could deadlock.
+	_, err = backoff.Retry(ctx, func() (struct{}, error) {
+		err := c.Exec(`PRAGMA journal_mode=WAL`)
+		if err != nil && !errors.Is(err, sqlite3.BUSY) {
+			err = backoff.Permanent(err)
+		}
+		return struct{}{}, err
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(5*time.Millisecond)), backoff.WithMaxElapsedTime(busyTimeout))
+	if err != nil || format == engine.Format {
+		return err
+	}
+	return migrate(ctx, at)
+}
+
+// format returns the stored format, or 0 if the file holds no store.
+func (c *conn) format() (format int64, err error) {
+	found, err := c.query(`SELECT 1 FROM sqlite_schema WHERE name = 'custody_migrations'`).row(nil)
+	if found {
+		_, err = c.query(`SELECT max(version_id) FROM custody_migrations`).row(func(s *sqlite3.Stmt) {
+			format = s.ColumnInt64(0)
+		})
+	}
+	return format, err
+}
+
+// migrate runs all of goose in one write transaction, which keeps out other processes that do the same.
+func migrate(ctx context.Context, at location) error {
+	db, err := driver.Open(at.uri(readWrite))
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	db.SetMaxOpenConns(1)
+
+	files, err := fs.Sub(migrations, "migrations")
+	if err != nil {
+		return err
+	}
+	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files,
+		goose.WithTableName("custody_migrations"), goose.WithDisableGlobalRegistry(true), goose.WithIsolateDDL(true))
+	if err != nil {
+		return err
+	}
+	if _, err := db.ExecContext(ctx, `BEGIN IMMEDIATE`); err != nil {
+		return err
+	}
+	if _, err := provider.Up(ctx); err != nil {
+		return err
+	}
+	_, err = db.ExecContext(ctx, `COMMIT`)
+	return err
+}

@@ -1,0 +1,117 @@
+package sqlite
+
+import (
+	"context"
+	"math"
+
+	"github.com/ncruces/go-sqlite3"
+
+	"github.com/custody/custody/internal/engine"
+)
+
+const (
+	selectHeads = `SELECT version, token, holder, changed, schema, deleted, key FROM custody_heads `
+	// pastText sorts after every character, since UTF-8 has no such byte.
+	pastText = "\xff"
+)
+
+func (s *store) Load(ctx context.Context, queries []engine.Query) ([]engine.Record, error) {
+	records := make([]engine.Record, len(queries))
+	err := s.records.view(ctx, func(c *conn) (err error) {
+		for i, q := range queries {
+			if records[i], err = c.load(q); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return records, nil
+}
+
+func (c *conn) load(q engine.Query) (r engine.Record, err error) {
+	r.Key = q.Key
+	r.Head, err = c.head(q.Key)
+	if err == nil && q.Parts && r.Exists() {
+		r.Parts, err = c.parts(q.Key)
+	}
+	if err == nil && q.Mail {
+		mail := string(q.Key.Mail())
+		r.HasMail, err = c.query(`SELECT 1 FROM custody_heads WHERE key >= ? AND key < ?`).text(mail).text(mail + pastText).row(nil)
+	}
+	return r, err
+}
+
+func (c *conn) head(k engine.Key) (h engine.Head, err error) {
+	_, err = c.query(selectHeads + `WHERE key = ? AND bucket = ?`).key(k).row(func(s *sqlite3.Stmt) { h = scanHead(s) })
+	return h, err
+}
+
+func scanHead(s *sqlite3.Stmt) engine.Head {
+	return engine.Head{
+		Version: s.ColumnInt64(0),
+		Token:   s.ColumnInt64(1),
+		Holder:  s.ColumnInt64(2),
+		Changed: s.ColumnInt64(3),
+		Schema:  int32(s.ColumnInt64(4)),
+		Deleted: s.ColumnInt64(5) != 0,
+	}
+}
+
+func (c *conn) parts(k engine.Key) (parts []engine.Part, err error) {
+	err = c.query(`SELECT name, data FROM custody_parts WHERE key = ?`).text(string(k)).each(func(s *sqlite3.Stmt) bool {
+		parts = append(parts, engine.Part{Name: s.ColumnText(0), Data: s.ColumnBlob(1, []byte{})})
+		return true
+	})
+	return parts, err
+}
+
+func (s *store) Scan(ctx context.Context, r engine.Range) (page []engine.Record, err error) {
+	err = s.records.view(ctx, func(c *conn) (err error) {
+		page, err = c.scan(r)
+		return err
+	})
+	return page, err
+}
+
+func (c *conn) scan(r engine.Range) ([]engine.Record, error) {
+	const where = `key >= ? AND key < ? AND changed <= ? AND deleted <= ? ORDER BY key`
+	if r.Limit <= 0 {
+		return nil, nil
+	}
+	from, latest := r.Prefix, int64(math.MaxInt64)
+	if r.After != "" {
+		from = max(from, r.After+"\x00")
+	}
+	if r.Before != 0 {
+		latest = r.Before - 1
+	}
+	q := c.query(selectHeads + `WHERE ` + where)
+	if r.Holder != 0 {
+		q = c.query(selectHeads + `INDEXED BY custody_heads_held WHERE holder <> 0 AND holder = ? AND ` + where).int(r.Holder)
+	}
+
+	var (
+		page     []engine.Record
+		size     int
+		partsErr error
+	)
+	err := q.text(string(from)).text(string(r.Prefix)+pastText).int(latest, bit(r.Tombstones)).each(func(s *sqlite3.Stmt) bool {
+		record := engine.Record{Key: engine.Key(s.ColumnText(6)), Head: scanHead(s)}
+		if r.Parts {
+			record.Parts, partsErr = c.parts(record.Key)
+			size += engine.Size(record.Parts)
+		}
+		page = append(page, record)
+		return partsErr == nil && len(page) < r.Limit && size <= engine.PageBytes
+	})
+	if err == nil {
+		err = partsErr
+	}
+	if err != nil {
+		return nil, err
+	}
+	return page, nil
+}

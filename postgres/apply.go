@@ -1,0 +1,116 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+const (
+	// batchWait bounds the one wait that a batch cannot skip: for a key that another transaction is creating.
+	batchWait = 100 * time.Millisecond
+	// groupWait is how long a batch with Wait set waits for each lock.
+	groupWait = 500 * time.Millisecond
+)
+
+var (
+	waitAWhile  = statement{sql: set(true, lockTimeout(groupWait))}
+	waitForever = statement{sql: set(true, lockTimeout(0))}
+)
+
+// outcome is what the statements of a batch report.
+type outcome struct {
+	verdicts []engine.Verdict
+	fenced   bool
+}
+
+// statements lays b out in c, and appends the statements that apply it and fill in o.
+func (c *change) statements(out []statement, b engine.Batch, o *outcome) []statement {
+	for g := range b.Groups {
+		for i := range b.Groups[g].Ops {
+			c.addOp(g, &b.Groups[g].Ops[i])
+		}
+		for _, a := range b.Groups[g].Alerts {
+			c.addAlert(g, a)
+		}
+	}
+	if b.Wait {
+		c.shape |= waits
+	}
+	o.verdicts = make([]engine.Verdict, len(b.Groups))
+	apply := statement{sql: c.shape.sql(), args: c.args(b.Lane, b.Seq), each: func(r row) {
+		o.fenced = r[0] == nil
+		for _, g := range r.int4s(0) {
+			o.verdicts[g] = engine.Locked
+		}
+		for _, g := range r.int4s(1) {
+			o.verdicts[g] = engine.Stale
+		}
+	}}
+	if c.unused.key.n == 0 {
+		return append(out, apply)
+	}
+	unused := args(&c.unused.key, &c.unused.bucket)
+	return append(out, statement{sql: reserveSQL, args: unused}, apply, statement{sql: unreserveSQL, args: unused})
+}
+
+func (s *store) Apply(ctx context.Context, b engine.Batch) ([]engine.Verdict, error) {
+	c := newChange()
+	defer c.release()
+	var (
+		statements []statement
+		o          outcome
+	)
+	if b.Wait {
+		statements = append(statements, waitAWhile)
+	}
+	statements = c.statements(statements, b, &o)
+	err := s.records.with(ctx, func(l link) error { return l.commit(ctx, s.records.transaction(l, statements)...) })
+	switch {
+	case blocked(err):
+		return slices.Repeat([]engine.Verdict{engine.Locked}, len(b.Groups)), nil
+	case err != nil:
+		return nil, err
+	case o.fenced:
+		return nil, engine.ErrFenced
+	}
+	return o.verdicts, nil
+}
+
+// blocked reports whether a transaction gave up waiting for a lock.
+func blocked(err error) bool {
+	state := sqlState(err)
+	return (state == lockNotAvailable || state == deadlockDetected) && !errors.Is(err, fault.OutcomeUnknown)
+}
+
+func (s *store) OpenLane(ctx context.Context, lane engine.Lane, holder int64) error {
+	// The update makes a repeated call wait until the row is durable, which the first may not have seen through.
+	return s.records.write(ctx, waitForever, statement{
+		sql: `INSERT INTO custody_lanes AS l (id, bucket, holder) VALUES ($1::int8, $2::int2, $3::int8)
+			ON CONFLICT (id, bucket) DO UPDATE SET seq = l.seq`,
+		args: [][]byte{int8Arg(lane.ID), int2Arg(lane.Bucket), int8Arg(holder)},
+	})
+}
+
+// Resolve always writes the row. That waits for an attempt that is still running, and makes one that committed
+// as durable as an acknowledged commit, even if its own wait for a standby was cut short.
+func (s *store) Resolve(ctx context.Context, lane engine.Lane, seq int64) (committed bool, refused []int, err error) {
+	fenced := true
+	err = s.records.write(ctx, waitForever, statement{
+		sql: `UPDATE custody_lanes SET seq = greatest(seq, $3::int8), refused = CASE WHEN seq >= $3 THEN refused END
+			WHERE id = $1::int8 AND bucket = $2::int2 RETURNING seq, refused`,
+		args: [][]byte{int8Arg(lane.ID), int2Arg(lane.Bucket), int8Arg(seq)},
+		each: func(r row) { fenced, committed, refused = r.int8(0) != seq, r[1] != nil, r.int4s(1) },
+	})
+	switch {
+	case err != nil:
+		return false, nil, err
+	case fenced:
+		return false, nil, engine.ErrFenced
+	}
+	return committed, slices.Compact(refused), nil // a group is listed once for each head that failed
+}

@@ -1,0 +1,128 @@
+package postgres
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/custody/custody/internal/engine"
+)
+
+// An uncommitted head of version 0 reserves a key that must be unused. It turns "no head" into a condition that can
+// be locked like any other, and no other transaction ever sees it.
+const (
+	reserveSQL = `INSERT INTO custody_heads (key, bucket)
+		SELECT key, bucket FROM (SELECT unnest($1::text[]) COLLATE "C" AS key, unnest($2::int2[]) AS bucket) w
+		WHERE (SELECT true FROM custody_heads h WHERE h.key = w.key AND h.bucket = w.bucket) IS NULL
+		ORDER BY key ON CONFLICT DO NOTHING`
+	unreserveSQL = `DELETE FROM custody_heads h USING (SELECT unnest($1::text[]) AS key, unnest($2::int2[]) AS bucket) w
+		WHERE h.key = w.key AND h.bucket = w.bucket AND h.version = 0`
+)
+
+// expected finds the head of op w if it is as the op expects.
+const expected = `FROM custody_heads h
+	WHERE h.key = w.key AND h.bucket = w.bucket AND h.version = w.old_version AND h.token = w.old_token`
+
+// accepted filters every change. It passes nothing unless the receipt was written.
+const accepted = `w.g <> ALL ((SELECT refused FROM receipt)::int4[])`
+
+// lists numbers the arguments of a statement as it unnests them.
+type lists struct{ used int }
+
+// next returns a subquery, named w, over the next list.
+func (l *lists) next(columns []string) string {
+	var items []string
+	for _, column := range slices.Concat(targetColumns, columns) {
+		name, typ, _ := strings.Cut(column, " ")
+		l.used++
+		items = append(items, fmt.Sprintf("unnest($%d::%s[]) AS %s", l.used, typ, name))
+	}
+	return "(SELECT " + strings.Join(items, ", ") + ") w"
+}
+
+var applyStatements sync.Map // shape to string
+
+func (s shape) sql() string {
+	text, ok := applyStatements.Load(s)
+	if !ok {
+		text, _ = applyStatements.LoadOrStore(s, s.compose())
+	}
+	return text.(string)
+}
+
+// compose returns the statement that locks, judges and applies a batch. It yields the refused groups, or NULL if the
+// lane is fenced, and those of them that are stale.
+//
+// A head matches only if it does so both in the statement's snapshot and once locked. So it has not changed in
+// between, and its ctid and its parts in that snapshot are current.
+func (s shape) compose() string {
+	var b strings.Builder
+	l := lists{used: 3}
+	// Without a wait, a head that matches and was not locked is another transaction's. After one, it has changed.
+	skip, stale := " SKIP LOCKED", " AND (SELECT true "+expected+") IS NULL"
+	if s&waits != 0 {
+		skip, stale = "", ""
+	}
+	b.WriteString("WITH op AS MATERIALIZED (SELECT w.*, CASE")
+	if s&checks != 0 {
+		fmt.Fprintf(&b, " WHEN mode = %d THEN (SELECT ctid %s FOR SHARE%s)", engine.Check, expected, skip)
+	}
+	if s&saves != 0 {
+		fmt.Fprintf(&b, " WHEN mode = %d THEN (SELECT ctid %s FOR NO KEY UPDATE%s)", engine.Save, expected, skip)
+	}
+	if s&writes != 0 || s&(checks|saves) == 0 {
+		fmt.Fprintf(&b, " WHEN mode >= %d THEN (SELECT ctid %s FOR UPDATE%s)", engine.Write, expected, skip)
+	}
+	fmt.Fprintf(&b, ` END AS place FROM %s),
+		receipt AS (UPDATE custody_lanes SET seq = $3::int8, refused = ARRAY(SELECT g FROM op WHERE place IS NULL)
+			WHERE id = $1::int8 AND bucket = $2::int2 AND seq < $3 RETURNING refused)`, l.next(opColumns))
+	if s&updates != 0 {
+		fmt.Fprintf(&b, `, updated AS (UPDATE custody_heads h SET version = w.version, token = w.token, holder = w.holder,
+			changed = w.changed, schema = w.schema, deleted = w.deleted
+			FROM op w WHERE h.ctid = w.place AND w.mode IN (%d, %d) AND %s)`, engine.Save, engine.Write, accepted)
+	}
+	if s&purges != 0 {
+		fmt.Fprintf(&b, `, purged AS (DELETE FROM custody_heads h USING op w WHERE h.ctid = w.place AND w.mode = %d AND %s)`,
+			engine.Purge, accepted)
+	}
+	if s&wipes != 0 {
+		fmt.Fprintf(&b, `, wiped AS (DELETE FROM custody_parts p USING op w WHERE p.key = w.key AND p.bucket = w.bucket
+			AND (w.mode = %d OR w.deleted AND w.mode <> %d) AND %s)`, engine.Purge, engine.Check, accepted)
+	}
+	if s&rewrites != 0 {
+		fmt.Fprintf(&b, `, rewritten AS (UPDATE custody_parts p SET data = w.data FROM %s
+			WHERE p.key = w.key AND p.name = w.name AND p.bucket = w.bucket AND %s)`, l.next(partColumns), accepted)
+	}
+	if s&puts != 0 {
+		fmt.Fprintf(&b, `, put AS (INSERT INTO custody_parts (key, name, bucket, data) SELECT key, name, bucket, data FROM %s
+			WHERE %s ON CONFLICT (key, name, bucket) DO UPDATE SET data = excluded.data)`, l.next(partColumns), accepted)
+	}
+	if s&cuts != 0 {
+		fmt.Fprintf(&b, `, cut AS (DELETE FROM custody_parts p USING %s
+			WHERE p.key = w.key AND p.name = w.name AND p.bucket = w.bucket AND %s)`, l.next(partColumns), accepted)
+	}
+	if s&alerts != 0 {
+		fmt.Fprintf(&b, `, alerted AS (INSERT INTO custody_signals (holder, id, token, bucket, reason, key)
+			SELECT h.holder, w.id, h.token, w.bucket, w.reason, w.key FROM %s,
+				LATERAL (SELECT holder, token FROM custody_heads WHERE key = w.key AND bucket = w.bucket OFFSET 0) h
+			WHERE h.holder <> 0 AND %s ON CONFLICT DO NOTHING)`, l.next(alertColumns), accepted)
+	}
+	fmt.Fprintf(&b, " SELECT (SELECT refused FROM receipt), ARRAY(SELECT g FROM op w WHERE place IS NULL%s)", stale)
+	return b.String()
+}
+
+// args returns the arguments of c.shape.sql().
+func (c *change) args(lane engine.Lane, seq int64) [][]byte {
+	out := append(make([][]byte, 0, 35), int8Arg(lane.ID), int2Arg(lane.Bucket), int8Arg(seq))
+	for i, list := range [...][]*array{
+		c.ops.columns(), c.rewrites.columns(), c.puts.columns(), c.cuts.columns(), c.alerts.columns(),
+	} {
+		if i == 0 || list[0].n > 0 {
+			for _, a := range list {
+				out = append(out, a.arg())
+			}
+		}
+	}
+	return out
+}

@@ -1,0 +1,155 @@
+package postgres
+
+import (
+	"sync"
+
+	"github.com/custody/custody/internal/engine"
+)
+
+// shape says which pieces of SQL a batch needs.
+type shape uint16
+
+const (
+	checks   shape = 1 << iota // locks a head in mode Check
+	saves                      // in mode Save
+	writes                     // in mode Write or Purge
+	updates                    // stores a head
+	purges                     // removes a head
+	wipes                      // removes all of a record's parts
+	rewrites                   // replaces a part that is known to be there
+	puts                       // stores any other part
+	cuts                       // removes a part
+	alerts                     // leaves a signal
+	waits                      // waits for locks
+)
+
+// target is the columns that start every list: the group's index in the batch, and the record.
+type target struct{ group, key, bucket array }
+
+func (t *target) add(group int, key engine.Key, bucket int16) {
+	t.group.int4(int32(group))
+	t.key.text(string(key))
+	t.bucket.int2(bucket)
+}
+
+type opList struct {
+	target
+	mode, oldVersion, oldToken                       array
+	version, token, holder, changed, schema, deleted array
+}
+
+func (l *opList) columns() []*array {
+	return []*array{&l.group, &l.key, &l.bucket, &l.mode, &l.oldVersion, &l.oldToken,
+		&l.version, &l.token, &l.holder, &l.changed, &l.schema, &l.deleted}
+}
+
+type partList struct {
+	target
+	name, data array
+}
+
+func (l *partList) columns() []*array {
+	return []*array{&l.group, &l.key, &l.bucket, &l.name, &l.data}
+}
+
+type alertList struct {
+	target
+	id, reason array
+}
+
+func (l *alertList) columns() []*array {
+	return []*array{&l.group, &l.key, &l.bucket, &l.id, &l.reason}
+}
+
+// The columns of each list, in SQL.
+var (
+	targetColumns = []string{"g int4", "key text", "bucket int2"}
+	opColumns     = []string{"mode int2", "old_version int8", "old_token int8",
+		"version int8", "token int8", "holder int8", "changed int8", "schema int4", "deleted bool"}
+	partColumns  = []string{"name text", "data bytea"}
+	alertColumns = []string{"id int8", "reason int2"}
+)
+
+// change is a batch laid out in columns.
+type change struct {
+	shape                shape
+	ops                  opList
+	unused               target // the keys that must have no head
+	rewrites, puts, cuts partList
+	alerts               alertList
+}
+
+var changes = sync.Pool{New: func() any { return new(change) }}
+
+// maxKept is the largest buffer worth keeping for the next batch.
+const maxKept = 4 << 20
+
+// release gives c's buffers to a later batch.
+func (c *change) release() {
+	c.shape = 0
+	for _, list := range [...][]*array{c.ops.columns(), c.rewrites.columns(), c.puts.columns(), c.cuts.columns(),
+		c.alerts.columns(), {&c.unused.group, &c.unused.key, &c.unused.bucket}} {
+		for _, a := range list {
+			if a.reset(); cap(a.buf) > maxKept {
+				a.buf = nil
+			}
+		}
+	}
+	changes.Put(c)
+}
+
+func newChange() *change { return changes.Get().(*change) }
+
+func (c *change) addOp(group int, op *engine.Op) {
+	bucket := op.Key.Bucket()
+	l := &c.ops
+	l.add(group, op.Key, bucket)
+	l.mode.int2(int16(op.Mode))
+	l.oldVersion.int8(op.Version)
+	l.oldToken.int8(op.Token)
+	l.version.int8(op.Next.Version)
+	l.token.int8(op.Next.Token)
+	l.holder.int8(op.Next.Holder)
+	l.changed.int8(op.Next.Changed)
+	l.schema.int4(op.Next.Schema)
+	l.deleted.bool(op.Next.Deleted)
+	if op.Version == 0 {
+		c.unused.add(group, op.Key, bucket)
+	}
+	switch op.Mode {
+	case engine.Check:
+		c.shape |= checks
+		return
+	case engine.Purge:
+		c.shape |= writes | purges | wipes
+		return
+	case engine.Save:
+		c.shape |= saves | updates
+	case engine.Write:
+		c.shape |= writes | updates
+	}
+	if op.Next.Deleted {
+		c.shape |= wipes
+		return
+	}
+	for i := range op.Parts {
+		p := &op.Parts[i]
+		list, piece := &c.puts, puts
+		if p.Data == nil {
+			list, piece = &c.cuts, cuts
+		} else if p.Stored {
+			list, piece = &c.rewrites, rewrites
+		}
+		c.shape |= piece
+		list.add(group, op.Key, bucket)
+		list.name.text(p.Name)
+		list.data.bytea(p.Data)
+	}
+}
+
+func (c *change) addAlert(group int, a engine.Alert) {
+	c.shape |= alerts
+	c.alerts.add(group, a.Key, a.Key.Bucket())
+	c.alerts.id.int8(a.ID)
+	c.alerts.reason.int2(int16(a.Reason))
+}

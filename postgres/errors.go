@@ -1,0 +1,161 @@
+package postgres
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/puddle/v2"
+
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+// The SQLSTATEs that more than one place looks for.
+const (
+	readOnlyTransaction = "25006"
+	failedTransaction   = "25P02"
+	deadlockDetected    = "40P01"
+	lockNotAvailable    = "55P03"
+)
+
+func sqlState(err error) string {
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return e.Code
+	}
+	return ""
+}
+
+type meaning struct {
+	code   fault.Code
+	detail string
+}
+
+const (
+	swallowed = "an earlier statement of this transaction failed, and its error was ignored; " +
+		"return that error, or run the statement in a nested Write"
+	unprepared = "if a pooler such as PgBouncer is in use, set default_query_exec_mode=cache_describe on the pool"
+)
+
+// meanings is keyed by SQLSTATE or, less exactly, by its class.
+var meanings = map[string]meaning{
+	"08":              {code: fault.Unavailable},
+	"23001":           {code: fault.ForeignKey},
+	"23502":           {code: fault.NotNull},
+	"23503":           {code: fault.ForeignKey},
+	"23505":           {code: fault.Exists},
+	"23514":           {code: fault.Check},
+	failedTransaction: {fault.Database, swallowed},
+	"25P03":           {fault.Unavailable, "the transaction stood idle for longer than the lease"},
+	"25P04":           {code: fault.Unavailable},
+	"26000":           {fault.Config, unprepared},
+	"28":              {code: fault.Config},
+	"3D000":           {code: fault.Config},
+	"3F000":           {code: fault.Config},
+	"40001":           {code: fault.Unavailable},
+	deadlockDetected:  {code: fault.Unavailable},
+	"42501":           {code: fault.Config},
+	"42P05":           {fault.Config, unprepared},
+	"53":              {code: fault.Unavailable},
+	lockNotAvailable:  {code: fault.Timeout},
+	"57":              {code: fault.Unavailable},
+	"57014":           {code: fault.Timeout},
+	"CU001":           {code: fault.Lost},
+	"CU002":           {code: fault.NotFound},
+	"CU003":           {code: fault.Invalid},
+}
+
+func (s *store) Classify(err error) error {
+	if e := classify(err); e != nil {
+		return e
+	}
+	return nil
+}
+
+func classify(err error) *fault.Error {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok {
+		return nil
+	}
+	m, ok := meanings[e.Code]
+	if !ok {
+		m, ok = meanings[e.Code[:min(2, len(e.Code))]]
+	}
+	if !ok {
+		m.code = fault.Database
+	}
+	f := fault.Wrap(m.code, err, "%s", m.detail)
+	f.Constraint = e.ConstraintName
+	return f
+}
+
+// failure returns the fault for an error of one of Custody's own calls.
+func failure(ctx context.Context, err error) error {
+	if _, ok := errors.AsType[*fault.Error](err); ok || err == nil || errors.Is(err, engine.ErrFenced) {
+		return err
+	}
+	if doubt, ok := errors.AsType[inDoubt](err); ok {
+		return fault.Wrap(fault.OutcomeUnknown, doubt.error, "")
+	}
+	if ctx.Err() != nil {
+		return fault.Context(ctx)
+	}
+	if errors.Is(err, puddle.ErrClosedPool) {
+		return fault.Closed()
+	}
+	if e, ok := errors.AsType[*pgconn.ConnectError](err); ok {
+		return unreachable(e)
+	}
+	f := classify(err)
+	switch state := sqlState(err); {
+	case f == nil, f.Code == fault.Timeout, state == readOnlyTransaction:
+		return fault.Wrap(fault.Unavailable, err, "")
+	case strings.HasPrefix(state, "22"), strings.HasPrefix(state, "54"):
+		return fault.Wrap(fault.Invalid, err, "")
+	}
+	return f
+}
+
+// unreachable returns the fault for a failed login. It leaves e out of the chain, because e holds the password.
+func unreachable(e *pgconn.ConnectError) error {
+	code := fault.Unavailable
+	if pg, ok := errors.AsType[*pgconn.PgError](e); ok {
+		if classify(pg).Code != fault.Unavailable && pg.Code != "55000" || refusedByPooler(pg) {
+			code = fault.Config
+		}
+	} else if _, ok := errors.AsType[*tls.CertificateVerificationError](e); ok {
+		code = fault.Config
+	}
+	if errors.Is(e, pgconn.ErrReadOnlyConnection) {
+		return fault.Wrap(code, e.Unwrap(), "no host accepts writes; a standby cannot hold a store")
+	}
+	return fault.Wrap(code, e.Unwrap(), "cannot connect to database %q as %q", e.Config.Database, e.Config.User)
+}
+
+// refusedByPooler recognizes PgBouncer's lasting refusals, which share one SQLSTATE with its passing ones.
+func refusedByPooler(e *pgconn.PgError) bool {
+	for _, words := range []string{"authentication failed", "no such", "does not exist", "unsupported startup parameter"} {
+		if e.Code == "08P01" && strings.Contains(e.Message, words) {
+			return true
+		}
+	}
+	return false
+}
+
+// unparsable returns the fault for a bad connection string, without the string: where it is malformed,
+// nobody can tell which piece is the password.
+func unparsable(err error) error {
+	reason := "it is malformed"
+	if e, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
+		bare := *e
+		bare.ConnString = ""
+		reason = strings.TrimPrefix(bare.Error(), "cannot parse ``: ")
+		if strings.HasPrefix(reason, "failed to parse as") || strings.HasPrefix(reason, "invalid port") {
+			reason, _, _ = strings.Cut(reason, " (")
+			reason += "; in a URL, percent-encode any punctuation in the password"
+		}
+	}
+	return fault.New(fault.Config, "cannot use the PostgreSQL connection string: %s", reason)
+}

@@ -1,0 +1,154 @@
+package postgres
+
+import (
+	"bytes"
+	"context"
+	"slices"
+
+	"github.com/custody/custody/internal/engine"
+)
+
+const headColumns = "h.version, h.token, h.holder, h.changed, h.schema, h.deleted"
+
+// head decodes headColumns, starting at column i.
+func (r row) head(i int) engine.Head {
+	if r[i] == nil {
+		return engine.Head{}
+	}
+	return engine.Head{
+		Version: r.int8(i), Token: r.int8(i + 1), Holder: r.int8(i + 2), Changed: r.int8(i + 3),
+		Schema: r.int4(i + 4), Deleted: r.bool(i + 5),
+	}
+}
+
+// OFFSET 0 keeps each subquery a lookup by key, whatever the planner believes about the size of the tables.
+const loadSQL = `SELECT w.i, w.mail, p.name, p.data, ` + headColumns + `
+	FROM (SELECT w.*, w.mail_from <> '' AND (SELECT true FROM custody_heads m
+			WHERE m.key >= w.mail_from AND m.key < w.mail_to AND m.bucket = w.bucket LIMIT 1) AS mail
+		FROM (SELECT unnest($1::int4[]) AS i, unnest($2::text[]) AS key, unnest($3::int2[]) AS bucket,
+			unnest($4::bool[]) AS parts, unnest($5::text[]) AS mail_from, unnest($6::text[]) AS mail_to) w OFFSET 0) w
+	LEFT JOIN LATERAL (SELECT * FROM custody_heads WHERE key = w.key AND bucket = w.bucket OFFSET 0) h ON true
+	LEFT JOIN LATERAL (SELECT name, data FROM custody_parts WHERE w.parts AND key = w.key AND bucket = w.bucket OFFSET 0) p ON true`
+
+// reader reads records through a pool or in a snapshot.
+type reader struct {
+	read func(context.Context, ...statement) error
+}
+
+func (s *store) reader() reader { return reader{read: s.records.read} }
+
+func (s *store) Load(ctx context.Context, queries []engine.Query) ([]engine.Record, error) {
+	return s.reader().load(ctx, queries)
+}
+
+func (s *store) Scan(ctx context.Context, r engine.Range) ([]engine.Record, error) {
+	return s.reader().Scan(ctx, r)
+}
+
+func (rd reader) load(ctx context.Context, queries []engine.Query) ([]engine.Record, error) {
+	records := make([]engine.Record, len(queries))
+	if len(queries) == 0 {
+		return records, nil
+	}
+	var (
+		t                       target
+		parts, mailFrom, mailTo array
+	)
+	for i, q := range queries {
+		records[i].Key = q.Key
+		t.add(i, q.Key, q.Key.Bucket())
+		parts.bool(q.Parts)
+		var mail engine.Key
+		if q.Mail {
+			mail = q.Key.Mail()
+		}
+		mailFrom.text(string(mail))
+		mailTo.text(string(mail.End()))
+	}
+	names := map[string]string{} // records of one kind share the names of their parts
+	err := rd.read(ctx, statement{
+		sql:  loadSQL,
+		args: args(&t.group, &t.key, &t.bucket, &parts, &mailFrom, &mailTo),
+		each: func(r row) {
+			record := &records[r.int4(0)]
+			record.HasMail, record.Head = r.bool(1), r.head(4)
+			if r[2] == nil {
+				return
+			}
+			name, ok := names[string(r[2])]
+			if !ok {
+				name = string(r[2])
+				names[name] = name
+			}
+			record.Parts = append(record.Parts, engine.Part{Name: name, Data: bytes.Clone(r[3])})
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return records, nil
+}
+
+// Scan lists heads with the size of their records, and then loads as many as fit in a page.
+func (rd reader) Scan(ctx context.Context, r engine.Range) ([]engine.Record, error) {
+	for {
+		page, err := rd.list(ctx, r)
+		if err != nil || !r.Parts || len(page) == 0 {
+			return page, err
+		}
+		queries := make([]engine.Query, len(page))
+		for i := range page {
+			queries[i] = engine.Query{Key: page[i].Key, Parts: true}
+		}
+		if page, err = rd.load(ctx, queries); err != nil {
+			return nil, err
+		}
+		page = slices.DeleteFunc(page, func(rec engine.Record) bool { return !selects(r, rec.Head) })
+		if len(page) > 0 {
+			return page, nil
+		}
+		r.After = queries[len(queries)-1].Key // they all changed meanwhile, but an empty page would mark the end
+	}
+}
+
+func selects(r engine.Range, h engine.Head) bool {
+	return h.Version > 0 && (r.Tombstones || !h.Deleted) &&
+		(r.Holder == 0 || h.Holder == r.Holder) && (r.Before == 0 || h.Changed < r.Before)
+}
+
+func (rd reader) list(ctx context.Context, r engine.Range) ([]engine.Record, error) {
+	size, from, filter := "0::int8", "h.key >= $1::text", ""
+	if r.Parts {
+		size = `(SELECT coalesce(sum(octet_length(data)), 0) FROM custody_parts p WHERE p.key = h.key AND p.bucket = h.bucket)`
+	}
+	if r.After >= r.Prefix {
+		from = "h.key > $1::text"
+	}
+	values := [][]byte{textArg(max(r.Prefix, r.After)), int8Arg(r.Holder), int8Arg(r.Before), int8Arg(int64(max(r.Limit, 0)))}
+	if end := r.Prefix.End(); end != "" {
+		filter += " AND h.key < $5::text"
+		values = append(values, textArg(end))
+	}
+	if !r.Tombstones {
+		filter += " AND NOT h.deleted"
+	}
+	var (
+		page  []engine.Record
+		total int64
+	)
+	err := rd.read(ctx, statement{
+		sql: "SELECT h.key, " + size + ", " + headColumns + " FROM custody_heads h WHERE " + from + filter + `
+			AND ($2::int8 = 0 OR h.holder = $2) AND ($3::int8 = 0 OR h.changed < $3) ORDER BY h.key LIMIT $4::int8`,
+		args: values,
+		each: func(r row) {
+			if total <= engine.PageBytes {
+				total += r.int8(1)
+				page = append(page, engine.Record{Key: engine.Key(r[0]), Head: r.head(2)})
+			}
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return page, nil
+}

@@ -1,0 +1,110 @@
+package postgres
+
+import (
+	"context"
+	"embed"
+	"io/fs"
+	"time"
+
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+const (
+	oldestServer  = 150000
+	migrationLock = 0x637573746f6479 // "custody"
+	migrationPoll = 50 * time.Millisecond
+)
+
+// server is what Open finds.
+type server struct {
+	format int64 // 0 if there is no store
+	pooled bool
+}
+
+func (s *store) describe(ctx context.Context) (found server, err error) {
+	err = s.admin.with(ctx, func(l link) error {
+		var (
+			version  int
+			encoding string
+			exists   bool
+		)
+		err := l.QueryRow(ctx, `SELECT current_setting('server_version_num')::int, current_setting('server_encoding'),
+			to_regclass('custody_migrations') IS NOT NULL`).Scan(&version, &encoding, &exists)
+		switch {
+		case err != nil:
+			return err
+		case version < oldestServer:
+			return fault.New(fault.Config, "PostgreSQL %d is too old; Custody needs 15 or later", version/10000)
+		case encoding != "UTF8" && encoding != "SQL_ASCII":
+			return fault.New(fault.Config,
+				"the database's encoding is %s, which cannot hold every ID; create it with ENCODING 'UTF8'", encoding)
+		}
+		found.pooled = l.pooled
+		if !exists {
+			return nil
+		}
+		return l.QueryRow(ctx, "SELECT coalesce(max(version_id), 0) FROM custody_migrations").Scan(&found.format)
+	})
+	return found, err
+}
+
+// migrate brings a store from the given format to the current one, or waits while another process does.
+func (s *store) migrate(ctx context.Context, format int64, existing bool) error {
+	for format != engine.Format {
+		switch {
+		case format > engine.Format:
+			return fault.New(fault.Schema,
+				"the store has format %d and this build reads up to format %d; upgrade Custody", format, engine.Format)
+		case existing && format == 0:
+			return fault.New(fault.Config, "the database holds no store")
+		case existing:
+			return fault.New(fault.Config, "the store has format %d; migrate it to format %d", format, engine.Format)
+		}
+		if err := s.admin.with(ctx, func(l link) error { return s.tryMigrate(ctx, l) }); err != nil {
+			return err
+		}
+		found, err := s.describe(ctx)
+		if err != nil {
+			return err
+		}
+		format = found.format
+	}
+	return nil
+}
+
+// tryMigrate holds a transaction's lock on l while goose works on another connection, since a session's lock would
+// not pass a pooler. Nobody queues for the lock: the queue could take every connection that the pooler has.
+func (s *store) tryMigrate(ctx context.Context, l link) error {
+	if _, err := l.Exec(ctx, "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10min'"); err != nil {
+		return err
+	}
+	var locked bool
+	if err := l.QueryRow(ctx, "SELECT pg_try_advisory_xact_lock($1)", int64(migrationLock)).Scan(&locked); err != nil {
+		return err
+	}
+	if !locked {
+		err := l.undo("ROLLBACK")
+		time.Sleep(migrationPoll)
+		return err
+	}
+	files, err := fs.Sub(migrations, "migrations")
+	if err != nil {
+		return err
+	}
+	db := stdlib.OpenDBFromPool(s.admin.Pool)
+	defer db.Close()
+	provider, err := goose.NewProvider(goose.DialectPostgres, db, files,
+		goose.WithTableName("custody_migrations"), goose.WithDisableGlobalRegistry(true))
+	if err != nil {
+		return err
+	}
+	_, err = provider.Up(ctx)
+	return err
+}

@@ -1,0 +1,149 @@
+// Package postgres keeps a store in PostgreSQL 15 or later: directly, behind PgBouncer, or spread over Citus.
+//
+// The tables are named custody_*, and are created in the first schema of the connection's search_path.
+package postgres
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/custody/custody"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+// URL returns the database at a URL or a keyword/value connection string, as pgxpool.ParseConfig reads them.
+// Of several hosts it picks the one that accepts writes. pool_max_conns sizes the pool for the game's own SQL.
+func URL(dsn string) custody.Database { return source{dsn: dsn} }
+
+// Pool returns the database that p connects to. The game's own SQL runs on p, which stays the caller's to close.
+// Custody opens a few more connections with p's settings, so that a busy pool cannot hold up saves or heartbeats.
+func Pool(p *pgxpool.Pool) custody.Database { return source{pool: p, borrowed: true} }
+
+// source is a database that has not been opened.
+type source struct {
+	dsn      string
+	pool     *pgxpool.Pool
+	borrowed bool
+}
+
+// String keeps the password out of anything that prints a Database.
+func (source) String() string { return "postgres" }
+
+const (
+	plainLanes = 2
+	// The other users of the records pool: a large batch, batches that wait for locks, loads and resolves.
+	spareConns   = 12
+	beatConns    = 2
+	signalConns  = 3
+	adminConns   = 3
+	defaultLease = 10 * time.Second
+	closeTimeout = 3 * time.Second
+	pollInterval = 200 * time.Millisecond
+)
+
+// store is an open database.
+type store struct {
+	records *pool // loads and batches
+	beats   *pool // heartbeats alone, so that nothing can delay one
+	signals *pool // signals and the other work on holders
+	admin   *pool // migration and inspection, which may take long
+	game    *gamePool
+	lease   time.Duration
+
+	closing context.Context
+	close   context.CancelFunc
+}
+
+// Open implements [engine.Database].
+func (src source) Open(ctx context.Context, c engine.Config) (engine.Engine, error) {
+	s, err := src.open(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (src source) open(ctx context.Context, c engine.Config) (*store, error) {
+	s := &store{lease: c.Lease}
+	if s.lease <= 0 {
+		s.lease = defaultLease
+	}
+	s.closing, s.close = context.WithCancel(context.Background())
+	if err := s.connect(ctx, src, c.Existing); err != nil {
+		_ = s.Close() // it cannot fail
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *store) connect(ctx context.Context, src source, existing bool) error {
+	config, err := src.config()
+	if err != nil {
+		return err
+	}
+	if s.records, err = newPool(config, plainLanes+spareConns, s.lease, tuned(batchWait)); err != nil {
+		return err
+	}
+	if s.beats, err = newPool(config, beatConns, s.lease, tuned(0)); err != nil {
+		return err
+	}
+	if s.signals, err = newPool(config, signalConns, s.lease, tuned(s.lease)); err != nil {
+		return err
+	}
+	if s.admin, err = newPool(config, adminConns, s.lease, untuned); err != nil {
+		return err
+	}
+	server, err := s.describe(ctx)
+	if err != nil {
+		return err
+	}
+	if err := s.migrate(ctx, server.format, existing); err != nil {
+		return err
+	}
+	s.admin.Reset() // most stores never need it again
+	s.game, err = newGamePool(src, config, server.pooled)
+	return err
+}
+
+func (src source) config() (*pgxpool.Config, error) {
+	if src.borrowed {
+		if src.pool == nil {
+			return nil, fault.New(fault.Config, "postgres.Pool was given a nil pool")
+		}
+		return src.pool.Config(), nil
+	}
+	config, err := pgxpool.ParseConfig(src.dsn)
+	if err != nil {
+		return nil, unparsable(err)
+	}
+	return config, nil
+}
+
+func (s *store) Traits() engine.Traits {
+	return engine.Traits{Dialect: engine.PostgreSQL, Lanes: plainLanes, Poll: pollInterval}
+}
+
+// Close does not wait long for a connection that is in use or unreachable. That one closes when it is given back.
+func (s *store) Close() error {
+	s.close()
+	var wg sync.WaitGroup
+	for _, p := range []*pool{s.records, s.beats, s.signals, s.admin} {
+		if p != nil {
+			wg.Go(p.Close)
+		}
+	}
+	if s.game != nil {
+		wg.Go(s.game.close)
+	}
+	ctx, done := context.WithTimeout(context.Background(), closeTimeout)
+	go func() {
+		wg.Wait()
+		done()
+	}()
+	<-ctx.Done()
+	return nil
+}

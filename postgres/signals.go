@@ -1,0 +1,135 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"strconv"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+const channel = "custody"
+
+var withoutFlush = statement{sql: set(true, setting{"synchronous_commit", "'off'"})}
+
+func notify(topics ...int64) statement {
+	return statement{
+		sql:  "SELECT pg_notify('" + channel + "', topic::text) FROM unnest($1::int8[]) topic",
+		args: [][]byte{int8sArg(topics)},
+	}
+}
+
+func (s *store) Post(ctx context.Context, sig engine.Signal) error {
+	return s.signals.write(ctx, withoutFlush, statement{
+		sql: `INSERT INTO custody_signals (holder, id, token, bucket, reason, key)
+			VALUES ($1::int8, $2::int8, $3::int8, $4::int2, $5::int2, $6::text) ON CONFLICT DO NOTHING`,
+		args: [][]byte{int8Arg(sig.Holder), int8Arg(sig.ID), int8Arg(sig.Token),
+			int2Arg(sig.Key.Bucket()), int2Arg(int16(sig.Reason)), textArg(sig.Key)},
+	}, notify(sig.Holder))
+}
+
+func (s *store) Signals(ctx context.Context, holder int64, limit int) ([]engine.Signal, error) {
+	var signals []engine.Signal
+	err := s.signals.read(ctx, statement{
+		sql:  "SELECT id, key, token, reason FROM custody_signals WHERE holder = $1::int8 LIMIT $2::int8",
+		args: [][]byte{int8Arg(holder), int8Arg(int64(max(limit, 0)))},
+		each: func(r row) {
+			signals = append(signals, engine.Signal{
+				ID: r.int8(0), Holder: holder, Key: engine.Key(r[1]), Token: r.int8(2), Reason: engine.Reason(r.int2(3)),
+			})
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return signals, nil
+}
+
+func (s *store) Dismiss(ctx context.Context, signals []engine.Signal) error {
+	if len(signals) == 0 {
+		return nil
+	}
+	var holders, ids, keys array
+	for _, sig := range signals {
+		holders.int8(sig.Holder)
+		ids.int8(sig.ID)
+		keys.text(string(sig.Key))
+	}
+	return s.signals.write(ctx, withoutFlush, statement{
+		sql: `DELETE FROM custody_signals s
+			USING (SELECT unnest($1::int8[]) AS holder, unnest($2::int8[]) AS id, unnest($3::text[]) AS key) w
+			WHERE s.holder = w.holder AND s.id = w.id AND s.key = w.key`,
+		args: args(&holders, &ids, &keys),
+	})
+}
+
+func (s *store) Notify(ctx context.Context, topics []int64) error {
+	if len(topics) == 0 {
+		return nil
+	}
+	return s.signals.write(ctx, withoutFlush, notify(topics...))
+}
+
+// Listen hears nothing through a pooler, where polling has to do.
+func (s *store) Listen(ctx context.Context, wake func(topic int64)) error {
+	listening, stop := context.WithCancel(ctx)
+	defer stop()
+	defer context.AfterFunc(s.closing, stop)()
+	err := s.listen(listening, wake)
+	if s.closing.Err() != nil {
+		return fault.Closed()
+	}
+	return failure(ctx, err)
+}
+
+func (s *store) listen(ctx context.Context, wake func(topic int64)) error {
+	lent, err := s.signals.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	l, err := linkTo(ctx, lent.Conn())
+	if err != nil {
+		lent.Release()
+		return err
+	}
+	if l.pooled {
+		lent.Release()
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	c := lent.Hijack()
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+		defer cancel()
+		_ = c.Close(ctx) // nothing more is wanted of it
+	}()
+	for {
+		if err := s.listenAWhile(ctx, c, wake); err != nil {
+			return err
+		}
+	}
+}
+
+// listenAWhile repeats LISTEN, which shows whether a quiet connection is still alive.
+func (s *store) listenAWhile(ctx context.Context, c *pgx.Conn, wake func(topic int64)) error {
+	ctx, cancel := context.WithTimeout(ctx, max(s.lease, connectTimeout))
+	defer cancel()
+	if _, err := c.Exec(ctx, "LISTEN "+channel); err != nil {
+		return err
+	}
+	for {
+		n, err := c.WaitForNotification(ctx)
+		if err != nil {
+			if errors.Is(err, context.DeadlineExceeded) {
+				return nil
+			}
+			return err
+		}
+		if topic, err := strconv.ParseInt(n.Payload, 10, 64); err == nil {
+			wake(topic)
+		}
+	}
+}

@@ -17,16 +17,19 @@ const (
 	groupWait = 500 * time.Millisecond
 )
 
-var (
-	waitAWhile  = statement{sql: set(true, lockTimeout(groupWait))}
-	waitForever = statement{sql: set(true, lockTimeout(0))}
-)
-
 // outcome is what the statements of a batch report.
 type outcome struct {
 	verdicts []engine.Verdict
 	fenced   bool
 }
+
+// clean reports whether every group applied.
+func (o *outcome) clean() bool {
+	return !o.fenced && !slices.ContainsFunc(o.verdicts, func(v engine.Verdict) bool { return v != engine.Applied })
+}
+
+// refuse gives a group the worse of its verdict and v.
+func (o *outcome) refuse(group int, v engine.Verdict) { o.verdicts[group] = max(o.verdicts[group], v) }
 
 // statements lays b out in c, and appends the statements that apply it and fill in o.
 func (c *change) statements(out []statement, b engine.Batch, o *outcome) []statement {
@@ -45,10 +48,10 @@ func (c *change) statements(out []statement, b engine.Batch, o *outcome) []state
 	apply := statement{sql: c.shape.sql(), args: c.args(b.Lane, b.Seq), each: func(r row) {
 		o.fenced = r[0] == nil
 		for _, g := range r.int4s(0) {
-			o.verdicts[g] = engine.Locked
+			o.refuse(g, engine.Locked)
 		}
 		for _, g := range r.int4s(1) {
-			o.verdicts[g] = engine.Stale
+			o.refuse(g, engine.Stale)
 		}
 	}}
 	if c.unused.key.n == 0 {
@@ -59,17 +62,21 @@ func (c *change) statements(out []statement, b engine.Batch, o *outcome) []state
 }
 
 func (s *store) Apply(ctx context.Context, b engine.Batch) ([]engine.Verdict, error) {
-	c := newChange()
-	defer c.release()
 	var (
-		statements []statement
-		o          outcome
+		first []statement
+		o     outcome
 	)
 	if b.Wait {
-		statements = append(statements, waitAWhile)
+		first = append(first, s.records.waiting(groupWait))
 	}
-	statements = c.statements(statements, b, &o)
-	err := s.records.with(ctx, func(l link) error { return l.commit(ctx, s.records.transaction(l, statements)...) })
+	err := s.records.with(ctx, func(l link) error {
+		if s.sharded.Load() {
+			return s.applyByBucket(ctx, l, s.records.opening(l, first), b, &o)
+		}
+		c := newChange()
+		defer c.release()
+		return l.commit(ctx, s.records.transaction(l, c.statements(first, b, &o))...)
+	})
 	switch {
 	case blocked(err):
 		return slices.Repeat([]engine.Verdict{engine.Locked}, len(b.Groups)), nil
@@ -89,7 +96,7 @@ func blocked(err error) bool {
 
 func (s *store) OpenLane(ctx context.Context, lane engine.Lane, holder int64) error {
 	// The update makes a repeated call wait until the row is durable, which the first may not have seen through.
-	return s.records.write(ctx, waitForever, statement{
+	return s.records.write(ctx, s.records.waiting(0), statement{
 		sql: `INSERT INTO custody_lanes AS l (id, bucket, holder) VALUES ($1::int8, $2::int2, $3::int8)
 			ON CONFLICT (id, bucket) DO UPDATE SET seq = l.seq`,
 		args: [][]byte{int8Arg(lane.ID), int2Arg(lane.Bucket), int8Arg(holder)},
@@ -100,12 +107,15 @@ func (s *store) OpenLane(ctx context.Context, lane engine.Lane, holder int64) er
 // as durable as an acknowledged commit, even if its own wait for a standby was cut short.
 func (s *store) Resolve(ctx context.Context, lane engine.Lane, seq int64) (committed bool, refused []int, err error) {
 	fenced := true
-	err = s.records.write(ctx, waitForever, statement{
+	err = s.records.write(ctx, s.records.waiting(0), statement{
 		sql: `UPDATE custody_lanes SET seq = greatest(seq, $3::int8), refused = CASE WHEN seq >= $3 THEN refused END
 			WHERE id = $1::int8 AND bucket = $2::int2 RETURNING seq, refused`,
 		args: [][]byte{int8Arg(lane.ID), int2Arg(lane.Bucket), int8Arg(seq)},
 		each: func(r row) { fenced, committed, refused = r.int8(0) != seq, r[1] != nil, r.int4s(1) },
 	})
+	if err == nil {
+		err = s.awaitBuckets(ctx, lane)
+	}
 	switch {
 	case err != nil:
 		return false, nil, err

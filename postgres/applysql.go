@@ -20,6 +20,33 @@ const (
 		WHERE h.key = w.key AND h.bucket = w.bucket AND h.version = 0`
 )
 
+const (
+	insertParts  = "INSERT INTO custody_parts (key, name, bucket, data) "
+	replaceParts = " ON CONFLICT (key, name, bucket) DO UPDATE SET data = excluded.data"
+	samePart     = " WHERE p.key = w.key AND p.name = w.name AND p.bucket = w.bucket"
+)
+
+// An edit is an UPDATE or a DELETE that is driven by one of a change's lists.
+type edit struct {
+	shape shape
+	name  string
+	// sql takes the list, named w, and the condition that finds the head h of an op. It ends in its WHERE clause.
+	sql   string
+	parts func(*change) *partList // nil if the ops drive it
+}
+
+var edits = []edit{
+	{updates, "updated", fmt.Sprintf(`UPDATE custody_heads h SET version = w.version, token = w.token, holder = w.holder,
+		changed = w.changed, schema = w.schema, deleted = w.deleted FROM %%[1]s WHERE %%[2]s AND w.mode IN (%d, %d)`,
+		engine.Save, engine.Write), nil},
+	{purges, "purged", fmt.Sprintf("DELETE FROM custody_heads h USING %%[1]s WHERE %%[2]s AND w.mode = %d", engine.Purge), nil},
+	{wipes, "wiped", fmt.Sprintf(`DELETE FROM custody_parts p USING %%[1]s WHERE p.key = w.key AND p.bucket = w.bucket
+		AND (w.mode = %d OR w.deleted AND w.mode <> %d)`, engine.Purge, engine.Check), nil},
+	{rewrites, "rewritten", "UPDATE custody_parts p SET data = w.data FROM %[1]s" + samePart,
+		func(c *change) *partList { return &c.rewrites }},
+	{cuts, "cut", "DELETE FROM custody_parts p USING %[1]s" + samePart, func(c *change) *partList { return &c.cuts }},
+}
+
 // expected finds the head of op w if it is as the op expects.
 const expected = `FROM custody_heads h
 	WHERE h.key = w.key AND h.bucket = w.bucket AND h.version = w.old_version AND h.token = w.old_token`
@@ -41,6 +68,9 @@ func (l *lists) next(columns []string) string {
 	return "(SELECT " + strings.Join(items, ", ") + ") w"
 }
 
+// unnested returns a subquery, named w, over a statement's only list.
+func unnested(columns []string) string { return new(lists).next(columns) }
+
 var applyStatements sync.Map // shape to string
 
 func (s shape) sql() string {
@@ -51,56 +81,52 @@ func (s shape) sql() string {
 	return text.(string)
 }
 
-// compose returns the statement that locks, judges and applies a batch. It yields the refused groups, or NULL if the
-// lane is fenced, and those of them that are stale.
+// locks returns an expression that locks the head of op w and yields its ctid, or NULL if the op must be refused,
+// and one that tells whether a refused op is stale.
 //
 // A head matches only if it does so both in the statement's snapshot and once locked. So it has not changed in
 // between, and its ctid and its parts in that snapshot are current.
+func (s shape) locks() (place, stale string) {
+	// Without a wait, a head that matches and was not locked is another transaction's. After one, it has changed.
+	skip, stale := " SKIP LOCKED", "(SELECT true "+expected+") IS NULL"
+	if s&waits != 0 {
+		skip, stale = "", "true"
+	}
+	place = "CASE"
+	if s&checks != 0 {
+		place += fmt.Sprintf(" WHEN mode = %d THEN (SELECT ctid %s FOR SHARE%s)", engine.Check, expected, skip)
+	}
+	if s&saves != 0 {
+		place += fmt.Sprintf(" WHEN mode = %d THEN (SELECT ctid %s FOR NO KEY UPDATE%s)", engine.Save, expected, skip)
+	}
+	if s&writes != 0 || s&(checks|saves) == 0 {
+		place += fmt.Sprintf(" WHEN mode >= %d THEN (SELECT ctid %s FOR UPDATE%s)", engine.Write, expected, skip)
+	}
+	return place + " END", stale
+}
+
+// compose returns the statement that locks, judges and applies a batch. It yields the refused groups, or NULL if the
+// lane is fenced, and those of them that are stale.
 func (s shape) compose() string {
 	var b strings.Builder
 	l := lists{used: 3}
-	// Without a wait, a head that matches and was not locked is another transaction's. After one, it has changed.
-	skip, stale := " SKIP LOCKED", " AND (SELECT true "+expected+") IS NULL"
-	if s&waits != 0 {
-		skip, stale = "", ""
-	}
-	b.WriteString("WITH op AS MATERIALIZED (SELECT w.*, CASE")
-	if s&checks != 0 {
-		fmt.Fprintf(&b, " WHEN mode = %d THEN (SELECT ctid %s FOR SHARE%s)", engine.Check, expected, skip)
-	}
-	if s&saves != 0 {
-		fmt.Fprintf(&b, " WHEN mode = %d THEN (SELECT ctid %s FOR NO KEY UPDATE%s)", engine.Save, expected, skip)
-	}
-	if s&writes != 0 || s&(checks|saves) == 0 {
-		fmt.Fprintf(&b, " WHEN mode >= %d THEN (SELECT ctid %s FOR UPDATE%s)", engine.Write, expected, skip)
-	}
-	fmt.Fprintf(&b, ` END AS place FROM %s),
+	place, stale := s.locks()
+	fmt.Fprintf(&b, `WITH op AS MATERIALIZED (SELECT w.*, %s AS place FROM %s),
 		receipt AS (UPDATE custody_lanes SET seq = $3::int8, refused = ARRAY(SELECT g FROM op WHERE place IS NULL)
-			WHERE id = $1::int8 AND bucket = $2::int2 AND seq < $3 RETURNING refused)`, l.next(opColumns))
-	if s&updates != 0 {
-		fmt.Fprintf(&b, `, updated AS (UPDATE custody_heads h SET version = w.version, token = w.token, holder = w.holder,
-			changed = w.changed, schema = w.schema, deleted = w.deleted
-			FROM op w WHERE h.ctid = w.place AND w.mode IN (%d, %d) AND %s)`, engine.Save, engine.Write, accepted)
-	}
-	if s&purges != 0 {
-		fmt.Fprintf(&b, `, purged AS (DELETE FROM custody_heads h USING op w WHERE h.ctid = w.place AND w.mode = %d AND %s)`,
-			engine.Purge, accepted)
-	}
-	if s&wipes != 0 {
-		fmt.Fprintf(&b, `, wiped AS (DELETE FROM custody_parts p USING op w WHERE p.key = w.key AND p.bucket = w.bucket
-			AND (w.mode = %d OR w.deleted AND w.mode <> %d) AND %s)`, engine.Purge, engine.Check, accepted)
-	}
-	if s&rewrites != 0 {
-		fmt.Fprintf(&b, `, rewritten AS (UPDATE custody_parts p SET data = w.data FROM %s
-			WHERE p.key = w.key AND p.name = w.name AND p.bucket = w.bucket AND %s)`, l.next(partColumns), accepted)
+			WHERE id = $1::int8 AND bucket = $2::int2 AND seq < $3 RETURNING refused)`, place, l.next(opColumns))
+	for _, e := range edits {
+		if s&e.shape == 0 {
+			continue
+		}
+		list := "op w"
+		if e.parts != nil {
+			list = l.next(partColumns)
+		}
+		fmt.Fprintf(&b, ", %s AS (%s AND %s)", e.name, fmt.Sprintf(e.sql, list, "h.ctid = w.place"), accepted)
 	}
 	if s&puts != 0 {
-		fmt.Fprintf(&b, `, put AS (INSERT INTO custody_parts (key, name, bucket, data) SELECT key, name, bucket, data FROM %s
-			WHERE %s ON CONFLICT (key, name, bucket) DO UPDATE SET data = excluded.data)`, l.next(partColumns), accepted)
-	}
-	if s&cuts != 0 {
-		fmt.Fprintf(&b, `, cut AS (DELETE FROM custody_parts p USING %s
-			WHERE p.key = w.key AND p.name = w.name AND p.bucket = w.bucket AND %s)`, l.next(partColumns), accepted)
+		fmt.Fprintf(&b, ", put AS (%s SELECT key, name, bucket, data FROM %s WHERE %s %s)",
+			insertParts, l.next(partColumns), accepted, replaceParts)
 	}
 	if s&alerts != 0 {
 		fmt.Fprintf(&b, `, alerted AS (INSERT INTO custody_signals (holder, id, token, bucket, reason, key)
@@ -108,7 +134,7 @@ func (s shape) compose() string {
 				LATERAL (SELECT holder, token FROM custody_heads WHERE key = w.key AND bucket = w.bucket OFFSET 0) h
 			WHERE h.holder <> 0 AND %s ON CONFLICT DO NOTHING)`, l.next(alertColumns), accepted)
 	}
-	fmt.Fprintf(&b, " SELECT (SELECT refused FROM receipt), ARRAY(SELECT g FROM op w WHERE place IS NULL%s)", stale)
+	fmt.Fprintf(&b, " SELECT (SELECT refused FROM receipt), ARRAY(SELECT g FROM op w WHERE place IS NULL AND %s)", stale)
 	return b.String()
 }
 
@@ -116,7 +142,7 @@ func (s shape) compose() string {
 func (c *change) args(lane engine.Lane, seq int64) [][]byte {
 	out := append(make([][]byte, 0, 35), int8Arg(lane.ID), int2Arg(lane.Bucket), int8Arg(seq))
 	for i, list := range [...][]*array{
-		c.ops.columns(), c.rewrites.columns(), c.puts.columns(), c.cuts.columns(), c.alerts.columns(),
+		c.ops.columns(), c.rewrites.columns(), c.cuts.columns(), c.puts.columns(), c.alerts.columns(),
 	} {
 		if i == 0 || list[0].n > 0 {
 			for _, a := range list {

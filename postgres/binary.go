@@ -61,6 +61,16 @@ func (a *array) arg() []byte {
 	return a.buf
 }
 
+// elements returns each element as an argument.
+func (a *array) elements() [][]byte {
+	out := make([][]byte, a.n)
+	for i, at := 0, arrayHeader; i < a.n; i++ {
+		end := at + 4 + int(order.Uint32(a.buf[at:]))
+		out[i], at = a.buf[at+4:end], end
+	}
+	return out
+}
+
 func args(arrays ...*array) [][]byte {
 	out := make([][]byte, len(arrays))
 	for i, a := range arrays {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
 )
 
 // An export may pause between pages, and holds no lock that a writer needs.
@@ -14,6 +15,9 @@ var beginSnapshot = []statement{
 }
 
 func (s *store) Snapshot(ctx context.Context, fn func(engine.Scanner) error) error {
+	if s.sharded.Load() {
+		return fault.New(fault.Config, "a store that is distributed over Citus has no snapshot across its workers")
+	}
 	var fnErr error
 	err := s.admin.with(ctx, func(l link) error {
 		if err := l.send(ctx, append(beginSnapshot[:2:2], statement{sql: set(true, byIndex...)})...); err != nil {

@@ -2,6 +2,8 @@ package postgres
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/custody/custody/internal/engine"
@@ -62,25 +64,35 @@ func (s *store) Holders(ctx context.Context, ids ...int64) ([]engine.Holder, err
 }
 
 func (s *store) Retire(ctx context.Context, holder int64) error {
-	id := [][]byte{int8Arg(holder)}
-	return s.signals.write(ctx,
-		statement{sql: "DELETE FROM custody_lanes WHERE holder = $1::int8", args: id},
-		statement{sql: "DELETE FROM custody_signals WHERE holder = $1::int8", args: id},
-		statement{sql: "DELETE FROM custody_holders WHERE id = $1::int8", args: id})
+	return s.signals.write(ctx, append(disown(holder),
+		statement{sql: "DELETE FROM custody_holders WHERE id = $1::int8", args: [][]byte{int8Arg(holder)}})...)
 }
 
-// Sweep leaves a locked row for the next time.
+// Sweep reads the owners of lanes before it reads the holders. Shards share no snapshot, and the other order could
+// take a new holder's lane for an orphan.
 func (s *store) Sweep(ctx context.Context, age time.Duration) error {
-	remove := func(table, condition string) string {
-		return "DELETE FROM " + table + " WHERE ctid = ANY (ARRAY(SELECT ctid FROM " + table + " t WHERE " + condition +
-			" FOR UPDATE SKIP LOCKED))"
-	}
-	const orphan = "t.holder NOT IN (SELECT id FROM custody_holders)"
-	return s.signals.write(ctx,
+	orphans := map[int64]bool{}
+	owner := func(r row) { orphans[r.int8(0)] = true }
+	err := s.signals.write(ctx,
 		statement{
-			sql:  remove("custody_holders", "expired AND clock_timestamp() - beat > $1::int8 * "+microsecond),
+			sql: `DELETE FROM custody_holders WHERE id = ANY (ARRAY(SELECT id FROM custody_holders
+				WHERE expired AND clock_timestamp() - beat > $1::int8 * ` + microsecond + ` FOR UPDATE SKIP LOCKED))`,
 			args: [][]byte{int8Arg(age.Microseconds())},
 		},
-		statement{sql: remove("custody_lanes", orphan)},
-		statement{sql: remove("custody_signals", orphan)})
+		statement{sql: "SELECT DISTINCT holder FROM custody_lanes", each: owner},
+		statement{sql: "SELECT DISTINCT holder FROM custody_signals", each: owner},
+		statement{sql: "SELECT id FROM custody_holders", each: func(r row) { delete(orphans, r.int8(0)) }})
+	if err != nil || len(orphans) == 0 {
+		return err
+	}
+	return s.signals.write(ctx, disown(slices.Collect(maps.Keys(orphans))...)...)
+}
+
+// disown removes the lanes and signals of holders.
+func disown(holders ...int64) []statement {
+	ids := [][]byte{int8sArg(holders)}
+	return []statement{
+		{sql: "DELETE FROM custody_lanes WHERE holder = ANY ($1::int8[])", args: ids},
+		{sql: "DELETE FROM custody_signals WHERE holder = ANY ($1::int8[])", args: ids},
+	}
 }

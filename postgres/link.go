@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
 )
 
 const rollbackTimeout = 5 * time.Second
@@ -46,26 +48,63 @@ type inDoubt struct{ error }
 
 func (e inDoubt) Unwrap() error { return e.error }
 
-// errUnconfirmed marks a commit that the server reported with a warning. That is how PostgreSQL says that it gave up
-// waiting for a synchronous standby, and how Citus says that a worker did not answer.
-var errUnconfirmed = errors.New("the server did not confirm the commit")
-
 // commit is send for a request that ends with a commit.
 func (l link) commit(ctx context.Context, statements ...statement) error {
 	l.notice = nil
-	sent, err := l.exchange(ctx, statements)
+	if len(statements) == 1 && statements[0].sql == commit.sql {
+		return l.judge(l.bareCommit(ctx))
+	}
+	return l.judge(l.exchange(ctx, statements))
+}
+
+func (l link) judge(sent bool, err error) error {
 	switch {
-	case err == nil && l.notice != nil && unconfirmed(l.notice):
-		return inDoubt{fmt.Errorf("%w: %s", errUnconfirmed, l.notice.Message)}
+	case l.notice != nil:
+		return inDoubt{fmt.Errorf("the server did not confirm the commit: %s", l.notice.Message)}
 	case err != nil && sent && !aborted(err):
 		return inDoubt{err}
 	}
 	return err
 }
 
-// unconfirmed tells a warning about the commit from one that a trigger raised, say.
-func unconfirmed(n *pgconn.Notice) bool {
-	return n.File == "syncrep.c" || strings.HasPrefix(n.File, "remote_") || strings.HasPrefix(n.Code, "08")
+// bareCommit reads the reply itself, because a connection from the game's pool does not pass on its warnings.
+func (l link) bareCommit(ctx context.Context) (sent bool, err error) {
+	if err := l.ready(ctx); err != nil {
+		return false, err
+	}
+	c := l.PgConn()
+	c.Frontend().SendQuery(&pgproto3.Query{String: commit.sql})
+	broken := c.Frontend().Flush()
+	for broken == nil {
+		var message pgproto3.BackendMessage
+		message, broken = c.ReceiveMessage(ctx)
+		switch m := message.(type) {
+		case *pgproto3.NoticeResponse:
+			noteWarning(c, (*pgconn.Notice)(pgconn.ErrorResponseToPgError((*pgproto3.ErrorResponse)(m))))
+		case *pgproto3.ErrorResponse:
+			err = pgconn.ErrorResponseToPgError(m)
+		case *pgproto3.ReadyForQuery:
+			return true, err
+		}
+	}
+	_ = l.Close(ctx) // the reply may still come
+	return true, cmp.Or(err, broken)
+}
+
+func (l link) ready(ctx context.Context) error {
+	if l.IsClosed() {
+		return pgconn.ErrConnClosed
+	}
+	return ctx.Err()
+}
+
+// noteWarning remembers a warning that puts a commit in doubt. PostgreSQL only warns when it gives up waiting for a
+// synchronous standby, and Citus only warns when a worker does not answer.
+func noteWarning(c *pgconn.PgConn, n *pgconn.Notice) {
+	s, ok := c.CustomData()[sessionKey].(*session)
+	if ok && n.SeverityUnlocalized == "WARNING" && (n.File == "syncrep.c" || strings.HasPrefix(n.File, "remote_")) {
+		s.notice = n
+	}
 }
 
 // aborted reports whether err proves that its transaction rolled back.
@@ -84,11 +123,8 @@ func (l link) exchange(ctx context.Context, statements []statement) (sent bool, 
 			}
 		}
 	}
-	if err := ctx.Err(); err != nil {
+	if err := l.ready(ctx); err != nil {
 		return false, err
-	}
-	if l.IsClosed() {
-		return false, pgconn.ErrConnClosed
 	}
 	p := l.PgConn().StartPipeline(ctx)
 	for i, s := range statements {

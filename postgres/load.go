@@ -32,10 +32,11 @@ const loadSQL = `SELECT w.i, w.mail, p.name, p.data, ` + headColumns + `
 
 // reader reads records through a pool or in a snapshot.
 type reader struct {
-	read func(context.Context, ...statement) error
+	read    func(context.Context, ...statement) error
+	sharded bool
 }
 
-func (s *store) reader() reader { return reader{read: s.records.read} }
+func (s *store) reader() reader { return reader{read: s.records.read, sharded: s.sharded.Load()} }
 
 func (s *store) Load(ctx context.Context, queries []engine.Query) ([]engine.Record, error) {
 	return s.reader().load(ctx, queries)
@@ -50,43 +51,53 @@ func (rd reader) load(ctx context.Context, queries []engine.Query) ([]engine.Rec
 	if len(queries) == 0 {
 		return records, nil
 	}
-	var (
-		t                       target
+	if err := rd.read(ctx, loadStatements(queries, rd.sharded, records)...); err != nil {
+		return nil, err
+	}
+	return records, nil
+}
+
+// loadStatements returns the statements that answer queries, into records.
+func loadStatements(queries []engine.Query, sharded bool, records []engine.Record) []statement {
+	type list struct {
+		target
 		parts, mailFrom, mailTo array
-	)
+	}
+	lists := split[list]{sharded: sharded}
 	for i, q := range queries {
 		records[i].Key = q.Key
-		t.add(i, q.Key, q.Key.Bucket())
-		parts.bool(q.Parts)
+		bucket := q.Key.Bucket()
+		l := lists.of(bucket)
+		l.add(i, q.Key, bucket)
+		l.parts.bool(q.Parts)
 		var mail engine.Key
 		if q.Mail {
 			mail = q.Key.Mail()
 		}
-		mailFrom.text(string(mail))
-		mailTo.text(string(mail.End()))
+		l.mailFrom.text(string(mail))
+		l.mailTo.text(string(mail.End()))
 	}
 	names := map[string]string{} // records of one kind share the names of their parts
-	err := rd.read(ctx, statement{
-		sql:  loadSQL,
-		args: args(&t.group, &t.key, &t.bucket, &parts, &mailFrom, &mailTo),
-		each: func(r row) {
-			record := &records[r.int4(0)]
-			record.HasMail, record.Head = r.bool(1), r.head(4)
-			if r[2] == nil {
-				return
-			}
-			name, ok := names[string(r[2])]
-			if !ok {
-				name = string(r[2])
-				names[name] = name
-			}
-			record.Parts = append(record.Parts, engine.Part{Name: name, Data: bytes.Clone(r[3])})
-		},
-	})
-	if err != nil {
-		return nil, err
+	each := func(r row) {
+		record := &records[r.int4(0)]
+		record.HasMail, record.Head = r.bool(1), r.head(4)
+		if r[2] == nil {
+			return
+		}
+		name, ok := names[string(r[2])]
+		if !ok {
+			name = string(r[2])
+			names[name] = name
+		}
+		record.Parts = append(record.Parts, engine.Part{Name: name, Data: bytes.Clone(r[3])})
 	}
-	return records, nil
+	var out []statement
+	for b, l := range lists.all() {
+		out = append(out, b.route(statement{
+			sql: loadSQL, args: args(&l.group, &l.key, &l.bucket, &l.parts, &l.mailFrom, &l.mailTo), each: each,
+		}))
+	}
+	return out
 }
 
 // Scan lists heads with the size of their records, and then loads as many as fit in a page.

@@ -24,8 +24,8 @@ const (
 
 // server is what Open finds.
 type server struct {
-	format int64 // 0 if there is no store
-	pooled bool
+	format              int64 // 0 if there is no store
+	pooled, distributed bool
 }
 
 func (s *store) describe(ctx context.Context) (found server, err error) {
@@ -49,6 +49,9 @@ func (s *store) describe(ctx context.Context) (found server, err error) {
 		found.pooled = l.pooled
 		if !exists {
 			return nil
+		}
+		if found.distributed, err = distributed(ctx, l); err != nil {
+			return err
 		}
 		return l.QueryRow(ctx, "SELECT coalesce(max(version_id), 0) FROM custody_migrations").Scan(&found.format)
 	})

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -21,56 +21,15 @@ const (
 	suspectAfter = time.Second
 )
 
-// A setting is a run-time parameter and its value, as SQL.
-type setting struct{ name, value string }
-
-// durable raises synchronous_commit to on, and keeps the one stronger value.
-var durable = setting{"synchronous_commit",
-	"CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END"}
-
-// byIndex leaves the planner only index lookups in nested loops, so that a plan which was cached while the tables
-// were empty is still right when they are large.
-var byIndex = []setting{
-	{"enable_seqscan", "'off'"},
-	{"enable_bitmapscan", "'off'"},
-	{"enable_hashjoin", "'off'"},
-	{"enable_mergejoin", "'off'"},
-	{"enable_memoize", "'off'"},
-	{"jit", "'off'"},
-	{"max_parallel_workers_per_gather", "'0'"},
-	{"plan_cache_mode", "'force_generic_plan'"},
-}
-
-var untuned = []setting{durable}
-
-// tuned returns the settings for Custody's own statements. A lock wait of zero has no limit.
-func tuned(lockWait time.Duration) []setting {
-	return append([]setting{durable, lockTimeout(lockWait)}, byIndex...)
-}
-
-func lockTimeout(d time.Duration) setting { return setting{"lock_timeout", milliseconds(d)} }
-
-// milliseconds returns d as the value of a timeout, rounded up because 0 turns one off.
-func milliseconds(d time.Duration) string {
-	const longest = (1<<31 - 1) * time.Millisecond
-	return fmt.Sprintf("'%d'", (min(d, longest) + time.Millisecond - 1).Milliseconds())
-}
-
-// set returns a statement that applies settings to the transaction, or else to the session.
-func set(local bool, settings ...setting) string {
-	calls := make([]string, len(settings))
-	for i, s := range settings {
-		calls[i] = fmt.Sprintf("set_config('%s', %s, %t)", s.name, s.value, local)
-	}
-	return "SELECT " + strings.Join(calls, ", ")
-}
-
 // session is what Custody knows of a connection.
 type session struct {
 	pooled bool           // a pooler stands in between, so nothing outlives a transaction
-	lax    bool           // its commits are not durable unless it is told so
+	level  string         // its synchronous_commit
 	notice *pgconn.Notice // the last warning
 }
+
+// lax reports whether the connection's commits are not durable unless it is told otherwise.
+func (s *session) lax() bool { return s.level != "on" && s.level != "remote_apply" }
 
 const sessionKey = "github.com/custody/custody/postgres"
 
@@ -83,7 +42,7 @@ func sessionOf(ctx context.Context, c *pgconn.PgConn) (*session, error) {
 		return s, nil
 	}
 	results, err := c.Exec(ctx, `SELECT pg_backend_pid(), pg_is_in_recovery(),
-		current_setting('synchronous_commit') NOT IN ('on', 'remote_apply')`).ReadAll()
+		current_setting('synchronous_commit')`).ReadAll()
 	if err != nil {
 		return nil, err
 	}
@@ -92,20 +51,13 @@ func sessionOf(ctx context.Context, c *pgconn.PgConn) (*session, error) {
 		return nil, errStandby
 	}
 	// A pooler makes up the process ID that it reports at login.
-	s := &session{pooled: string(r[0]) != fmt.Sprint(c.PID()), lax: string(r[2]) == "t"}
+	s := &session{pooled: string(r[0]) != fmt.Sprint(c.PID()), level: string(r[2])}
 	c.CustomData()[sessionKey] = s
 	return s, nil
 }
 
-func noteWarning(c *pgconn.PgConn, n *pgconn.Notice) {
-	if s, ok := c.CustomData()[sessionKey].(*session); ok && n.SeverityUnlocalized == "WARNING" {
-		s.notice = n
-	}
-}
-
-// adapt makes a connection find the primary and remember warnings.
+// adapt makes a connection find the primary.
 func adapt(c *pgx.ConnConfig) {
-	c.OnNotice = noteWarning
 	if c.ValidateConnect == nil {
 		c.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	}
@@ -122,25 +74,23 @@ type pool struct {
 	*pgxpool.Pool
 	// settings is sent with each transaction that passes a pooler. A direct connection has them for good.
 	settings statement
+	lockWait time.Duration
+	sharded  *atomic.Bool
 }
 
-func newPool(base *pgxpool.Config, size int32, lease time.Duration, settings []setting) (*pool, error) {
-	stall := setting{"idle_in_transaction_session_timeout", milliseconds(lease)}
+// newPool returns a pool that connects as base does. A lock wait of zero has no limit.
+func (s *store) newPool(base *pgxpool.Config, size int32, lockWait time.Duration, planner []setting) (*pool, error) {
+	settings := append([]setting{
+		durable, warnings, utf8, lockTimeout(lockWait), {"idle_in_transaction_session_timeout", milliseconds(s.lease)},
+	}, planner...)
 	forSession := set(false, append([]setting{
-		stall,
 		{"default_transaction_isolation", "'read committed'"},
-		{"client_min_messages", "'warning'"},
 		// No timeout covers a request that arrives in part, so the server must notice a client that has vanished.
 		{"tcp_keepalives_idle", "'5'"},
 		{"tcp_keepalives_interval", "'2'"},
 		{"tcp_keepalives_count", "'5'"},
 	}, settings...)...)
-
-	config := base.Copy()
-	config.MaxConns, config.MinConns, config.MinIdleConns, config.MaxConnIdleTime = size, 0, 0, idleTimeout
-	config.PrepareConn, config.BeforeAcquire, config.AfterRelease = nil, nil, nil //nolint:staticcheck // the caller may have set it
-	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
-	config.AfterConnect = func(ctx context.Context, c *pgx.Conn) error {
+	p, err := derive(base, size, func(ctx context.Context, c *pgx.Conn) error {
 		if base.AfterConnect != nil {
 			if err := base.AfterConnect(ctx, c); err != nil {
 				return err
@@ -153,17 +103,32 @@ func newPool(base *pgxpool.Config, size int32, lease time.Duration, settings []s
 			return err
 		}
 		return c.PgConn().Exec(ctx, forSession).Close()
-	}
-	c := config.ConnConfig
-	adapt(c)
-	c.DefaultQueryExecMode = pgx.QueryExecModeExec
-	c.OnNotification = nil
-	c.RuntimeParams["client_encoding"] = "UTF8"
-	p, err := pgxpool.NewWithConfig(context.Background(), config)
+	})
 	if err != nil {
 		return nil, fault.Wrap(fault.Config, err, "")
 	}
-	return &pool{p, statement{sql: set(true, append([]setting{stall}, settings...)...)}}, nil
+	return &pool{Pool: p, settings: statement{sql: set(true, settings...)}, lockWait: lockWait, sharded: &s.sharded}, nil
+}
+
+// derive copies base's way of connecting, and none of its way of pooling. pgx has two kinds of configuration.
+func derive(base *pgxpool.Config, size int32, setUp func(context.Context, *pgx.Conn) error) (*pgxpool.Pool, error) {
+	never := func(context.Context, pgxpool.ShouldPingParams) bool { return false }
+	if base.New2Options != nil {
+		c := base.New2Options.Connection.Copy()
+		c.OnNotice, c.OnNotification, c.DefaultQueryExecMode = noteWarning, nil, new(pgx.QueryExecModeExec)
+		return pgxpool.New2(context.Background(), base.ConnString(), pgxpool.Options{
+			Connection: c, MaxConns: size, MinConns: new(int32), MinIdleConns: new(int32), MaxConnIdleTime: new(idleTimeout),
+			AfterConnect: setUp, BeforeClose: base.BeforeClose, ShouldPing: never,
+		})
+	}
+	config := base.Copy()
+	config.MaxConns, config.MinConns, config.MinIdleConns, config.MaxConnIdleTime = size, 0, 0, idleTimeout
+	config.PrepareConn, config.BeforeAcquire, config.AfterRelease = nil, nil, nil //nolint:staticcheck // the caller may have set it
+	config.AfterConnect, config.ShouldPing = setUp, never
+	c := config.ConnConfig
+	adapt(c)
+	c.OnNotice, c.OnNotification, c.DefaultQueryExecMode = noteWarning, nil, pgx.QueryExecModeExec
+	return pgxpool.NewWithConfig(context.Background(), config)
 }
 
 // with lends fn a connection, and turns its error into a fault.
@@ -183,6 +148,12 @@ func (p *pool) with(ctx context.Context, fn func(link) error) error {
 	}
 	if err == nil {
 		return nil
+	}
+	if !l.IsClosed() && unsupported(err) && !p.sharded.Load() {
+		if now, _ := distributed(ctx, l); now { // if this fails, the first error stands
+			p.sharded.Store(true)
+			return fault.Wrap(fault.Unavailable, err, "the store has just been distributed")
+		}
 	}
 	if l.IsClosed() || sqlState(err) == readOnlyTransaction {
 		if ctx.Err() == nil || errors.Is(ctx.Err(), context.DeadlineExceeded) && time.Since(start) > suspectAfter {
@@ -217,10 +188,30 @@ var (
 	commit = statement{sql: "COMMIT", unnamed: true}
 )
 
+// waiting returns a statement that sets how long the rest of a transaction waits for a lock.
+func (p *pool) waiting(d time.Duration) statement {
+	if p.sharded.Load() {
+		return lockTimeout(d).everywhere()
+	}
+	return lockTimeout(d).local()
+}
+
 // transaction makes statements one transaction with the pool's settings.
 func (p *pool) transaction(l link, statements []statement) []statement {
-	if !l.pooled {
+	if !l.pooled && !p.sharded.Load() {
 		return statements
 	}
-	return append(append([]statement{begin, p.settings}, statements...), commit)
+	return append(p.opening(l, statements), commit)
+}
+
+// opening puts statements at the start of a transaction that stays open.
+func (p *pool) opening(l link, statements []statement) []statement {
+	out := []statement{begin}
+	if l.pooled {
+		out = append(out, p.settings)
+	}
+	if p.sharded.Load() {
+		out = append(append(out, onWorkers(l)...), lockTimeout(p.lockWait).everywhere())
+	}
+	return append(out, statements...)
 }

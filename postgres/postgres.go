@@ -6,6 +6,7 @@ package postgres
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -28,13 +29,15 @@ type source struct {
 	dsn      string
 	pool     *pgxpool.Pool
 	borrowed bool
+	byBucket bool // work a bucket at a time even if the tables are not distributed
 }
 
 // String keeps the password out of anything that prints a Database.
 func (source) String() string { return "postgres" }
 
 const (
-	plainLanes = 2
+	plainLanes   = 2
+	shardedLanes = 8
 	// The other users of the records pool: a large batch, batches that wait for locks, loads and resolves.
 	spareConns   = 12
 	beatConns    = 2
@@ -53,6 +56,9 @@ type store struct {
 	admin   *pool // migration and inspection, which may take long
 	game    *gamePool
 	lease   time.Duration
+
+	sharded atomic.Bool // set at Open, or when a statement finds that the tables have been distributed since
+	doubts  sync.Map    // the buckets of each lane's unresolved commit, if it has several
 
 	closing context.Context
 	close   context.CancelFunc
@@ -85,16 +91,16 @@ func (s *store) connect(ctx context.Context, src source, existing bool) error {
 	if err != nil {
 		return err
 	}
-	if s.records, err = newPool(config, plainLanes+spareConns, s.lease, tuned(batchWait)); err != nil {
+	if s.records, err = s.newPool(config, shardedLanes+spareConns, batchWait, byIndex); err != nil {
 		return err
 	}
-	if s.beats, err = newPool(config, beatConns, s.lease, tuned(0)); err != nil {
+	if s.beats, err = s.newPool(config, beatConns, 0, byIndex); err != nil {
 		return err
 	}
-	if s.signals, err = newPool(config, signalConns, s.lease, tuned(s.lease)); err != nil {
+	if s.signals, err = s.newPool(config, signalConns, s.lease, byIndex); err != nil {
 		return err
 	}
-	if s.admin, err = newPool(config, adminConns, s.lease, untuned); err != nil {
+	if s.admin, err = s.newPool(config, adminConns, 0, nil); err != nil {
 		return err
 	}
 	server, err := s.describe(ctx)
@@ -104,6 +110,7 @@ func (s *store) connect(ctx context.Context, src source, existing bool) error {
 	if err := s.migrate(ctx, server.format, existing); err != nil {
 		return err
 	}
+	s.sharded.Store(server.distributed || src.byBucket)
 	s.admin.Reset() // most stores never need it again
 	s.game, err = newGamePool(src, config, server.pooled)
 	return err
@@ -124,7 +131,11 @@ func (src source) config() (*pgxpool.Config, error) {
 }
 
 func (s *store) Traits() engine.Traits {
-	return engine.Traits{Dialect: engine.PostgreSQL, Lanes: plainLanes, Poll: pollInterval}
+	t := engine.Traits{Dialect: engine.PostgreSQL, Lanes: plainLanes, Poll: pollInterval}
+	if s.sharded.Load() {
+		t.Lanes, t.Sharded = shardedLanes, true
+	}
+	return t
 }
 
 // Close does not wait long for a connection that is in use or unreachable. That one closes when it is given back.

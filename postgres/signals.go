@@ -13,7 +13,7 @@ import (
 
 const channel = "custody"
 
-var withoutFlush = statement{sql: set(true, setting{"synchronous_commit", "'off'"})}
+var withoutFlush = setting{"synchronous_commit", "'off'"}.local()
 
 func notify(topics ...int64) statement {
 	return statement{
@@ -22,13 +22,17 @@ func notify(topics ...int64) statement {
 	}
 }
 
-func (s *store) Post(ctx context.Context, sig engine.Signal) error {
-	return s.signals.write(ctx, withoutFlush, statement{
+func post(sig engine.Signal) statement {
+	return statement{
 		sql: `INSERT INTO custody_signals (holder, id, token, bucket, reason, key)
 			VALUES ($1::int8, $2::int8, $3::int8, $4::int2, $5::int2, $6::text) ON CONFLICT DO NOTHING`,
 		args: [][]byte{int8Arg(sig.Holder), int8Arg(sig.ID), int8Arg(sig.Token),
 			int2Arg(sig.Key.Bucket()), int2Arg(int16(sig.Reason)), textArg(sig.Key)},
-	}, notify(sig.Holder))
+	}
+}
+
+func (s *store) Post(ctx context.Context, sig engine.Signal) error {
+	return s.signals.write(ctx, withoutFlush, post(sig), notify(sig.Holder))
 }
 
 func (s *store) Signals(ctx context.Context, holder int64, limit int) ([]engine.Signal, error) {

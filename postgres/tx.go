@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -59,7 +60,7 @@ func (t *tx) begin(ctx context.Context) error {
 	o := t.options
 	if o.Autocommit {
 		switch {
-		case !t.link.lax:
+		case !t.link.lax():
 			return nil
 		case t.link.pooled:
 			return fault.New(fault.Config, "an autocommitted statement would not be durable through this pooler; "+
@@ -100,7 +101,7 @@ func (t *tx) finish() {
 	case l.PgConn().TxStatus() != 'I':
 		err = l.undo("ROLLBACK")
 	}
-	if err == nil && t.options.Autocommit && l.lax && !l.pooled {
+	if err == nil && t.options.Autocommit && l.lax() && !l.pooled {
 		_ = l.undo("RESET synchronous_commit") // the statements have committed all the same
 	}
 	if err != nil && t.ctx.Err() == nil {
@@ -157,29 +158,82 @@ func (t *tx) Lock(ctx context.Context, keys []engine.Key, lock engine.Lock) ([]e
 	if lock == engine.Exclusive {
 		strength = "UPDATE"
 	}
-	var list target
+	lists := split[target]{sharded: t.store.sharded.Load()}
 	for i, k := range keys {
-		list.add(i, k, k.Bucket())
+		lists.of(k.Bucket()).add(i, k, k.Bucket())
 	}
 	heads := make([]engine.Head, len(keys))
+	statements := []statement{forbidSeqScan}
+	for b, l := range lists.all() {
+		if lists.sharded {
+			statements = append(statements, b.enlist())
+		}
+		statements = append(statements, b.route(statement{
+			sql: "SELECT w.g, " + headColumns + " FROM " + unnested(nil) +
+				", LATERAL (SELECT * FROM custody_heads WHERE key = w.key AND bucket = w.bucket FOR " + strength + ") h",
+			args: args(&l.group, &l.key, &l.bucket),
+			each: func(r row) { heads[r.int4(0)] = r.head(1) },
+		}))
+	}
 	err := t.use(func(*gameConn) error {
 		if t.link.PgConn().IsBusy() {
 			return fault.New(fault.Invalid, "close the rows of an earlier query first")
 		}
-		return t.link.send(ctx, forbidSeqScan, statement{
-			sql: "SELECT w.g, " + headColumns + " FROM " + new(lists).next(nil) +
-				", LATERAL (SELECT * FROM custody_heads WHERE key = w.key AND bucket = w.bucket FOR " + strength + ") h",
-			args: args(&list.group, &list.key, &list.bucket),
-			each: func(r row) { heads[r.int4(0)] = r.head(1) },
-		}, restoreSeqScan)
+		return t.link.send(ctx, append(statements, restoreSeqScan)...)
 	})
 	if err != nil {
-		return nil, failure(ctx, err)
+		return nil, t.failure(ctx, err)
 	}
-	return heads, nil
+	return heads, t.confirmMissing(ctx, keys, heads)
 }
 
-var beforeCommit = statement{sql: set(true, append([]setting{durable}, byIndex...)...)}
+// behind is the fault of a serializable transaction whose snapshot is too old to show a record as it is.
+func behind() error {
+	return fault.New(fault.Unavailable, "a record changed after the transaction's first statement")
+}
+
+// confirmMissing fails if a key seems to have no head only because that is newer than the snapshot.
+func (t *tx) confirmMissing(ctx context.Context, keys []engine.Key, heads []engine.Head) error {
+	var queries []engine.Query
+	for i, h := range heads {
+		if h.Version == 0 && !t.options.ReadCommitted {
+			queries = append(queries, engine.Query{Key: keys[i]})
+		}
+	}
+	records, err := t.store.Load(ctx, queries)
+	if slices.ContainsFunc(records, func(r engine.Record) bool { return r.Version != 0 }) {
+		return behind()
+	}
+	return err
+}
+
+// confirmStale fails if ops seemed stale only because what they expect is newer than the snapshot.
+func (t *tx) confirmStale(ctx context.Context, ops []engine.Op) error {
+	queries := make([]engine.Query, len(ops))
+	for i := range ops {
+		queries[i].Key = ops[i].Key
+	}
+	records, err := t.store.Load(ctx, queries)
+	if err != nil {
+		return err
+	}
+	for i, r := range records {
+		if r.Version != ops[i].Version || r.Token != ops[i].Token {
+			return nil
+		}
+	}
+	return behind()
+}
+
+// failure also notices that the store has been distributed since it was opened.
+func (t *tx) failure(ctx context.Context, err error) error {
+	if unsupported(err) {
+		return t.store.records.with(ctx, func(link) error { return err })
+	}
+	return failure(ctx, err)
+}
+
+var beforeCommit = statement{sql: set(true, append([]setting{durable, warnings}, byIndex...)...)}
 
 func (t *tx) Commit(ctx context.Context, b engine.Batch) (engine.Verdict, error) {
 	if t.ended {
@@ -193,37 +247,48 @@ func (t *tx) Commit(ctx context.Context, b engine.Batch) (engine.Verdict, error)
 	if err := t.sqlTx.Commit(); err != nil {
 		return 0, failure(t.ctx, err)
 	}
-	verdict := engine.Applied
-	err := t.use(func(*gameConn) (err error) {
-		if t.link.PgConn().TxStatus() == 'E' && !t.link.IsClosed() {
-			return fault.New(fault.Database, swallowed)
-		}
-		if verdict, err = t.apply(ctx, b); err != nil || verdict != engine.Applied {
-			return err
-		}
-		return t.link.commit(ctx, commit)
-	})
-	if sqlState(err) == lockNotAvailable {
+	var o outcome
+	err := t.use(func(*gameConn) error { return t.commit(ctx, b, &o) })
+	_ = t.Rollback() // before any further question, so that the locks are not kept for it
+	switch {
+	case blocked(err) && sqlState(err) == lockNotAvailable:
 		return engine.Locked, nil
+	case err != nil:
+		return 0, t.failure(ctx, err)
+	case o.fenced:
+		return 0, engine.ErrFenced
+	case o.clean():
+		return engine.Applied, nil
+	case t.options.ReadCommitted:
+		return engine.Stale, nil
 	}
-	return verdict, failure(ctx, err)
+	return engine.Stale, t.confirmStale(ctx, b.Groups[0].Ops)
 }
 
-func (t *tx) apply(ctx context.Context, b engine.Batch) (engine.Verdict, error) {
+// commit applies b, and commits if nothing is refused.
+func (t *tx) commit(ctx context.Context, b engine.Batch, o *outcome) error {
+	l := t.link
+	if l.PgConn().TxStatus() == 'E' && !l.IsClosed() {
+		return fault.New(fault.Database, swallowed)
+	}
+	b.Wait = true
+	first := []statement{beforeCommit}
+	if t.store.sharded.Load() {
+		p, err := lockByBucket(ctx, l, append(first, onWorkers(l)...), b, o)
+		if err != nil || !o.clean() {
+			return err
+		}
+		if err := l.send(ctx, p.writes(o)...); err != nil {
+			return err
+		}
+		return t.store.remember(p, l.commit(ctx, commit))
+	}
 	c := newChange()
 	defer c.release()
-	var o outcome
-	b.Wait = true
-	if err := t.link.send(ctx, c.statements([]statement{beforeCommit}, b, &o)...); err != nil {
-		return 0, err
+	if err := l.send(ctx, c.statements(first, b, o)...); err != nil || !o.clean() {
+		return err
 	}
-	if o.fenced {
-		return 0, engine.ErrFenced
-	}
-	if len(o.verdicts) == 0 {
-		return engine.Applied, nil
-	}
-	return o.verdicts[0], nil
+	return l.commit(ctx, commit)
 }
 
 func (t *tx) Rollback() error {

@@ -82,6 +82,10 @@ BEGIN
         RAISE 'custody: the lease is malformed' USING ERRCODE = 'CU003';
     END IF;
 
+    -- Citus keeps a worker's row lock through a crash or a shard move only for a transaction that writes there.
+    IF to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL THEN
+        DELETE FROM custody_heads WHERE key = '' AND bucket = lease_bucket;
+    END IF;
     SELECT h.token, h.holder, h.deleted INTO head FROM custody_heads h
     WHERE h.key = lease_key AND h.bucket = lease_bucket FOR KEY SHARE;
     IF NOT FOUND THEN

@@ -1,0 +1,235 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"strings"
+
+	"github.com/custody/custody/internal/engine"
+)
+
+// Citus locks rows only for a statement that names one bucket, and cannot route an INSERT inside a WITH clause.
+// So on a sharded store a batch takes two round trips: one locks, bucket by bucket, and the other writes.
+
+// scope is the bucket that a statement is confined to, or everyBucket.
+type scope int16
+
+const everyBucket scope = -1
+
+// route confines a statement that finds its rows by "= w.bucket".
+func (b scope) route(s statement) statement {
+	if b != everyBucket {
+		s.sql, s.unnamed = strings.ReplaceAll(s.sql, "= w.bucket", fmt.Sprintf("= %d::int2", b)), true
+	}
+	return s
+}
+
+// enlist changes nothing, but counts as a write. Citus then keeps the bucket from moving, and includes its worker in
+// the two-phase commit. Otherwise row locks there could be lost without the transaction failing.
+func (b scope) enlist() statement {
+	return b.route(statement{sql: "DELETE FROM custody_heads WHERE key = '' AND bucket = w.bucket"})
+}
+
+// onWorker calls a function, which takes a lane's ID, on the bucket's worker.
+func (b scope) onWorker(function string, lane engine.Lane) statement {
+	return b.route(statement{
+		sql:  "SELECT " + function + "($1::int8)::text, (SELECT true FROM custody_heads WHERE key = '' AND bucket = w.bucket)",
+		args: [][]byte{int8Arg(lane.ID)},
+	})
+}
+
+// split holds one T, or on a sharded store one for each bucket in use.
+type split[T any] struct {
+	sharded bool
+	items   [engine.Buckets]*T
+}
+
+func (s *split[T]) of(bucket int16) *T {
+	if !s.sharded {
+		bucket = 0
+	}
+	if s.items[bucket] == nil {
+		s.items[bucket] = new(T)
+	}
+	return s.items[bucket]
+}
+
+// all yields in bucket order, which is the order in which everyone takes locks.
+func (s *split[T]) all() iter.Seq2[scope, *T] {
+	return func(yield func(scope, *T) bool) {
+		for i, item := range s.items {
+			b := everyBucket
+			if s.sharded {
+				b = scope(i)
+			}
+			if item != nil && !yield(b, item) {
+				return
+			}
+		}
+	}
+}
+
+// pending is a batch whose heads are locked.
+type pending struct {
+	engine.Batch
+	whole   split[change]   // every op, refused or not
+	alerted []engine.Record // the head under each alert, in order
+	others  []scope         // the buckets besides the lane's
+}
+
+func (s *store) applyByBucket(ctx context.Context, l link, first []statement, b engine.Batch, o *outcome) error {
+	p, err := lockByBucket(ctx, l, first, b, o)
+	if err != nil || o.fenced {
+		return err
+	}
+	return s.remember(p, l.commit(ctx, append(p.writes(o), commit)...))
+}
+
+// lockByBucket runs first, which leaves a transaction open. It then writes the receipt, locks the heads and fills in o.
+func lockByBucket(ctx context.Context, l link, first []statement, b engine.Batch, o *outcome) (*pending, error) {
+	*o = outcome{verdicts: make([]engine.Verdict, len(b.Groups)), fenced: true}
+	p := &pending{Batch: b, whole: split[change]{sharded: true}}
+	var alerted []engine.Query
+	for g, group := range b.Groups {
+		for _, op := range group.Ops {
+			op.Parts = nil
+			p.whole.of(op.Key.Bucket()).addOp(g, &op)
+		}
+		for _, a := range group.Alerts {
+			alerted = append(alerted, engine.Query{Key: a.Key})
+		}
+	}
+	out := append(first, statement{
+		sql: `UPDATE custody_lanes SET seq = $3::int8, refused = '{}'
+			WHERE id = $1::int8 AND bucket = $2::int2 AND seq < $3 RETURNING seq`,
+		args: [][]byte{int8Arg(b.Lane.ID), int2Arg(b.Lane.Bucket), int8Arg(b.Seq)},
+		each: func(row) { o.fenced = false },
+	})
+	for bucket, c := range p.whole.all() {
+		if bucket != scope(b.Lane.Bucket) {
+			p.others = append(p.others, bucket)
+			out = append(out, bucket.enlist(), bucket.onWorker("pg_advisory_xact_lock_shared", b.Lane))
+		}
+		if b.Wait {
+			c.shape |= waits
+		}
+		place, stale := c.shape.locks()
+		out = insert(out, "INSERT INTO custody_heads (key, bucket) ", " ON CONFLICT DO NOTHING",
+			[]string{"text", "int2"}, &c.unused.key, &c.unused.bucket)
+		out = append(out, bucket.route(statement{
+			sql:  "SELECT g, " + stale + " FROM " + unnested(opColumns) + " WHERE " + place + " IS NULL",
+			args: args(c.ops.columns()...),
+			each: func(r row) {
+				o.refuse(int(r.int4(0)), engine.Locked)
+				if r.bool(1) {
+					o.refuse(int(r.int4(0)), engine.Stale)
+				}
+			},
+		}))
+	}
+	p.alerted = make([]engine.Record, len(alerted))
+	return p, l.send(ctx, append(out, loadStatements(alerted, true, p.alerted)...)...)
+}
+
+// writes returns the statements that apply the groups which o has not refused.
+func (p *pending) writes(o *outcome) []statement {
+	var (
+		out     []statement
+		refused array
+	)
+	kept, alerted := split[change]{sharded: true}, p.alerted
+	for g, group := range p.Groups {
+		heads := alerted[:len(group.Alerts)]
+		alerted = alerted[len(heads):]
+		if o.verdicts[g] != engine.Applied {
+			refused.int4(int32(g))
+			continue
+		}
+		for i := range group.Ops {
+			kept.of(group.Ops[i].Key.Bucket()).addOp(g, &group.Ops[i])
+		}
+		for i, a := range group.Alerts {
+			if h := heads[i]; h.Holder != 0 {
+				out = append(out, post(engine.Signal{ID: a.ID, Holder: h.Holder, Key: a.Key, Token: h.Token, Reason: a.Reason}))
+			}
+		}
+	}
+	if refused.n > 0 {
+		out = append(out, statement{
+			sql:  "UPDATE custody_lanes SET refused = $3::int4[] WHERE id = $1::int8 AND bucket = $2::int2",
+			args: [][]byte{int8Arg(p.Lane.ID), int2Arg(p.Lane.Bucket), refused.arg()},
+		})
+	}
+	for bucket, c := range kept.all() {
+		for _, e := range edits {
+			if c.shape&e.shape == 0 {
+				continue
+			}
+			list, columns := unnested(opColumns), c.ops.columns()
+			if e.parts != nil {
+				list, columns = unnested(partColumns), e.parts(c).columns()
+			}
+			out = append(out, bucket.route(statement{
+				sql: fmt.Sprintf(e.sql, list, "h.key = w.key AND h.bucket = w.bucket"), args: args(columns...),
+			}))
+		}
+		out = insert(out, insertParts, replaceParts,
+			[]string{"text", "text", "int2", "bytea"}, &c.puts.key, &c.puts.name, &c.puts.bucket, &c.puts.data)
+	}
+	for bucket, c := range p.whole.all() {
+		if c.unused.key.n > 0 {
+			out = append(out, bucket.route(statement{sql: unreserveSQL, args: args(&c.unused.key, &c.unused.bucket)}))
+		}
+	}
+	return out
+}
+
+// insert appends statements that insert the rows of columns. Citus routes VALUES, but copies a SELECT in bulk.
+func insert(out []statement, head, tail string, types []string, columns ...*array) []statement {
+	const mostRows = 500
+	elements := make([][][]byte, len(columns))
+	for i, c := range columns {
+		elements[i] = c.elements()
+	}
+	for from := 0; from < columns[0].n; from += mostRows {
+		s := statement{unnamed: true}
+		var rows []string
+		for r := from; r < min(from+mostRows, columns[0].n); r++ {
+			values := make([]string, len(columns))
+			for i := range columns {
+				s.args = append(s.args, elements[i][r])
+				values[i] = fmt.Sprintf("$%d::%s", len(s.args), types[i])
+			}
+			rows = append(rows, "("+strings.Join(values, ", ")+")")
+		}
+		s.sql = head + "VALUES " + strings.Join(rows, ", ") + tail
+		out = append(out, s)
+	}
+	return out
+}
+
+// remember passes on the error of p's commit, and keeps what Resolve will need if that is in doubt.
+func (s *store) remember(p *pending, err error) error {
+	if _, ok := errors.AsType[inDoubt](err); ok && len(p.others) > 0 {
+		s.doubts.Store(p.Lane, p.others)
+	}
+	return err
+}
+
+// awaitBuckets waits until a lane's commit has ended on every worker. Its receipt can show before its other writes,
+// which are then still prepared, and hold the advisory lock.
+func (s *store) awaitBuckets(ctx context.Context, lane engine.Lane) error {
+	others, ok := s.doubts.Load(lane)
+	if !ok {
+		return nil
+	}
+	for _, bucket := range others.([]scope) {
+		if err := s.records.read(ctx, s.records.waiting(0), bucket.onWorker("pg_advisory_xact_lock", lane)); err != nil {
+			return err
+		}
+	}
+	s.doubts.Delete(lane)
+	return nil
+}

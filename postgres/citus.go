@@ -1,0 +1,73 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/custody/custody"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+// Distribute spreads a store over the workers of a Citus cluster, creating the store if need be. db must name the
+// coordinator. It does nothing to a store that is already distributed, and changes nothing if it fails.
+//
+// Reads and writes wait while existing records are copied. Stores that are open carry on afterwards, but batch less
+// well until they are opened again.
+func Distribute(ctx context.Context, db custody.Database) error {
+	src, ok := db.(source)
+	if !ok {
+		return fault.New(fault.Config, "only a store on PostgreSQL can be distributed")
+	}
+	s, err := src.open(ctx, engine.Config{})
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	return s.admin.with(ctx, func(l link) error { return distribute(ctx, l) })
+}
+
+func distribute(ctx context.Context, l link) error {
+	if installed, err := hasCitus(ctx, l); err != nil {
+		return err
+	} else if !installed {
+		return fault.New(fault.Config, "the database has no Citus; run CREATE EXTENSION citus on every node and add the workers")
+	}
+	// Holders and signals stay on the coordinator, where a heartbeat or a poll asks one node.
+	_, err := l.Exec(ctx, `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0;
+		LOCK custody_migrations IN EXCLUSIVE MODE`)
+	if err != nil {
+		return err
+	}
+	if done, err := distributed(ctx, l); err != nil || done {
+		return err
+	}
+	return l.PgConn().Exec(ctx, fmt.Sprintf(`LOCK custody_heads, custody_parts, custody_lanes;
+		SELECT create_distributed_table('custody_heads', 'bucket', shard_count => %d, colocate_with => 'none');
+		SELECT create_distributed_table('custody_parts', 'bucket', colocate_with => 'custody_heads');
+		SELECT create_distributed_table('custody_lanes', 'bucket', colocate_with => 'custody_heads');
+		SELECT truncate_local_data_after_distributing_table(t)
+			FROM unnest('{custody_heads, custody_parts, custody_lanes}'::regclass[]) t;
+		COMMIT`, engine.Buckets)).Close()
+}
+
+func hasCitus(ctx context.Context, l link) (installed bool, err error) {
+	err = l.QueryRow(ctx, "SELECT to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL").Scan(&installed)
+	return installed, err
+}
+
+// distributed reports whether the store's tables are spread over Citus.
+func distributed(ctx context.Context, l link) (yes bool, err error) {
+	if installed, err := hasCitus(ctx, l); err != nil || !installed {
+		return false, err
+	}
+	err = l.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_dist_partition
+		WHERE logicalrelid = to_regclass('custody_heads') AND partmethod = 'h')`).Scan(&yes)
+	return yes, err
+}
+
+// unsupported reports whether err may be Citus refusing a statement that was written for a single node.
+func unsupported(err error) bool {
+	state := sqlState(err)
+	return state == "0A000" || state == "XX000"
+}

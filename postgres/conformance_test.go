@@ -1,0 +1,62 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/url"
+	"os"
+	"testing"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/stretchr/testify/require"
+
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/engine/enginetest"
+	"github.com/custody/custody/internal/testbed"
+)
+
+func direct(t *testing.T) engine.Database  { return URL(testbed.Postgres(t)) }
+func bounced(t *testing.T) engine.Database { return URL(testbed.PgBouncer(t)) }
+
+func byBucket(t *testing.T) engine.Database { return source{dsn: testbed.Postgres(t), byBucket: true} }
+
+func borrowed(t *testing.T) engine.Database {
+	p, err := pgxpool.New(context.Background(), testbed.Postgres(t))
+	require.NoError(t, err)
+	t.Cleanup(p.Close)
+	return Pool(p)
+}
+
+// citusSchema returns the URL of an empty schema on the coordinator that CUSTODY_TEST_CITUS names.
+func citusSchema(t testing.TB) string {
+	coordinator := os.Getenv("CUSTODY_TEST_CITUS")
+	if coordinator == "" {
+		t.Skip("set CUSTODY_TEST_CITUS to the URL of a Citus coordinator with two workers")
+	}
+	u, err := url.Parse(coordinator)
+	require.NoError(t, err)
+	schema := fmt.Sprintf("test_%x", rand.Uint64())
+	q := u.Query()
+	q.Set("search_path", schema)
+	u.RawQuery = q.Encode()
+	c := dial(t, u.String())
+	run(t, c, "CREATE SCHEMA "+schema)
+	t.Cleanup(func() {
+		_, err := c.Exec(context.Background(), "DROP SCHEMA "+schema+" CASCADE")
+		require.NoError(t, err)
+	})
+	return u.String()
+}
+
+func citus(t *testing.T) engine.Database {
+	db := URL(citusSchema(t))
+	require.NoError(t, Distribute(t.Context(), db))
+	return db
+}
+
+func TestEngine(t *testing.T)          { enginetest.Run(t, direct) }
+func TestEngineOnPool(t *testing.T)    { enginetest.Run(t, borrowed) }
+func TestEnginePgBouncer(t *testing.T) { enginetest.Run(t, bounced) }
+func TestEngineByBucket(t *testing.T)  { enginetest.Run(t, byBucket) }
+func TestCitusEngine(t *testing.T)     { enginetest.Run(t, citus) }

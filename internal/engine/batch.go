@@ -42,7 +42,7 @@ type Group struct {
 // Lane names a receipt row. One writer uses it, for one batch at a time.
 type Lane struct {
 	ID     int64
-	Bucket int16 // on a sharded engine, the bucket of the batch's first key; otherwise 0
+	Bucket int16 // for Apply on a sharded engine, the bucket of the batch's first key; otherwise, and for Tx.Commit, 0
 }
 
 // Batch is independent groups that share one commit. A key that one group changes is in no other group's Ops.

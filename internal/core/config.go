@@ -1,0 +1,66 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/retry"
+)
+
+// MinLease is the shortest lease that a holder may ask for.
+const MinLease = 20 * time.Millisecond
+
+// Config is custody.Options, and what only tools set. Zero values take the defaults.
+type Config struct {
+	Server                                      string
+	Lease, Autosave, Grace, MaxUnsaved, MaxWait time.Duration
+	Retry                                       retry.Policy
+	Logger                                      *slog.Logger
+	OnBatch                                     func(groups int) // told the size of each batch that commits
+
+	Existing bool // fail unless the store is there already
+	ReadOnly bool // keep no lease, for a tool that only reads
+}
+
+// complete validates the settings and fills in the defaults.
+func (c *Config) complete() error {
+	for name, d := range map[string]time.Duration{
+		"Lease": c.Lease, "Autosave": c.Autosave, "Grace": c.Grace, "MaxUnsaved": c.MaxUnsaved, "MaxWait": c.MaxWait,
+		"Retry.MaxElapsed": c.Retry.MaxElapsed, "Retry.MinDelay": c.Retry.MinDelay, "Retry.MaxDelay": c.Retry.MaxDelay,
+		"Retry.MaxAttempts": time.Duration(c.Retry.MaxAttempts),
+	} {
+		if d < 0 {
+			return fault.New(fault.Invalid, "Options.%s is negative", name)
+		}
+	}
+	if c.Server == "" {
+		host, _ := os.Hostname()
+		c.Server = fmt.Sprintf("%s:%d", host, os.Getpid())
+	}
+	c.Lease = cmp.Or(c.Lease, 10*time.Second)
+	c.Autosave = cmp.Or(c.Autosave, 5*time.Second)
+	c.Grace = cmp.Or(c.Grace, 5*time.Second)
+	c.MaxUnsaved = cmp.Or(c.MaxUnsaved, max(30*time.Second, 2*c.Autosave, c.Autosave))
+	c.MaxWait = cmp.Or(c.MaxWait, 10*time.Second)
+	c.Retry.MaxAttempts = cmp.Or(c.Retry.MaxAttempts, 100)
+	c.Retry.MaxElapsed = cmp.Or(c.Retry.MaxElapsed, 10*time.Second)
+	c.Retry.MinDelay = cmp.Or(c.Retry.MinDelay, 2*time.Millisecond)
+	c.Retry.MaxDelay = max(cmp.Or(c.Retry.MaxDelay, 250*time.Millisecond), c.Retry.MinDelay)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.OnBatch == nil {
+		c.OnBatch = func(int) {}
+	}
+	return CheckHolder(c.Server, c.Lease)
+}
+
+// CheckHolder validates a holder's name and lease.
+func CheckHolder(name string, lease time.Duration) error {
+	if lease < MinLease {
+		return fault.New(fault.Invalid, "a lease of %v is below the least, %v", lease, MinLease)
+	}
+	return CheckID("the server name", name)
+}

@@ -1,0 +1,126 @@
+package core
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/retry"
+)
+
+// heart is the state of this process's lease.
+type heart struct {
+	now     chan struct{} // asks for a beat ahead of time
+	shaken  chan struct{}
+	healthy atomic.Bool
+	epoch   atomic.Int64
+
+	mu     sync.Mutex
+	beaten chan struct{} // closed when the next beat to start has ended
+}
+
+func (h *heart) init() {
+	h.now, h.shaken, h.beaten = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
+}
+
+// Nudge sends on a channel with room for one, unless that one is waiting already.
+func Nudge(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}
+
+// Healthy reports whether the last heartbeat reached the database.
+func (c *Core) Healthy() bool { return c.heart.healthy.Load() }
+
+// Shaken receives after an outage, an expiry, a restart or a failover: whenever signals may have been lost,
+// or the database may have gone back in time.
+func (c *Core) Shaken() <-chan struct{} { return c.heart.shaken }
+
+// Epoch changes when the database has restarted or failed over.
+func (c *Core) Epoch() int64 { return c.heart.epoch.Load() }
+
+// BeatInterval is how often a holder with this lease should beat.
+func BeatInterval(lease time.Duration) time.Duration { return min(lease/5, time.Second) }
+
+// Beat renews any holder's lease. Pass broken if its previous beat failed.
+func (c *Core) Beat(ctx context.Context, holder int64, name string, lease time.Duration, broken bool) (p engine.Pulse, err error) {
+	b := engine.Beat{Holder: holder, Name: name, Lease: lease}
+	if !broken {
+		b.Gap = 3 * BeatInterval(lease)
+	}
+	err = c.Call(ctx, func(ctx context.Context) error {
+		p, err = c.Engine.Beat(ctx, b)
+		return err
+	})
+	return p, err
+}
+
+func (c *Core) beat(ctx context.Context) error {
+	h := &c.heart
+	wasHealthy := h.healthy.Load()
+	pulse, err := c.Beat(ctx, c.ID, c.Server, c.Lease, !wasHealthy)
+	h.healthy.Store(err == nil)
+	if err != nil {
+		if wasHealthy && ctx.Err() == nil {
+			c.Logger.Warn("custody: the database is unreachable; sessions carry on in memory", slog.Any("error", err))
+		}
+		return err
+	}
+	if restarted := h.epoch.Swap(pulse.Epoch) != pulse.Epoch; restarted || !wasHealthy || pulse.Lapsed {
+		Nudge(h.shaken)
+	}
+	return nil
+}
+
+func (c *Core) keepBeating() {
+	ctx, h := c.Crew.Context(), &c.heart
+	tick := time.NewTicker(BeatInterval(c.Lease))
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+		case <-h.now:
+		}
+		h.mu.Lock()
+		beaten := h.beaten
+		h.beaten = make(chan struct{})
+		h.mu.Unlock()
+		if wasHealthy := c.Healthy(); c.beat(ctx) == nil && !wasHealthy {
+			c.Logger.Info("custody: the database is reachable again")
+		}
+		close(beaten)
+	}
+}
+
+// beatNow asks for a beat, and waits a moment for it. The wait is short because on SQLite the caller may hold the writer.
+func (c *Core) beatNow(ctx context.Context) {
+	c.heart.mu.Lock()
+	beaten := c.heart.beaten
+	c.heart.mu.Unlock()
+	Nudge(c.heart.now)
+	select {
+	case <-beaten:
+	case <-ctx.Done():
+	case <-time.After(100 * time.Millisecond):
+	}
+}
+
+// keepSweeping removes what dead servers left. It keeps their rows for 100 leases, because a server that was only
+// cut off needs its receipts when it returns.
+func (c *Core) keepSweeping() {
+	ctx := c.Crew.Context()
+	pause := retry.NewPause(c.Lease, 10*c.Lease)
+	for pause.Sleep(ctx) {
+		err := c.Call(ctx, func(ctx context.Context) error { return c.Engine.Sweep(ctx, 100*c.Lease) })
+		if err != nil && ctx.Err() == nil && c.Healthy() {
+			c.Logger.Warn("custody: housekeeping failed", slog.Any("error", err))
+		}
+	}
+}

@@ -1,0 +1,160 @@
+// Package schema turns stored parts into a kind's Go value and back: migrations, validation and size limits.
+package schema
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/custody/custody/internal/codec"
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+// Migration changes a record's parts from one schema number to the next.
+type Migration = func(parts map[string]json.RawMessage) error
+
+// Schema describes one kind.
+type Schema[T any] struct {
+	*codec.Codec[T]
+	names      []string
+	validate   func(*T) error
+	migrations []Migration
+}
+
+// Doc is a value that can be stored, and what its record weighs. Nothing in it is ever changed.
+type Doc[T any] struct {
+	Value *T
+	sizes []int32 // of each field's part; 0 if the record has none
+	// The parts that T does not know, which pass through untouched.
+	otherParts, otherSize int32
+}
+
+// New returns the schema of T, or an error naming a field that would not come back as saved.
+func New[T any](validate func(*T) error, migrations []Migration) (*Schema[T], error) {
+	c, err := codec.New[T]()
+	if err != nil {
+		return nil, fault.Wrap(fault.Invalid, err, "")
+	}
+	if i := slices.IndexFunc(migrations, func(m Migration) bool { return m == nil }); i >= 0 {
+		return nil, fault.New(fault.Invalid, "migration %d is nil", i+1)
+	}
+	return &Schema[T]{Codec: c, names: c.Names(), validate: validate, migrations: slices.Clone(migrations)}, nil
+}
+
+// Number is the schema number that this server writes.
+func (s *Schema[T]) Number() int32 { return int32(len(s.migrations)) }
+
+// Decode reads parts that were stored at a schema number. upgrade is what the migrations changed,
+// which must go with the record's next write.
+func (s *Schema[T]) Decode(number int32, parts []engine.Part) (doc Doc[T], upgrade []engine.Part, err error) {
+	if err := core.CheckSchema(number, s.Number()); err != nil {
+		return doc, nil, err
+	}
+	if number < s.Number() {
+		migrated, err := s.migrate(number, parts)
+		if err != nil {
+			return doc, nil, err
+		}
+		parts, upgrade = migrated, core.Diff(parts, migrated)
+	}
+	doc = Doc[T]{Value: new(T), sizes: make([]int32, len(s.names))}
+	for _, p := range parts {
+		i, known := s.Index(p.Name)
+		if !known {
+			doc.otherParts++
+			doc.otherSize += int32(len(p.Data))
+			continue
+		}
+		if err := s.DecodePart(doc.Value, i, p.Data); err != nil {
+			return doc, nil, fault.Wrap(fault.Schema, err, "the stored data does not fit the Go type; restore the field or add a migration")
+		}
+		doc.sizes[i] = int32(len(p.Data))
+	}
+	return doc, upgrade, nil
+}
+
+func (s *Schema[T]) migrate(from int32, stored []engine.Part) ([]engine.Part, error) {
+	byName := make(map[string]json.RawMessage, len(stored))
+	for _, p := range stored {
+		byName[p.Name] = bytes.Clone(p.Data)
+	}
+	for n := from; n < s.Number(); n++ {
+		if err := s.migrations[n](byName); err != nil {
+			return nil, fault.Wrap(fault.Schema, err, "migration %d failed", n+1)
+		}
+	}
+	parts := make([]engine.Part, 0, len(byName))
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		if _, known := s.Index(name); !known {
+			return nil, fault.New(fault.Schema,
+				"part %q of schema %d has no field at schema %d; add the field, or have a migration move or delete the part", name, from, s.Number())
+		}
+		if err := codec.CheckPart(name, byName[name]); err != nil {
+			return nil, fault.Wrap(fault.Schema, err, "the migrations left part %q unreadable", name)
+		}
+		parts = append(parts, engine.Part{Name: name, Data: bytes.Clone(byName[name])})
+	}
+	return parts, core.CheckSize(len(parts), engine.Size(parts))
+}
+
+// Validate runs the kind's own check.
+func (s *Schema[T]) Validate(v *T) error {
+	if s.validate == nil {
+		return nil
+	}
+	if err := s.validate(v); err != nil {
+		return fault.Wrap(fault.Invalid, err, "Validate refused it")
+	}
+	return nil
+}
+
+// Next returns the Doc that holds a copy of draft, and the parts in which it differs from old, if it can be stored.
+// The zero Doc stands for a record that does not exist yet.
+func (s *Schema[T]) Next(old Doc[T], draft *T) (Doc[T], []engine.Part, error) {
+	value, changed, err := s.Advance(old.Value, draft)
+	if err != nil {
+		return old, nil, fault.Wrap(fault.Invalid, err, "")
+	}
+	if old.Value != nil && len(changed) == 0 {
+		return old, nil, nil
+	}
+	// The check sees the draft, so that a careless one cannot reach what is published.
+	if err := s.Validate(draft); err != nil {
+		return old, nil, err
+	}
+	next := old
+	next.Value, next.sizes = value, make([]int32, len(s.names))
+	copy(next.sizes, old.sizes)
+	parts := make([]engine.Part, len(changed))
+	for i, c := range changed {
+		parts[i] = engine.Part{Name: s.names[c.Index], Data: c.Data, Stored: next.sizes[c.Index] > 0}
+		next.sizes[c.Index] = int32(len(c.Data))
+	}
+	size := int(next.otherSize)
+	for _, n := range next.sizes {
+		size += int(n)
+	}
+	if err := core.CheckSize(len(s.names)+int(next.otherParts), size); err != nil {
+		return old, nil, err
+	}
+	return next, parts, nil
+}
+
+// Keep returns a function that puts draft back as it is now. base is a trusted value like it.
+func (s *Schema[T]) Keep(base, draft *T) (restore func(), err error) {
+	kept, _, err := s.Advance(base, draft)
+	if err != nil {
+		return nil, fault.Wrap(fault.Invalid, err, "")
+	}
+	return func() { s.Assign(draft, kept) }, nil
+}
+
+// Assign makes draft equal to a trusted value. If it is so already, pointers into it stay good.
+func (s *Schema[T]) Assign(draft, value *T) {
+	if !s.Equal(value, draft) {
+		*draft = *s.Clone(value)
+	}
+}

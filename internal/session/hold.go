@@ -1,0 +1,207 @@
+package session
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+// Hold is the part of a session that does not depend on its type: the claim, what is unsaved, and how it ends.
+//
+// Two semaphores order its users. Whoever writes to the database has slot, until the outcome is known, so there is one
+// write in flight. Whoever changes the value has edit. A save takes slot, an update takes edit, a Tx takes both.
+type Hold struct {
+	core.Lease
+	m      *Manager
+	schema int32
+	phase  int // its slot on the autosave wheel
+
+	slot, edit chan struct{}
+	done       chan struct{}
+	barred     atomic.Pointer[fault.Error] // why every call fails: the session has ended, or a Tx is in doubt
+
+	mu       sync.Mutex
+	head     engine.Head   // as last stored; zero until the claim lands
+	upgrade  []engine.Part // what migrations changed; goes with the next write but does not cause one
+	dirty    []engine.Part // changed, and not yet in flight
+	dirtyAt  moment        // of the first change in dirty
+	flightAt moment        // of the first change in the write in flight
+	queued   bool          // it is on the autosave wheel
+	closing  *fault.Error  // set once it takes no more changes: what Err will be after the release
+	ended    *fault.Error
+	dropped  bool  // it ended with unsaved changes
+	unknown  bool  // it ended with a write whose outcome will never be known
+	trouble  error // why the last write failed
+	watched  bool  // the game has called Wanted
+	asked    fault.Code
+	grace    *time.Timer
+	// These are made on first use.
+	wanted, doubted, mail chan struct{}
+}
+
+// moment is monotonic time. Zero means never.
+type moment int64
+
+var epoch = time.Now()
+
+func now() moment { return moment(time.Since(epoch)) + 1 }
+
+func (h *Hold) fault(code fault.Code, detail string) *fault.Error {
+	err := fault.New(code, "%s", detail)
+	err.Kind, err.ID = h.Key.Split()
+	return err
+}
+
+// Done is closed when the session has ended.
+func (h *Hold) Done() <-chan struct{} { return h.done }
+
+// Err says why the session ended, or is nil.
+func (h *Hold) Err() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.ended == nil {
+		return nil
+	}
+	return h.ended
+}
+
+// Mail receives when letters may be waiting.
+func (h *Hold) Mail() <-chan struct{} { return h.mailChan() }
+
+func (h *Hold) mailChan() chan struct{} {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.mail == nil {
+		h.mail = make(chan struct{}, 1)
+	}
+	return h.mail
+}
+
+// refusalLocked returns why the session takes no change now, or nil.
+func (h *Hold) refusalLocked() error {
+	if err := h.barred.Load(); err != nil {
+		return err
+	}
+	if h.closing != nil {
+		return h.closing
+	}
+	return nil
+}
+
+// acquire takes one of the semaphores. It waits for at most MaxWait, and not at all for a session that is barred.
+func (h *Hold) acquire(ctx context.Context, sem chan struct{}, wait bool) error {
+	select {
+	case sem <- struct{}{}:
+		return nil
+	default:
+	}
+	h.mu.Lock()
+	barred := h.barred.Load()
+	if h.doubted == nil && wait {
+		h.doubted = make(chan struct{})
+	}
+	doubted := h.doubted
+	h.mu.Unlock()
+	if barred != nil {
+		return barred
+	}
+	if !wait {
+		return h.fault(fault.Busy, "a Tx or another update has the session")
+	}
+	select {
+	case sem <- struct{}{}:
+		return nil
+	case <-h.done:
+		return h.Err()
+	case <-doubted:
+		return h.inDoubt()
+	case <-ctx.Done():
+		return fault.Context(ctx)
+	case <-time.After(h.m.core.MaxWait):
+		return h.fault(fault.Busy, "the session has been in use for "+h.m.core.MaxWait.String()+
+			"; inside a Tx, pass the context that its function was given")
+	}
+}
+
+func (h *Hold) inDoubt() *fault.Error {
+	return h.fault(fault.Unavailable, "a Tx on the session may have committed, and the database has not yet said whether it did")
+}
+
+// doubt bars the session until the Tx that has it lets go.
+func (h *Hold) doubt() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.barred.CompareAndSwap(nil, h.inDoubt())
+	if h.doubted != nil {
+		close(h.doubted)
+		h.doubted = nil
+	}
+}
+
+// oldestLocked returns when the oldest unsaved change was made.
+func (h *Hold) oldestLocked() moment {
+	if h.flightAt != 0 {
+		return h.flightAt
+	}
+	return h.dirtyAt
+}
+
+// end finishes the session. The first reason stands.
+func (h *Hold) end(reason *fault.Error) {
+	h.mu.Lock()
+	if h.ended != nil {
+		h.mu.Unlock()
+		return
+	}
+	h.ended, h.dropped = reason, h.oldestLocked() != 0
+	h.barred.Store(reason)
+	h.dirty, h.upgrade, h.dirtyAt, h.flightAt = nil, nil, 0, 0
+	if h.grace != nil {
+		h.grace.Stop()
+	}
+	asked, dropped := h.asked, h.dropped
+	h.mu.Unlock()
+	if dropped {
+		h.m.core.Logger.Warn("custody: a session ended with unsaved changes", slog.Any("error", reason))
+	}
+	h.m.forget(h)
+	close(h.done)
+	if asked == fault.HandedOff {
+		h.m.core.Announce(h.Token)
+	}
+}
+
+// lose ends a session that can no longer write. Its memory is never saved over what the database has,
+// and if the claim still stands there, it is given up.
+func (h *Hold) lose(why string) {
+	h.end(h.fault(fault.Lost, why))
+	h.m.core.Disown(h.Lease)
+}
+
+// loseTrack ends a session whose last write may or may not be stored.
+func (h *Hold) loseTrack() {
+	h.mu.Lock()
+	h.unknown = true
+	h.mu.Unlock()
+	h.lose("whether its last write was stored can no longer be known")
+}
+
+const displaced = "someone else has taken the record, or the database has gone back in time"
+
+// verify ends the session, and returns why, unless stored is its head. The caller has slot.
+func (h *Hold) verify(stored engine.Head) error {
+	h.mu.Lock()
+	same := h.head.Same(stored)
+	h.mu.Unlock()
+	if same {
+		return nil
+	}
+	h.lose(displaced)
+	return h.Err()
+}

@@ -1,0 +1,146 @@
+package session
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/fault"
+)
+
+// Manager looks after all the sessions of one store.
+type Manager struct {
+	core                *core.Core
+	crew                *commit.Crew
+	wheel               wheel
+	autosaves, releases backlog
+	closing             chan struct{}
+	progress            chan struct{} // receives when a session has ended
+	epoch               int64         // of the database, when it was last searched for stray claims
+
+	mu      sync.Mutex
+	byToken map[int64]*Hold
+	claimed []*Hold // since mail was last rechecked
+}
+
+// NewManager starts autosave and the watch for signals.
+func NewManager(c *core.Core) *Manager {
+	m := &Manager{
+		core: c, epoch: c.Epoch(), crew: commit.NewCrew(), byToken: map[int64]*Hold{},
+		closing: make(chan struct{}), progress: make(chan struct{}, 1),
+	}
+	m.autosaves = backlog{crew: m.crew, work: (*Hold).autosave}
+	m.releases = backlog{crew: m.crew, work: (*Hold).finishRelease}
+	m.crew.Go(m.keepSaving)
+	m.crew.Go(m.keepPolling)
+	m.crew.Go(m.keepChecking)
+	return m
+}
+
+func (m *Manager) register(h *Hold) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	select {
+	case <-m.closing:
+		return false
+	default:
+		m.byToken[h.Token] = h
+		return true
+	}
+}
+
+func (m *Manager) forget(h *Hold) {
+	m.wheel.remove(h)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.byToken, h.Token)
+	core.Nudge(m.progress)
+}
+
+func (m *Manager) find(token int64) *Hold {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.byToken[token]
+}
+
+func (m *Manager) all() []*Hold {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Values(m.byToken))
+}
+
+func (m *Manager) count() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.byToken)
+}
+
+// Stats returns how many sessions are held, and the age of the oldest change that is not saved.
+func (m *Manager) Stats() (held int, oldestUnsaved time.Duration) {
+	for _, h := range m.all() {
+		h.mu.Lock()
+		if h.head.Version > 0 {
+			held++
+		}
+		if at := h.oldestLocked(); at != 0 {
+			oldestUnsaved = max(oldestUnsaved, time.Duration(now()-at))
+		}
+		h.mu.Unlock()
+	}
+	return held, oldestUnsaved
+}
+
+const closedOn = "the store closed before it could be released"
+
+// Close saves and releases every session. It gives up when none has ended for MaxWait, on top of any Grace,
+// and returns an error for each session whose changes it could not save.
+func (m *Manager) Close() error {
+	m.mu.Lock()
+	close(m.closing)
+	m.mu.Unlock()
+	holds := m.all()
+	graceEnds := time.Now()
+	for _, h := range holds {
+		if h.want(fault.Released) {
+			graceEnds = time.Now().Add(m.core.Grace)
+		}
+	}
+	for stuck := false; !stuck && m.count() > 0; {
+		select {
+		case <-m.progress:
+		case <-time.After(max(time.Until(graceEnds), 0) + m.core.MaxWait):
+			stuck = true
+		}
+	}
+	var errs []error
+	for _, h := range holds {
+		h.mu.Lock()
+		h.unknown = h.unknown || h.ended == nil && len(h.slot) > 0
+		h.mu.Unlock()
+		h.end(h.fault(fault.Lost, closedOn))
+		if err := h.loss(); err != nil {
+			errs = append(errs, fault.During(err, "Close", "", ""))
+		}
+	}
+	m.crew.Stop()
+	return errors.Join(errs...)
+}
+
+// loss returns an error if the session ended with changes that may not be stored.
+func (h *Hold) loss() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.dropped {
+		return nil
+	}
+	if h.ended.Detail != closedOn {
+		return h.ended
+	}
+	err := h.fault(fault.Unavailable, "its last changes could not be saved")
+	err.Err, err.Retryable = h.trouble, false
+	return err
+}

@@ -1,0 +1,178 @@
+package session
+
+import (
+	"context"
+
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/schema"
+	"github.com/custody/custody/internal/txn"
+)
+
+// guard is a session as a transaction locks it.
+type guard struct{ h *Hold }
+
+func (g guard) Key() engine.Key { return g.h.Key }
+
+func (g guard) Acquire(ctx context.Context, wait bool) error {
+	h := g.h
+	// slot comes first, so that updates do not wait for a save that the Tx is waiting for.
+	if err := h.acquire(ctx, h.slot, wait); err != nil {
+		return err
+	}
+	if err := h.acquire(ctx, h.edit, wait); err != nil {
+		<-h.slot
+		return err
+	}
+	h.mu.Lock()
+	err := h.refusalLocked()
+	h.mu.Unlock()
+	if err != nil {
+		g.Unlock()
+	}
+	return err
+}
+
+func (g guard) Unlock() {
+	h := g.h
+	h.mu.Lock()
+	h.barred.Store(h.ended)
+	h.mu.Unlock()
+	<-h.edit
+	<-h.slot
+}
+
+// fate is what a transaction does with a session's custody.
+type fate uint8
+
+const (
+	keep fate = iota
+	release
+	remove
+)
+
+// member is a session's part in one attempt at a transaction. Nothing reaches the session before the commit.
+type member[T any] struct {
+	s     *Session[T]
+	draft *T // nil until Edit
+	fate  fate
+	next  schema.Doc[T]
+	op    engine.Op
+}
+
+func (s *Session[T]) join(ctx context.Context, t *txn.Tx) (*member[T], error) {
+	m, err := t.Member(ctx, guard{&s.Hold}, func() txn.Member { return &member[T]{s: s} })
+	if err != nil {
+		return nil, err
+	}
+	return m.(*member[T]), nil
+}
+
+// Edit returns the transaction's copy of the value.
+func (s *Session[T]) Edit(ctx context.Context, t *txn.Tx) (*T, error) {
+	m, err := s.join(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+	if m.fate == remove {
+		return nil, fault.New(fault.NotFound, "this Tx has deleted it")
+	}
+	if m.draft == nil {
+		m.draft = s.schema.Clone(s.doc.Load().Value)
+	}
+	return m.draft, nil
+}
+
+// ReleaseIn releases the session when the transaction commits. A session that has been released needs nothing more.
+func (s *Session[T]) ReleaseIn(ctx context.Context, t *txn.Tx) error {
+	if code := fault.CodeOf(s.Err()); code == fault.Released || code == fault.HandedOff {
+		return nil
+	}
+	m, err := s.join(ctx, t)
+	if err == nil {
+		m.fate = max(m.fate, release)
+	}
+	return err
+}
+
+// DeleteIn deletes the record, and ends the session, when the transaction commits.
+func (s *Session[T]) DeleteIn(ctx context.Context, t *txn.Tx) error {
+	m, err := s.join(ctx, t)
+	if err == nil {
+		err = t.NoMail(ctx, s.Key)
+	}
+	if err == nil {
+		m.fate = remove
+	}
+	return err
+}
+
+func (m *member[T]) Keep() (func(), error) {
+	restore, fate := m.Reset, m.fate
+	if m.draft != nil {
+		var err error
+		if restore, err = m.s.schema.Keep(m.s.doc.Load().Value, m.draft); err != nil {
+			return nil, err
+		}
+	}
+	return func() {
+		restore()
+		m.fate = fate
+	}, nil
+}
+
+func (m *member[T]) Reset() {
+	if m.fate = keep; m.draft != nil {
+		m.s.schema.Assign(m.draft, m.s.doc.Load().Value)
+	}
+}
+
+func (m *member[T]) Stage() (engine.Op, error) {
+	s := m.s
+	var changes []engine.Part
+	if m.draft != nil && m.fate != remove {
+		var err error
+		if m.next, changes, err = s.schema.Next(*s.doc.Load(), m.draft); err != nil {
+			return engine.Op{}, err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.ended != nil:
+		return engine.Op{}, s.ended
+	case m.fate == remove:
+		m.op = core.Delete(s.Key, s.head)
+	default:
+		m.op = s.opLocked(changes, m.fate == release)
+	}
+	return m.op, nil
+}
+
+func (m *member[T]) Verify(stored engine.Head) error { return m.s.verify(stored) }
+
+func (m *member[T]) Doubt() { m.s.doubt() }
+
+func (m *member[T]) Settle(err error) {
+	s := m.s
+	if err != nil {
+		if fault.CodeOf(err) == fault.OutcomeUnknown {
+			s.loseTrack()
+		}
+		return
+	}
+	if next := m.next; next.Value != nil {
+		s.doc.Store(&next)
+	}
+	s.mu.Lock()
+	s.storedLocked(&m.op)
+	s.dirty, s.dirtyAt = nil, 0
+	s.mu.Unlock()
+	switch m.fate {
+	case release:
+		s.end(s.fault(fault.Released, ""))
+	case remove:
+		s.end(s.fault(fault.Released, "the record was deleted"))
+	}
+}

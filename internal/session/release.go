@@ -1,0 +1,100 @@
+package session
+
+import (
+	"context"
+	"time"
+
+	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/retry"
+)
+
+// Release saves and releases. ctx, and MaxWait, bound only the wait.
+func (h *Hold) Release(ctx context.Context) error {
+	h.startRelease(fault.Released)
+	var cause error
+	select {
+	case <-h.done:
+	case <-ctx.Done():
+		cause = ctx.Err()
+	case <-time.After(h.m.core.MaxWait):
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch {
+	case h.ended == nil:
+		if cause == nil {
+			cause = h.trouble
+		}
+		return fault.Wrap(fault.OutcomeUnknown, cause, "the release goes on in the background; wait on Done")
+	case h.ended.Code == fault.Lost && h.unknown:
+		return fault.Wrap(fault.OutcomeUnknown, h.ended, "")
+	case h.ended.Code == fault.Lost:
+		return h.ended
+	}
+	return nil
+}
+
+// startRelease freezes the session first, so that no update can slip in behind its last save.
+func (h *Hold) startRelease(reason fault.Code) {
+	h.mu.Lock()
+	started := h.closing != nil || h.ended != nil
+	if !started {
+		h.closing = h.fault(reason, "")
+	}
+	h.mu.Unlock()
+	if !started {
+		h.m.releases.push(h)
+	}
+}
+
+// finishRelease tries until the session has ended or the store closes.
+func (h *Hold) finishRelease(ctx context.Context) {
+	pause := retry.NewPause(h.m.core.Retry.MinDelay, time.Second)
+	for {
+		select {
+		case h.slot <- struct{}{}:
+		case <-h.done:
+			return
+		case <-ctx.Done():
+			return
+		}
+		if h.write(ctx, true) == nil || h.Err() != nil || !pause.Sleep(ctx) {
+			return
+		}
+	}
+}
+
+// Wanted is closed when a claimant or Close wants the record. Calling it earns the game Grace to release by itself.
+func (h *Hold) Wanted() <-chan struct{} {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.watched = true
+	if h.wanted == nil {
+		if h.wanted = make(chan struct{}); h.asked != "" {
+			close(h.wanted)
+		}
+	}
+	return h.wanted
+}
+
+// want asks for the record, for a claimant (fault.HandedOff) or for Close (fault.Released).
+// It reports whether the game was given time.
+func (h *Hold) want(reason fault.Code) (graced bool) {
+	h.mu.Lock()
+	first := h.asked == ""
+	if first || reason == fault.HandedOff {
+		h.asked = reason
+	}
+	if first && h.wanted != nil {
+		close(h.wanted)
+	}
+	if first && h.watched && h.ended == nil {
+		h.grace = time.AfterFunc(h.m.core.Grace, func() { h.startRelease(reason) })
+	}
+	graced, claimed := h.grace != nil, h.head.Version > 0
+	h.mu.Unlock()
+	if !graced && claimed {
+		h.startRelease(reason)
+	}
+	return graced
+}

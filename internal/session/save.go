@@ -1,0 +1,107 @@
+package session
+
+import (
+	"context"
+	"errors"
+
+	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+// Save makes every earlier update durable.
+func (h *Hold) Save(ctx context.Context) error {
+	return h.m.core.Retry.Do(ctx, func() error {
+		if err := h.acquire(ctx, h.slot, true); err != nil {
+			return err
+		}
+		return h.write(ctx, false)
+	})
+}
+
+// opLocked returns the op that stores changes on top of what is unsaved, and releases if told to.
+func (h *Hold) opLocked(changes []engine.Part, release bool) engine.Op {
+	changes = core.Merge(h.dirty, changes)
+	schema := h.head.Schema
+	if len(changes) > 0 {
+		schema, changes = h.schema, core.Merge(h.upgrade, changes)
+	}
+	switch {
+	case release:
+		return core.Release(h.Key, h.head, schema, changes)
+	case len(changes) == 0:
+		return core.Check(h.Key, h.head)
+	}
+	return core.Save(h.Key, h.head, schema, changes)
+}
+
+// storedLocked notes that op is durable.
+func (h *Hold) storedLocked(op *engine.Op) {
+	h.head, h.trouble = op.Next, nil
+	if op.Next.Schema == h.schema {
+		h.upgrade = nil
+	}
+}
+
+// flight is a save or a release on its way to the database.
+type flight struct {
+	h       *Hold
+	op      [1]engine.Op
+	changes []engine.Part
+}
+
+// write commits what is unsaved. The caller has slot, which is given back when the outcome is known.
+func (h *Hold) write(ctx context.Context, release bool) error {
+	h.mu.Lock()
+	if ended := h.ended; ended != nil || len(h.dirty) == 0 && !release {
+		h.mu.Unlock()
+		<-h.slot
+		if ended != nil {
+			return ended
+		}
+		return nil
+	}
+	f := &flight{h: h, op: [1]engine.Op{h.opLocked(nil, release)}, changes: h.dirty}
+	h.dirty, h.dirtyAt, h.flightAt = nil, 0, h.dirtyAt
+	h.mu.Unlock()
+
+	err := h.m.core.Writer.Commit(ctx, engine.Group{Ops: f.op[:]}, f)
+	if err != nil && fault.CodeOf(err) == fault.OutcomeUnknown {
+		return err
+	}
+	if f.Settle(err); errors.Is(err, commit.ErrStale) {
+		return h.Err()
+	}
+	return err
+}
+
+// Doubt does nothing: whichever way a save went, the value in memory is right.
+func (*flight) Doubt() {}
+
+func (f *flight) Settle(err error) {
+	h := f.h
+	defer func() { <-h.slot }()
+	switch {
+	case err == nil:
+		h.mu.Lock()
+		h.storedLocked(&f.op[0])
+		h.flightAt = 0
+		closing := h.closing
+		h.mu.Unlock()
+		if f.op[0].Next.Holder == 0 {
+			h.end(closing)
+		}
+	case errors.Is(err, commit.ErrStale):
+		h.lose(displaced)
+	case fault.CodeOf(err) == fault.OutcomeUnknown:
+		h.loseTrack()
+	default:
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if h.trouble = err; h.ended == nil && len(f.changes) > 0 {
+			h.dirty, h.dirtyAt, h.flightAt = core.Merge(f.changes, h.dirty), h.flightAt, 0
+			h.scheduleLocked()
+		}
+	}
+}

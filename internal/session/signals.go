@@ -1,0 +1,144 @@
+package session
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+// keepPolling reads this holder's signals. Its cost does not depend on how many sessions there are.
+func (m *Manager) keepPolling() {
+	ctx, c := m.crew.Context(), m.core
+	bell, unwatch := c.Watch(c.ID)
+	defer unwatch()
+	tick := time.NewTicker(min(c.Traits.Poll, core.BeatInterval(c.Lease)))
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+		case <-bell:
+		}
+		for more := true; more; {
+			signals, err := c.Signals(ctx, c.ID)
+			for _, s := range signals {
+				m.obey(s)
+			}
+			more = err == nil && c.Dismiss(ctx, signals...) == nil && len(signals) == core.MaxSignals
+		}
+	}
+}
+
+func (m *Manager) obey(s engine.Signal) {
+	h := m.find(s.Token)
+	switch {
+	case h == nil && s.Reason == engine.Wanted:
+		m.core.Disown(core.Lease{Key: s.Key, Token: s.Token})
+	case h == nil:
+	case s.Reason == engine.Wanted:
+		h.want(fault.HandedOff)
+	case s.Reason == engine.Lost:
+		h.end(h.fault(fault.Lost, "someone else has taken the record"))
+	case s.Reason == engine.Mail:
+		core.Nudge(h.mailChan())
+	}
+}
+
+// recheckMail covers a letter that was sent between a claim's load and its commit, which no signal announces.
+func (m *Manager) recheckMail(h *Hold) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.claimed = append(m.claimed, h)
+}
+
+// keepChecking compares sessions with the database: all of them after an outage, and the new ones for mail.
+func (m *Manager) keepChecking() {
+	ctx, c := m.crew.Context(), m.core
+	tick := time.NewTicker(core.BeatInterval(c.Lease) / 2)
+	defer tick.Stop()
+	var ripe []*Hold // claimed at least one tick ago, so that a send in flight then has landed
+	for shaken := false; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.Shaken():
+			shaken = true
+		case <-tick.C:
+			if m.check(ctx, ripe) == nil {
+				m.mu.Lock()
+				ripe, m.claimed = m.claimed, nil
+				m.mu.Unlock()
+			}
+		}
+		if shaken && c.Healthy() {
+			shaken = m.check(ctx, m.all()) != nil || m.disownStrays(ctx) != nil
+		}
+	}
+}
+
+// check ends the sessions that the database no longer backs, and hints at mail for the others.
+func (m *Manager) check(ctx context.Context, holds []*Hold) error {
+	for chunk := range slices.Chunk(holds, 256) {
+		var live []*Hold
+		var known []engine.Head
+		var queries []engine.Query
+		for _, h := range chunk {
+			h.mu.Lock()
+			if h.ended == nil && h.head.Version > 0 {
+				live, known, queries = append(live, h), append(known, h.head), append(queries, engine.Query{Key: h.Key, Mail: true})
+			}
+			h.mu.Unlock()
+		}
+		if len(live) == 0 {
+			continue
+		}
+		records, err := m.core.Loader.Load(ctx, queries...)
+		if err != nil {
+			return err
+		}
+		for i, h := range live {
+			r := records[i]
+			if r.HasMail {
+				core.Nudge(h.mailChan())
+			}
+			if r.Token != h.Token || r.Version < known[i].Version {
+				m.crew.Go(func() { h.loseUnlessEnding(ctx) })
+			}
+		}
+	}
+	return nil
+}
+
+// loseUnlessEnding waits for the write in flight, which may be the session's own deletion or release.
+func (h *Hold) loseUnlessEnding(ctx context.Context) {
+	select {
+	case h.slot <- struct{}{}:
+		h.lose(displaced)
+		<-h.slot
+	case <-h.done:
+	case <-ctx.Done():
+	}
+}
+
+// disownStrays releases claims in this holder's name that no session has, which a failover can bring back.
+func (m *Manager) disownStrays(ctx context.Context) error {
+	epoch := m.core.Epoch()
+	if epoch == m.epoch {
+		return nil
+	}
+	for r, err := range m.core.Scan(ctx, engine.Range{Holder: m.core.ID}) {
+		if err != nil {
+			return err
+		}
+		if m.find(r.Token) == nil {
+			m.core.Disown(core.Lease{Key: r.Key, Token: r.Token})
+		}
+	}
+	m.epoch = epoch
+	return nil
+}

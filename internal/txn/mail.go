@@ -1,0 +1,121 @@
+package txn
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+// Send stages a letter and returns its ID. The recipient must exist, but is neither locked nor validated:
+// its saves must not disturb a send, and a letter outlives a deletion that it races.
+func (t *Tx) Send(ctx context.Context, to engine.Key, mailbox string, data []byte) (string, error) {
+	if err := t.hasRoom(); err != nil {
+		return "", err
+	}
+	var head engine.Head
+	if r, known := t.records[to]; known {
+		head = r.Head
+	} else {
+		stored, err := t.runner.core.Load(ctx, engine.Query{Key: to})
+		if err != nil {
+			return "", t.fail(err)
+		}
+		if head = stored.Head; !head.Exists() {
+			t.track(newRecord(stored))
+		}
+	}
+	if !head.Exists() {
+		return "", fault.New(fault.NotFound, "there is no such recipient")
+	}
+	id := core.NewLetterID()
+	letter := &Record{Key: to.Mailbox(mailbox) + engine.Key(id), fresh: true}
+	letter.Write(0, []engine.Part{{Name: core.ValuePart, Data: data}})
+	t.track(letter)
+	if !slices.ContainsFunc(t.alerts, func(a engine.Alert) bool { return a.Key == to }) {
+		t.alerts = append(t.alerts, engine.Alert{ID: engine.Random(), Key: to, Reason: engine.Mail})
+	}
+	return id, nil
+}
+
+// Letter returns a letter that waits, or fault.NotFound.
+func (t *Tx) Letter(ctx context.Context, to engine.Key, mailbox, id string) (*Record, error) {
+	if err := core.CheckID("the letter's ID", id); err != nil {
+		return nil, err
+	}
+	r, err := t.Record(ctx, to.Mailbox(mailbox)+engine.Key(id), Read)
+	if err == nil && !r.Exists() {
+		return nil, fault.New(fault.NotFound, "there is no letter %q", id)
+	}
+	return r, err
+}
+
+// Letters streams a range of letters as the transaction in ctx has left them. The transaction is free between letters.
+func (r *Runner) Letters(ctx context.Context, rng engine.Range) iter.Seq2[engine.Record, error] {
+	return func(yield func(engine.Record, error) bool) {
+		for rng.Limit = 50; ; {
+			var page []*Record
+			err := r.Join(ctx, func(t *Tx) (err error) {
+				page, err = t.letters(ctx, rng)
+				return err
+			})
+			if err != nil {
+				yield(engine.Record{}, err)
+			}
+			if len(page) == 0 {
+				return
+			}
+			for _, letter := range page {
+				if letter.Exists() && !yield(engine.Record{Key: letter.Key, Head: letter.Head, Parts: letter.Parts}, nil) {
+					return
+				}
+			}
+			rng.After = page[len(page)-1].Key
+		}
+	}
+}
+
+// letters returns one page of the letters whose keys start with r.Prefix, as this transaction has left them.
+// Each counts as read. Only an empty page marks the end.
+func (t *Tx) letters(ctx context.Context, r engine.Range) ([]*Record, error) {
+	for r.Parts = true; ; {
+		page, err := t.runner.core.Page(ctx, r)
+		if err != nil {
+			return nil, t.fail(err)
+		}
+		for _, stored := range page {
+			if _, known := t.records[stored.Key]; !known {
+				if err := t.hasRoom(); err != nil {
+					return nil, err
+				}
+				t.track(newRecord(stored))
+			}
+		}
+		var letters []*Record
+		for key, letter := range t.records {
+			inPage := key > r.After && (len(page) == 0 || key <= page[len(page)-1].Key)
+			if inPage && letter.Exists() && strings.HasPrefix(string(key), string(r.Prefix)) {
+				letters = append(letters, letter)
+			}
+		}
+		if len(letters) > 0 || len(page) == 0 {
+			slices.SortFunc(letters, func(a, b *Record) int { return strings.Compare(string(a.Key), string(b.Key)) })
+			return letters, nil
+		}
+		r.After = page[len(page)-1].Key
+	}
+}
+
+// NoMail returns fault.HasMail if letters to key remain after what this transaction has sent and taken.
+func (t *Tx) NoMail(ctx context.Context, key engine.Key) error {
+	letters, err := t.letters(ctx, engine.Range{Prefix: key.Mail(), Limit: 16})
+	if len(letters) > 0 {
+		_, mailbox, _, _ := letters[0].Key.Letter()
+		return fault.New(fault.HasMail, "take the letters in mailbox %q first", mailbox)
+	}
+	return err
+}

@@ -1,0 +1,210 @@
+package txn
+
+import (
+	"context"
+	"slices"
+
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+// Record is a record that no session of the transaction holds: as it was read, and as the transaction has left it.
+// The commit requires that it is still as it was read.
+type Record struct {
+	Key engine.Key
+	State
+	// Draft, if set, is a value that the function may be changing in place.
+	Draft Draft
+
+	stored engine.Record
+	fresh  bool // the key is new, so it was never read
+}
+
+// State is a record within a transaction. Parts is replaced, never changed in place.
+type State struct {
+	engine.Head
+	Parts  []engine.Part
+	purged bool
+}
+
+// Draft is a typed value over a Record.
+type Draft interface {
+	// Flush writes the draft's changes to the record.
+	Flush() error
+	// Reload makes the draft what the record is now.
+	Reload() error
+	// Keep returns a function that puts the draft back as it is now.
+	Keep() (restore func(), err error)
+}
+
+// Intent says what a transaction means to do with a record.
+type Intent uint8
+
+const (
+	// Create is for a caller that goes on only if the record does not exist, so it does not matter who holds it.
+	Create Intent = iota
+	// Read refuses a held record with fault.Held.
+	Read
+	// Write is Read, after queuing behind this process's other writers of the record.
+	Write
+)
+
+// Record returns the record at key, which need not exist.
+func (t *Tx) Record(ctx context.Context, key engine.Key, intent Intent) (*Record, error) {
+	r, err := t.read(ctx, key, intent)
+	// An expired holder may still come back and write, so even relying on its record takes the record over.
+	if err == nil && intent != Create && r.Holder != 0 {
+		r.Write(r.Schema, nil)
+	}
+	return r, err
+}
+
+// Expect returns the record at key, to be written, or fault.Conflict unless it exists with this version and token.
+func (t *Tx) Expect(ctx context.Context, key engine.Key, version, token int64) (*Record, error) {
+	r, err := t.read(ctx, key, Write)
+	switch {
+	case err != nil:
+		return nil, err
+	case !r.Exists():
+		return nil, fault.New(fault.Conflict, "the record does not exist")
+	case r.Version != version:
+		return nil, fault.New(fault.Conflict, "the write is based on version %d, and the record is at %d", version, r.Version)
+	case r.Token != token:
+		return nil, fault.New(fault.Conflict, "the write is not based on a snapshot of the record as it is stored")
+	}
+	return r, nil
+}
+
+func (t *Tx) read(ctx context.Context, key engine.Key, intent Intent) (*Record, error) {
+	if intent != Read {
+		if err := t.take(ctx, keyGuard{t.runner, key}); err != nil {
+			return nil, err
+		}
+	}
+	r, known := t.records[key]
+	if !known {
+		if err := t.hasRoom(); err != nil {
+			return nil, err
+		}
+		stored, err := t.runner.core.Load(ctx, engine.Query{Key: key, Parts: true})
+		if err != nil {
+			return nil, t.fail(err)
+		}
+		r = newRecord(stored)
+	}
+	if intent != Create {
+		if err := t.runner.core.Vacant(ctx, r.Head); err != nil {
+			return nil, t.fail(err)
+		}
+	}
+	t.track(r)
+	return r, r.Flush()
+}
+
+func newRecord(stored engine.Record) *Record {
+	return &Record{Key: stored.Key, State: State{Head: stored.Head, Parts: stored.Parts}, stored: stored}
+}
+
+func (t *Tx) track(r *Record) {
+	if t.records == nil {
+		t.records = map[engine.Key]*Record{}
+	}
+	t.records[r.Key] = r
+}
+
+// Flush brings the record up to date with its draft.
+func (r *Record) Flush() error {
+	if r.Draft == nil || !r.Exists() {
+		return nil
+	}
+	return core.About(r.Draft.Flush(), r.Key)
+}
+
+// Write stages changes, creating the record if it does not exist.
+func (r *Record) Write(schema int32, changes []engine.Part) {
+	r.State = State{Head: core.Put(r.Key, r.Head, schema, nil).Next, Parts: core.Patch(r.Parts, changes)}
+}
+
+// Delete stages a tombstone.
+func (r *Record) Delete() { r.State = State{Head: core.Delete(r.Key, r.Head).Next} }
+
+// Purge stages the removal of a record of a reserved kind.
+func (r *Record) Purge() { r.State = State{purged: true} }
+
+func (r *Record) op() engine.Op {
+	at := r.stored.Head
+	switch {
+	case r.Same(at):
+		return core.Check(r.Key, at)
+	case r.purged:
+		return core.Purge(r.Key, at)
+	}
+	op := engine.Op{Key: r.Key, Mode: engine.Write, Version: at.Version, Token: at.Token, Next: r.Head}
+	if !r.Deleted {
+		op.Parts = core.Diff(r.stored.Parts, r.Parts)
+	}
+	return op
+}
+
+// keepRecords returns a function that undoes whatever is staged after this call. Reads stay, to be validated.
+func (t *Tx) keepRecords() (restore func(), err error) {
+	type kept struct {
+		state State
+		draft func()
+	}
+	records := make(map[*Record]kept, len(t.records))
+	for _, r := range t.records {
+		k := kept{state: r.State}
+		if r.Draft != nil {
+			if k.draft, err = r.Draft.Keep(); err != nil {
+				return nil, core.About(err, r.Key)
+			}
+		}
+		records[r] = k
+	}
+	members := make([]func(), len(t.members))
+	for i, m := range t.members {
+		if members[i], err = m.Keep(); err != nil {
+			return nil, core.About(err, m.guard.Key())
+		}
+	}
+	alerts := slices.Clip(t.alerts)
+	return func() {
+		t.alerts = alerts
+		for i, m := range t.members {
+			if i < len(members) {
+				members[i]()
+			} else {
+				m.Reset()
+			}
+		}
+		for key, r := range t.records {
+			k, wasKept := records[r]
+			switch {
+			case wasKept:
+				r.State = k.state
+			case r.fresh:
+				delete(t.records, key)
+			default:
+				r.State = newRecord(r.stored).State
+			}
+			if k.draft != nil {
+				k.draft()
+			} else if r.Draft != nil && r.Exists() {
+				if err := r.Draft.Reload(); err != nil {
+					t.failed = err
+				}
+			}
+		}
+	}, nil
+}
+
+// Existing is Record for a caller that needs the record to exist.
+func (t *Tx) Existing(ctx context.Context, key engine.Key, intent Intent) (*Record, error) {
+	r, err := t.Record(ctx, key, intent)
+	if err == nil && !r.Exists() {
+		return nil, fault.New(fault.NotFound, "")
+	}
+	return r, err
+}

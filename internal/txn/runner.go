@@ -1,0 +1,175 @@
+// Package txn runs transactions: read and write sets, savepoints, the order of locks, and reruns.
+package txn
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/retry"
+)
+
+const (
+	optimisticTries = 2   // conflicts after which a transaction locks its records before it reads them
+	maxConflicts    = 100 // only a function that reads other records on each run gets this far
+	maxDepth        = 100
+	maxRestarts     = 2 * core.MaxTxRecords
+)
+
+// errRestart unwinds a function that must start over to take its locks in a safe order.
+var errRestart = &fault.Error{Code: fault.Busy, Retryable: true, Detail: "the Tx must start over; return this error from its function"}
+
+// Runner runs the transactions of one store.
+type Runner struct {
+	core  *core.Core
+	locks keyLocks
+
+	mu      sync.Mutex
+	running int
+	drained chan struct{} // made by Close
+}
+
+// NewRunner returns a runner.
+func NewRunner(c *core.Core) *Runner {
+	return &Runner{core: c, locks: keyLocks{byKey: map[engine.Key]*keyLock{}}}
+}
+
+// Options are those of an outermost transaction.
+type Options struct {
+	ReadCommitted bool // for the game's SQL
+	Own           bool // the function is Custody's: it reads one record and has no side effects
+}
+
+// kind is what a transaction may do.
+type kind uint8
+
+const (
+	writing kind = iota
+	reading      // only the game's SQL, read-only
+	single       // one autocommitted statement
+)
+
+// plan is what earlier attempts of a transaction have learned for the next.
+type plan struct {
+	Options
+	kind       kind
+	first      []Guard      // to take before the function runs
+	lockKeys   []engine.Key // heads to lock before the function runs
+	usesSQL    bool
+	beginFirst bool // the function is handed a Querier
+	rehearse   bool
+}
+
+// Close refuses new transactions, and waits for the others until ctx ends.
+func (r *Runner) Close(ctx context.Context) {
+	r.mu.Lock()
+	r.drained = make(chan struct{})
+	if r.running == 0 {
+		close(r.drained)
+	}
+	r.mu.Unlock()
+	select {
+	case <-r.drained:
+	case <-ctx.Done():
+	}
+}
+
+func (r *Runner) admit() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.drained == nil {
+		r.running++
+	}
+	return r.drained == nil
+}
+
+func (r *Runner) dismiss() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.running--; r.running == 0 && r.drained != nil {
+		close(r.drained)
+	}
+}
+
+// Run runs fn as a transaction, or as a savepoint of the one in ctx.
+func (r *Runner) Run(ctx context.Context, o Options, fn func(context.Context) error) error {
+	if scopeOf(ctx) != nil {
+		return r.nest(ctx, writing, false, func(ctx context.Context, _ *Tx) error { return fn(ctx) })
+	}
+	return r.outermost(ctx, &plan{Options: o}, func(ctx context.Context, _ *Tx) error { return fn(ctx) })
+}
+
+// Do calls fn with the transaction in ctx, or with one of its own. fn must stage nothing if it fails.
+func (r *Runner) Do(ctx context.Context, fn func(*Tx) error) error {
+	if scopeOf(ctx) != nil {
+		return r.Join(ctx, fn)
+	}
+	return r.outermost(ctx, &plan{Options: Options{Own: true}}, func(_ context.Context, t *Tx) error { return fn(t) })
+}
+
+// outermost runs attempts until one has a result.
+func (r *Runner) outermost(ctx context.Context, p *plan, fn func(context.Context, *Tx) error) error {
+	if !r.admit() {
+		return fault.Closed()
+	}
+	defer r.dismiss()
+	p.rehearse = r.core.Traits.Rehearse && !p.Own && p.kind == writing
+	var tries retry.Tries
+	for conflicts, restarts := 0, 0; ; {
+		if ctx.Err() != nil {
+			return fault.Context(ctx)
+		}
+		t := r.newTx(ctx, p)
+		err := t.attempt(ctx, fn)
+		switch {
+		case err == nil:
+			return nil
+		case err == errRestart: //nolint:errorlint // attempt returns it bare
+			if restarts++; restarts > maxRestarts {
+				return fault.New(fault.Busy, "the function wanted other busy records on each of %d runs", restarts)
+			}
+		case errors.Is(err, commit.ErrStale):
+			if conflicts++; conflicts > maxConflicts {
+				return fault.New(fault.Conflict, "what the function read had changed on each of %d runs", conflicts)
+			}
+			r.core.Retry.Retried(ctx)
+		case fault.Transient(err):
+			if t.db != nil && len(t.records) > 0 {
+				conflicts++ // under the game's SQL, a changed head shows as a serialization failure
+			}
+			if err := tries.Wait(ctx, &r.core.Retry, err); err != nil {
+				return err
+			}
+		default:
+			return err
+		}
+		if conflicts >= optimisticTries {
+			p.lockFirst(t)
+		}
+	}
+}
+
+// takeFirst makes the next attempt take these guards before it runs the function.
+func (p *plan) takeFirst(guards ...Guard) {
+	p.first = append(p.first, guards...)
+	slices.SortStableFunc(p.first, func(a, b Guard) int { return cmp.Compare(a.Key(), b.Key()) })
+	p.first = slices.Compact(p.first)
+}
+
+// lockFirst makes the next attempt lock what this one read, so that nobody can overtake it again.
+func (p *plan) lockFirst(t *Tx) {
+	p.takeFirst(t.guards...)
+	for key, r := range t.records {
+		if !r.fresh {
+			p.lockKeys = append(p.lockKeys, key)
+		}
+	}
+	slices.Sort(p.lockKeys)
+	p.lockKeys = slices.Compact(p.lockKeys)
+}

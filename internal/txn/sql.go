@@ -1,0 +1,250 @@
+package txn
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"slices"
+	"strconv"
+
+	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+// database is the database transaction of an attempt, which begins only when something needs one.
+type database struct {
+	db interface {
+		engine.Querier
+		Raw(func(driverConn any) error) error
+		Lock(context.Context, []engine.Key, engine.Lock) ([]engine.Head, error)
+		Rollback() error
+	}
+	writer     *commit.Tx // db, if it can commit
+	forSQL     bool       // db has the isolation that the game's SQL needs
+	end        func()
+	depth      int // savepoints open in the attempt
+	statements int // run by an autocommitted Write
+}
+
+// SQLFunc is a function of the game's that runs SQL.
+type SQLFunc func(context.Context, engine.Querier) error
+
+// Read runs fn in a read-only transaction, or in a savepoint of the one in ctx.
+func (r *Runner) Read(ctx context.Context, o Options, fn SQLFunc) error {
+	return r.sql(ctx, &plan{Options: o, kind: reading}, fn)
+}
+
+// Write runs fn as a transaction, or in a savepoint of the one in ctx.
+func (r *Runner) Write(ctx context.Context, o Options, fn SQLFunc) error {
+	return r.sql(ctx, &plan{Options: o}, fn)
+}
+
+func (r *Runner) sql(ctx context.Context, p *plan, fn SQLFunc) error {
+	if scopeOf(ctx) != nil {
+		return r.nest(ctx, p.kind, true, func(ctx context.Context, t *Tx) error { return fn(ctx, querier{t.db, t}) })
+	}
+	p.usesSQL, p.beginFirst = true, true
+	return r.outermost(ctx, p, func(ctx context.Context, t *Tx) error { return fn(ctx, querier{t.db, t}) })
+}
+
+// begin starts the database transaction if there is none. One begun only to lock records is not serializable.
+func (t *Tx) begin(ctx context.Context, forSQL bool) error {
+	t.usesSQL = t.usesSQL || forSQL
+	if t.db != nil {
+		if forSQL && !t.forSQL {
+			t.failed = errRestart
+		}
+		return t.failed
+	}
+	// The transaction lasts as long as the attempt, whichever call begins it, and no longer than the store.
+	c := t.runner.core
+	life, cancel := context.WithCancel(t.ctx)
+	stopOnClose, stopOnCall := context.AfterFunc(c.Crew.Context(), cancel), context.AfterFunc(ctx, cancel)
+	defer stopOnCall()
+	t.end = func() { stopOnClose(); cancel() }
+	readCommitted := t.ReadCommitted || !forSQL
+	var err error
+	if t.kind != writing {
+		o := engine.TxOptions{ReadOnly: t.kind == reading, Autocommit: t.kind == single, ReadCommitted: readCommitted}
+		var tx engine.Tx
+		if tx, err = c.Engine.Begin(life, o); err == nil {
+			t.db = tx
+		}
+	} else if t.writer, err = c.Writer.Begin(life, readCommitted); err == nil {
+		t.db = t.writer
+	}
+	t.forSQL = forSQL || t.ReadCommitted
+	for level := 1; err == nil && level <= t.depth; level++ {
+		err = t.savepoint(ctx, "SAVEPOINT", level)
+	}
+	if err != nil && ctx.Err() != nil {
+		err = fault.Context(ctx)
+	}
+	if err != nil {
+		t.failed = err
+	}
+	return err
+}
+
+// rollback ends the database transaction, if it is open. It returns an error if that had been lost already.
+func (t *Tx) rollback() (err error) {
+	if t.db != nil {
+		err = t.db.Rollback()
+	}
+	if t.end != nil {
+		t.end()
+	}
+	return err
+}
+
+func (t *Tx) savepoint(ctx context.Context, verb string, level int) error {
+	_, err := t.db.ExecContext(ctx, verb+" custody_"+strconv.Itoa(level))
+	return t.classify(ctx, err)
+}
+
+// nest runs fn in a savepoint: if it fails or panics, what it staged and the SQL that it ran are undone.
+func (r *Runner) nest(ctx context.Context, need kind, withSQL bool, fn func(context.Context, *Tx) error) (err error) {
+	t, err := r.enter(ctx, need)
+	if err != nil {
+		return err
+	}
+	defer t.leave()
+	if t.depth >= maxDepth {
+		return fault.New(fault.Invalid, "transactions may nest at most %d deep", maxDepth)
+	}
+	if withSQL {
+		if err := t.begin(ctx, true); err != nil {
+			return err
+		}
+	}
+	restore, err := t.keepRecords()
+	if err != nil {
+		return err
+	}
+	if t.db != nil {
+		if err := t.savepoint(ctx, "SAVEPOINT", t.depth+1); err != nil {
+			return t.abort(ctx, err)
+		}
+	}
+	t.depth++
+	kept := false
+	defer func() {
+		if !kept {
+			restore()
+			err = t.undo(ctx, err)
+		}
+		t.depth--
+	}()
+	err = t.classify(ctx, t.call(ctx, func(ctx context.Context) error { return fn(ctx, t) }))
+	if err == nil && t.failed == nil && t.db != nil {
+		err = t.savepoint(ctx, "RELEASE SAVEPOINT", t.depth)
+	}
+	kept = err == nil && t.failed == nil
+	return err
+}
+
+// undo rolls the database back to the innermost savepoint, after cause, and returns what the savepoint's caller gets.
+func (t *Tx) undo(ctx context.Context, cause error) error {
+	// Only the outermost transaction can retry.
+	if _ = t.fail(cause); t.failed != nil {
+		return t.failed
+	}
+	if t.db == nil {
+		return cause
+	}
+	for _, verb := range []string{"ROLLBACK TO SAVEPOINT", "RELEASE SAVEPOINT"} {
+		err := t.runner.core.Call(t.ctx, func(ctx context.Context) error { return t.savepoint(ctx, verb, t.depth) })
+		if err != nil {
+			return t.abort(ctx, cmp.Or(cause, err))
+		}
+	}
+	return cause
+}
+
+// abort fails the whole attempt, because a savepoint could not be set or returned to after cause.
+func (t *Tx) abort(ctx context.Context, cause error) error {
+	t.failed = t.lose(ctx, cause)
+	if fault.CodeOf(t.failed) == "" {
+		t.failed = fault.Wrap(fault.Database, cause, "the Tx could not return to its savepoint")
+	}
+	return t.failed
+}
+
+// lose rolls back after cause. It returns cause, unless the real one is that the transaction had been lost.
+func (t *Tx) lose(ctx context.Context, cause error) error {
+	lost := t.rollback()
+	// An interrupted statement takes its connection with it, and would only be interrupted again.
+	if code := fault.CodeOf(cause); lost == nil || ctx.Err() != nil || code == fault.Timeout || code == fault.Canceled {
+		return cause
+	}
+	if t.runner.core.Crew.Context().Err() != nil {
+		return fault.Closed()
+	}
+	if e, ok := errors.AsType[*fault.Error](lost); ok {
+		return fault.Wrap(e.Code, cause, "%s", cmp.Or(e.Detail, "the transaction was lost"))
+	}
+	return cause
+}
+
+// classify gives a code to an error of the database's, or of ctx's, in err. The function's own errors stay as they are.
+func (t *Tx) classify(ctx context.Context, err error) error {
+	if err == nil || fault.CodeOf(err) != "" {
+		return err
+	}
+	if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, sql.ErrTxDone)) {
+		ended := fault.Context(ctx)
+		if errors.Is(err, ctx.Err()) {
+			ended.Err = err
+		}
+		return ended
+	}
+	if t.db == nil {
+		return err
+	}
+	classified := t.runner.core.Engine.Classify(err)
+	switch code := fault.CodeOf(classified); {
+	case ctx.Err() != nil && (code == fault.Canceled || code == fault.Timeout):
+		return fault.Wrap(fault.Context(ctx).Code, errors.Join(ctx.Err(), err), "")
+	case classified != nil:
+		return classified
+	case errors.Is(err, context.DeadlineExceeded):
+		return fault.Wrap(fault.Timeout, err, "")
+	case errors.Is(err, context.Canceled):
+		return fault.Wrap(fault.Canceled, err, "")
+	}
+	return err
+}
+
+// Assert locks the heads of leases until the transaction ends, and then returns, for each, nil if it is current.
+func (t *Tx) Assert(ctx context.Context, leases []core.Lease, allowUnclaimed bool) ([]error, error) {
+	if len(leases) > core.MaxLeases {
+		return nil, fault.New(fault.Invalid, "%d leases are more than the limit of %d", len(leases), core.MaxLeases)
+	}
+	keys := make([]engine.Key, len(leases))
+	for i, l := range leases {
+		if keys[i] = l.Key; l.Key == "" {
+			return nil, fault.New(fault.Invalid, "lease %d is the zero Lease", i)
+		}
+	}
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	slices.Sort(keys)
+	keys = slices.Compact(keys)
+	if err := t.begin(ctx, true); err != nil {
+		return nil, err
+	}
+	heads, err := t.db.Lock(ctx, keys, engine.Pin)
+	if err != nil {
+		return nil, t.abort(ctx, err)
+	}
+	verdicts := make([]error, len(leases))
+	for i, l := range leases {
+		at, _ := slices.BinarySearch(keys, l.Key)
+		verdicts[i] = l.Check(heads[at], allowUnclaimed)
+	}
+	return verdicts, nil
+}

@@ -1,0 +1,293 @@
+package txn
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+// Tx is one attempt at a transaction. Its methods may be called only under Join or Do.
+type Tx struct {
+	ctx    context.Context // the outermost caller's
+	runner *Runner
+	*plan
+	use    use
+	failed error // once set, the attempt cannot commit
+
+	guards     []Guard
+	unguarded  []Guard // key locks that it gave up waiting for
+	highest    engine.Key
+	members    []member
+	records    map[engine.Key]*Record
+	alerts     []engine.Alert
+	recipients []int64 // holders that it may leave signals for
+	database
+}
+
+// Member is a session's part in one attempt.
+type Member interface {
+	// Keep returns a function that undoes whatever is staged after this call.
+	Keep() (restore func(), err error)
+	// Reset undoes everything staged.
+	Reset()
+	// Stage returns the op that commits the session, or checks it if it has nothing to save.
+	Stage() (engine.Op, error)
+	// Verify ends the session, and returns why, unless it still has the record whose head this is.
+	Verify(engine.Head) error
+	// Doubt makes the session refuse calls until it is unlocked.
+	Doubt()
+	// Settle publishes what was staged if err is nil, and ends the session if the outcome will never be known.
+	Settle(err error)
+}
+
+type member struct {
+	Member
+	guard Guard
+}
+
+func (r *Runner) newTx(ctx context.Context, p *plan) *Tx {
+	t := &Tx{ctx: ctx, runner: r, plan: p}
+	t.use.idle.L, t.use.busy = &t.use.mu, true
+	return t
+}
+
+// Member returns the session's part in this attempt. On first use it takes the guard and calls join.
+func (t *Tx) Member(ctx context.Context, g Guard, join func() Member) (Member, error) {
+	for _, m := range t.members {
+		if m.guard == g {
+			return m.Member, nil
+		}
+	}
+	if err := t.hasRoom(); err != nil {
+		return nil, err
+	}
+	if err := t.take(ctx, g); err != nil {
+		return nil, err
+	}
+	m := join()
+	t.members = append(t.members, member{m, g})
+	return m, nil
+}
+
+func (t *Tx) hasRoom() error {
+	if len(t.members)+len(t.records) >= core.MaxTxRecords {
+		return fault.New(fault.Invalid, "a Tx may use at most %d records, sessions and letters", core.MaxTxRecords)
+	}
+	return nil
+}
+
+// fail notes an error that the function must not be able to swallow, and returns it.
+func (t *Tx) fail(err error) error {
+	if t.failed == nil && fault.Transient(err) {
+		t.failed = err
+	}
+	return err
+}
+
+// attempt runs the function once and commits. It returns errRestart, commit.ErrStale or a transient fault to be run again.
+func (t *Tx) attempt(ctx context.Context, fn func(context.Context, *Tx) error) error {
+	inDoubt := false
+	defer func() {
+		_ = t.rollback()
+		if !inDoubt {
+			t.unlock()
+		}
+	}()
+	if err := t.prepare(ctx); err != nil {
+		return err
+	}
+	err := t.call(ctx, func(ctx context.Context) error { return fn(ctx, t) })
+	if t.rehearse && t.failed == nil && !fault.Transient(err) {
+		t.rehearse = false
+		return errRestart
+	}
+	var g engine.Group
+	if err == nil && t.failed == nil {
+		g, err = t.stage()
+	}
+	if t.kind == single {
+		return t.explainSingle(ctx, err)
+	}
+	if err != nil || t.failed != nil {
+		return t.explain(ctx, err)
+	}
+	if t.kind == reading {
+		return nil
+	}
+	if !t.needsCommit(g) {
+		err = t.validate(ctx, true)
+	} else if err = t.commit(ctx, g); errors.Is(err, commit.ErrStale) && len(t.members) > 0 {
+		if verdict := t.validate(ctx, true); verdict != nil {
+			err = verdict
+		}
+	} else if inDoubt = fault.CodeOf(err) == fault.OutcomeUnknown; inDoubt {
+		return err
+	}
+	if err == nil {
+		for _, m := range t.members {
+			m.Settle(nil)
+		}
+	}
+	return err
+}
+
+// prepare takes what the plan says to take first.
+func (t *Tx) prepare(ctx context.Context) error {
+	for _, g := range t.first {
+		// If a session has ended, the function hears of it when it asks for the session.
+		switch err := g.Acquire(ctx, true); {
+		case err == nil:
+			t.guards, t.highest = append(t.guards, g), g.Key()
+		case err == errGoOn: //nolint:errorlint // Acquire returns it bare
+			t.unguarded = append(t.unguarded, g)
+		case ctx.Err() != nil || fault.CodeOf(err) == fault.Busy:
+			return core.About(err, g.Key())
+		}
+	}
+	if len(t.lockKeys) == 0 && !t.beginFirst {
+		return nil
+	}
+	if err := t.begin(ctx, t.usesSQL); err != nil || len(t.lockKeys) == 0 {
+		return err
+	}
+	_, err := t.db.Lock(ctx, t.lockKeys, engine.Exclusive)
+	return err
+}
+
+// stage gathers the group to commit.
+func (t *Tx) stage() (engine.Group, error) {
+	g := engine.Group{Ops: make([]engine.Op, 0, len(t.members)+len(t.records)), Alerts: t.alerts}
+	for _, m := range t.members {
+		op, err := m.Stage()
+		if err != nil {
+			return g, core.About(err, m.guard.Key())
+		}
+		g.Ops = append(g.Ops, op)
+	}
+	for _, r := range t.records {
+		if err := r.Flush(); err != nil {
+			return g, err
+		}
+		op := r.op()
+		if g.Ops = append(g.Ops, op); op.Mode != engine.Check && r.stored.Holder != 0 {
+			g.Alerts, t.recipients = append(g.Alerts, core.Evict(r.Key)), append(t.recipients, r.stored.Holder)
+		}
+	}
+	core.SortOps(g.Ops)
+	size := 0
+	for i := range g.Ops {
+		size += engine.Size(g.Ops[i].Parts)
+	}
+	if size > core.MaxTxSize {
+		return g, fault.New(fault.Invalid, "the Tx would write %d bytes; the limit is %d", size, core.MaxTxSize)
+	}
+	return g, nil
+}
+
+// needsCommit reports false if reading the heads again is enough to show that the transaction saw one moment.
+func (t *Tx) needsCommit(g engine.Group) bool {
+	writes := slices.ContainsFunc(g.Ops, func(op engine.Op) bool { return op.Mode != engine.Check })
+	// Across shards, only a lock shows a commit that has reached one node and not yet another.
+	return writes || t.db != nil || t.runner.core.Traits.Sharded && len(g.Ops) > 0
+}
+
+func (t *Tx) commit(ctx context.Context, g engine.Group) error {
+	for i := 1; i < len(g.Ops); i++ {
+		if g.Ops[i].Key == g.Ops[i-1].Key {
+			return commit.ErrStale // a session, and the same record by another way: the session has lost it
+		}
+	}
+	var err error
+	if t.writer != nil {
+		err = t.writer.Commit(ctx, g, (*watcher)(t))
+	} else {
+		err = t.runner.core.Writer.Commit(ctx, g, (*watcher)(t))
+	}
+	if err == nil {
+		t.announce()
+	}
+	return err
+}
+
+// announce wakes the holders that the commit left signals for.
+func (t *Tx) announce() {
+	for _, holder := range t.recipients {
+		t.runner.core.Announce(holder)
+	}
+}
+
+// watcher finishes an attempt whose caller left before the outcome was known.
+type watcher Tx
+
+func (w *watcher) Doubt() {
+	for _, m := range w.members {
+		m.Doubt()
+	}
+}
+
+func (w *watcher) Settle(err error) {
+	for _, m := range w.members {
+		m.Settle(err)
+	}
+	(*Tx)(w).unlock()
+}
+
+// validate reads the heads again. It returns fault.Lost for a displaced session, or commit.ErrStale for a changed record.
+func (t *Tx) validate(ctx context.Context, sessions bool) error {
+	members := t.members
+	if !sessions {
+		members = nil
+	}
+	queries := make([]engine.Query, 0, len(members)+len(t.records))
+	for _, m := range members {
+		queries = append(queries, engine.Query{Key: m.guard.Key()})
+	}
+	for key, r := range t.records {
+		if !r.fresh {
+			queries = append(queries, engine.Query{Key: key})
+		}
+	}
+	if len(queries) == 0 {
+		return nil
+	}
+	now, err := t.runner.core.Loader.Load(ctx, queries...)
+	if err != nil {
+		return err
+	}
+	for i, m := range members {
+		if lost := m.Verify(now[i].Head); lost != nil && err == nil {
+			err = lost
+		}
+	}
+	for _, r := range now[len(members):] {
+		if err == nil && !r.Same(t.records[r.Key].stored.Head) {
+			err = commit.ErrStale
+		}
+	}
+	return err
+}
+
+// explain returns the result of an attempt that failed before its commit. err is the function's, and may be nil.
+func (t *Tx) explain(ctx context.Context, err error) error {
+	if t.failed != nil {
+		return t.failed
+	}
+	err = t.classify(ctx, err)
+	if fault.Transient(err) || ctx.Err() != nil || fault.CodeOf(err) == fault.Lost {
+		return err
+	}
+	// The function may have failed only because it read records at different moments.
+	var stale error
+	if !t.Own {
+		stale = t.validate(ctx, false)
+	}
+	if stale != nil {
+		return stale
+	}
+	return t.lose(ctx, err)
+}

@@ -1,0 +1,86 @@
+package custody
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/txn"
+)
+
+// MigrateResult counts the records that Kind.Migrate found at an older schema number.
+type MigrateResult struct {
+	Migrated int // stored at the current number
+	Held     int // left alone, because a live server holds them
+	Failed   int // left alone, because a migration, decoding or Validate failed
+}
+
+// Migrate stores every record of the kind at the current schema number. It is safe beside live servers, and never asks
+// one to hand over, so run it in a goroutine and again until Held is 0. Servers with fewer migrations can no longer
+// load what it has stored. A failed record does not stop the others; the error names the first few.
+// It works only outside a Tx.
+func (k *Kind[T]) Migrate(ctx context.Context) (MigrateResult, error) {
+	const atOnce, named = 64, 10
+	var (
+		mu       sync.Mutex
+		result   MigrateResult
+		failures []error
+	)
+	if err := txn.Outside(ctx); err != nil {
+		return result, fault.During(err, "Migrate", k.name, "")
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for r, err := range k.store.core.Scan(ctx, engine.Range{Prefix: engine.NewKey(k.name, "")}) {
+		if err == nil && r.Schema >= k.schema.Number() {
+			continue
+		}
+		group.Go(func() error {
+			migrated := false
+			if err == nil {
+				migrated, err = k.migrate(ctx, r.Key)
+			}
+			err = fault.During(core.About(err, r.Key), "Migrate", k.name, "")
+			mu.Lock()
+			defer mu.Unlock()
+			switch code := fault.CodeOf(err); {
+			case code == fault.Held:
+				result.Held++
+			case code == fault.Schema || code == fault.Invalid:
+				if result.Failed++; result.Failed <= named {
+					failures = append(failures, err)
+				}
+			case err != nil:
+				return err
+			case migrated:
+				result.Migrated++
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	return result, errors.Join(append(failures, err)...)
+}
+
+func (k *Kind[T]) migrate(ctx context.Context, key engine.Key) (migrated bool, err error) {
+	err = k.store.runner.Do(ctx, func(t *txn.Tx) error {
+		r, err := t.Record(ctx, key, txn.Write)
+		if migrated = err == nil && r.Exists() && r.Schema < k.schema.Number(); !migrated {
+			return err
+		}
+		doc, upgrade, err := k.schema.Decode(r.Schema, r.Parts)
+		if err == nil {
+			err = k.schema.Validate(doc.Value)
+		}
+		if err == nil {
+			r.Write(k.schema.Number(), upgrade)
+		}
+		return err
+	})
+	return migrated, err
+}

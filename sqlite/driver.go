@@ -37,13 +37,17 @@ func (n connector) Connect(ctx context.Context) (driver.Conn, error) {
 	}
 	c := &gameConn{baseConn: opened.(baseConn), idle: map[string]baseStmt{}}
 	c.own = newConn(c.Raw())
+	c.own.Limit(sqlite3.LIMIT_LENGTH, maxValueBytes)
 	if n.writer == nil {
 		return c, nil
 	}
 	if err := n.writer.configure(c.own); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
-	c.own.CommitHook(func() bool { return !c.guarded })
+	c.own.CommitHook(func() bool {
+		c.committing = !c.guarded
+		return c.committing
+	})
 	c.own.RollbackHook(func() { c.rolledBack = true })
 	return c, nil
 }
@@ -71,10 +75,10 @@ type state struct {
 	guarded    bool            // a transaction should be open, and the game may not commit it
 	rolledBack bool
 	lost       *fault.Error // why the transaction ended before its time
-	diskErr    error        // the last I/O error
+	committing bool         // the running statement has reached a commit of its own
 }
 
-// Keeping statements prepared saves more than half the time of a short one.
+// The bounds on the statements that a connection keeps prepared.
 const (
 	idleStatements = 128
 	idleTextBytes  = 16 << 10
@@ -122,16 +126,13 @@ func (c *gameConn) check(cause error) error {
 
 // after notes what a statement did to the transaction, and returns the statement's error.
 func (c *gameConn) after(ctx context.Context, err error) error {
-	ended := c.check(err)
+	ended, committing := c.check(err), c.committing
+	c.committing = false
 	switch {
-	case err == nil:
-		if c.guarded {
-			return ended
-		}
-	case errors.Is(err, sqlite3.CONSTRAINT_COMMITHOOK):
+	case err == nil && c.guarded, errors.Is(err, sqlite3.CONSTRAINT_COMMITHOOK):
 		return ended
-	case errors.Is(err, sqlite3.IOERR):
-		c.diskErr = err
+	case committing && (errors.Is(err, sqlite3.IOERR) || errors.Is(err, sqlite3.INTERRUPT)):
+		return fault.New(fault.OutcomeUnknown, "the statement failed as it committed: %v", err)
 	case errors.Is(err, sqlite3.INTERRUPT) && ctx.Err() != nil:
 		return fmt.Errorf("%w: %w", err, ctx.Err())
 	case errors.Is(err, sqlite3.INTERRUPT) && ended != nil:
@@ -155,7 +156,7 @@ func (i *interrupt) Err() error {
 
 // ExecContext runs a script of any number of statements without arguments.
 func (c *gameConn) ExecContext(ctx context.Context, sql string, args []driver.NamedValue) (driver.Result, error) {
-	if len(args) > 0 || strings.ContainsAny(sql, "$?") && parse(sql).placeholders {
+	if len(args) > 0 || strings.ContainsAny(sql, "$?:@") && parse(sql).placeholders {
 		return nil, driver.ErrSkip
 	}
 	if err := c.check(nil); err != nil {
@@ -192,7 +193,9 @@ type baseStmt interface {
 	driver.NamedValueChecker
 	BindCount() int
 	Columns(dest ...any) error
+	ColumnCount() int
 	ColumnDeclType(col int) string
+	ReadOnly() bool
 	Reset() error
 }
 
@@ -233,15 +236,23 @@ func (s *gameStmt) QueryContext(ctx context.Context, args []driver.NamedValue) (
 	if err := s.ready(args); err != nil {
 		return nil, err
 	}
-	rows, err := s.baseStmt.QueryContext(&interrupt{ctx, s.conn.life}, args)
+	stop := &interrupt{ctx, s.conn.life}
+	rows, err := s.baseStmt.QueryContext(stop, args)
 	if err != nil {
 		return nil, err
 	}
-	// The first row is fetched now. A statement then runs even if nobody reads its rows, as on PostgreSQL,
-	// and its columns are those of today's schema.
 	r := &gameRows{baseRows: rows.(baseRows), stmt: s, ctx: ctx}
-	if err := r.step(); err != nil {
-		_ = r.baseRows.Close() // it repeats err
+	// The first step runs the statement even if nobody reads its rows, and fits its columns to today's schema.
+	err = r.fetch()
+	if !s.ReadOnly() {
+		// That step has made every change. The statement must now run to its end, where it may commit or fail.
+		*stop = interrupt{context.Background(), context.Background()}
+		for err == nil && !r.done {
+			err = r.fetch()
+		}
+	}
+	if err != nil {
+		_ = r.Close() // it repeats err
 		return nil, err
 	}
 	return r, nil

@@ -5,7 +5,7 @@ import "strings"
 // statement is the game's SQL, ready for SQLite.
 type statement struct {
 	text         string
-	placeholders bool // it has at least one $1 or ?
+	placeholders bool // it takes arguments
 	blank        bool // it has nothing but comments and semicolons
 }
 
@@ -27,13 +27,13 @@ func parse(sql string) statement {
 			skip, code = 1+through(rest[1:], "*/"), false
 		case c <= ' ' || c == ';':
 			code = false
-		case c == '?':
-			s.placeholders = true
 		case c == '$' && rest != "" && isDigit(rest[0]):
 			if text == nil {
 				text = []byte(sql)
 			}
 			text[i], s.placeholders = '?', true
+		case c == '?' || c == ':' || c == '@' || c == '$':
+			s.placeholders = true
 		case inName(c):
 			for skip < len(rest) && inName(rest[skip]) {
 				skip++

@@ -119,6 +119,9 @@ func (b *board) post(r rank) {
 	b.write(r, time.Now().UnixNano())
 }
 
+// reserve keeps the turn that this engine has just had for a moment longer.
+func (b *board) reserve() { b.post(arrive(2 * beatFirst)) }
+
 func (b *board) withdraw() {
 	if b.own == 0 {
 		return

@@ -18,10 +18,18 @@ import (
 // timeLayout has a fixed width, so that times sort as text, among themselves and with CURRENT_TIMESTAMP.
 const timeLayout = "2006-01-02 15:04:05.000000000+00:00"
 
+// maxValueBytes bounds a value, a row, and the arguments of a statement. A connection has 256 MB of memory.
+const maxValueBytes = 32 << 20
+
 // encode turns times into text, and refuses values that would not come back.
 func encode(args []driver.NamedValue) error {
+	size := 0
 	for i := range args {
 		switch v := args[i].Value.(type) {
+		case string:
+			size += len(v)
+		case []byte:
+			size += len(v)
 		case time.Time:
 			if v = v.UTC(); v.Year() < 0 || v.Year() > 9999 {
 				return fault.New(fault.Invalid, "argument %d: SQLite cannot store a time in the year %d", i+1, v.Year())
@@ -32,6 +40,9 @@ func encode(args []driver.NamedValue) error {
 				return fault.New(fault.Invalid, "argument %d: SQLite cannot store NaN", i+1)
 			}
 		}
+	}
+	if size > maxValueBytes {
+		return fault.New(fault.Invalid, "the statement has %d bytes of arguments, and the limit on SQLite is %d", size, maxValueBytes)
 	}
 	return nil
 }
@@ -51,45 +62,47 @@ type gameRows struct {
 	stmt *gameStmt
 	ctx  context.Context
 
-	started, done bool
-	declared      []string
-	values        []any
+	declared []string
+	fetched  [][]any // and not yet read
+	done     bool
 }
 
-func (r *gameRows) step() error {
+// fetch steps the statement, and copies its row if it has one.
+func (r *gameRows) fetch() error {
 	err := r.NextRow()
-	if r.done = errors.Is(err, io.EOF); r.done {
-		err = nil
+	if r.done = err != nil; r.done {
+		if errors.Is(err, io.EOF) {
+			err = nil
+		}
+		return r.stmt.conn.after(r.ctx, err)
 	}
-	if err == nil && !r.done {
-		return nil
+	if r.declared == nil {
+		r.declared = make([]string, r.stmt.ColumnCount())
+		for i := range r.declared {
+			r.declared[i] = strings.ToUpper(r.stmt.ColumnDeclType(i))
+		}
 	}
-	return r.stmt.conn.after(r.ctx, err)
+	row := make([]any, len(r.declared))
+	r.fetched = append(r.fetched, row)
+	return r.stmt.Columns(row...)
 }
 
 func (r *gameRows) Next(dest []driver.Value) error {
-	if !r.started {
-		r.started = true
-		r.values, r.declared = make([]any, len(dest)), make([]string, len(dest))
-		for i := range dest {
-			r.declared[i] = strings.ToUpper(r.stmt.ColumnDeclType(i))
+	if len(r.fetched) == 0 && !r.done {
+		if err := r.stmt.conn.check(nil); err != nil {
+			return err
 		}
-	} else if err := r.step(); err != nil {
-		return err
+		if err := r.fetch(); err != nil {
+			return err
+		}
 	}
-	if r.done {
+	if len(r.fetched) == 0 {
 		return io.EOF
 	}
-	if err := r.stmt.conn.check(nil); err != nil {
-		return err
-	}
-	clear(r.values)
-	if err := r.stmt.Columns(r.values...); err != nil {
-		return err
-	}
-	for i, v := range r.values {
+	for i, v := range r.fetched[0] {
 		dest[i] = decode(v, r.declared[i])
 	}
+	r.fetched = r.fetched[1:]
 	return nil
 }
 
@@ -113,18 +126,10 @@ func decode(v any, declared string) driver.Value {
 			return v == 1
 		}
 	}
-	if strings.Contains(declared, "DATE") || strings.Contains(declared, "TIME") {
+	if strings.Contains(declared, "DATE") || strings.Contains(declared, "TIMESTAMP") {
 		if t, err := sqlite3.TimeFormatAuto.Decode(v); err == nil {
 			return t.UTC()
 		}
 	}
 	return v
-}
-
-// Close reports the error of a statement that commits by itself, or checks its foreign keys, as it ends.
-func (r *gameRows) Close() error {
-	if err := r.baseRows.Close(); err != nil {
-		return r.stmt.conn.after(r.ctx, err)
-	}
-	return nil
 }

@@ -8,7 +8,8 @@
 // Copy a store that is in use with [Backup].
 //
 // In the game's SQL, foreign keys are enforced, and both $1 and ? are placeholders. A time.Time is stored as UTC
-// text that sorts in time order. It scans back from an expression, or from a column whose type mentions DATE or TIME.
+// text that sorts in time order. It scans back from an expression, or from a column whose type mentions DATE or TIMESTAMP.
+// A row, and the arguments of a statement, may hold up to 32 MiB.
 package sqlite
 
 import (

@@ -87,8 +87,9 @@ func (t *tx) begin(ctx context.Context) (err error) {
 			if err := errors.Join(c.BusyTimeout(0), c.begin()); err != nil || !t.options.Autocommit {
 				return err
 			}
-			// Its turn has come, but each statement takes the lock for itself.
-			return errors.Join(c.rollback(), c.BusyTimeout(t.store.writer.limit))
+			// Each statement takes the lock for itself. The notice keeps other processes from slipping in before the first.
+			s.writer.board.reserve()
+			return errors.Join(c.rollback(), c.BusyTimeout(s.writer.limit))
 		})
 	})
 }
@@ -143,14 +144,25 @@ func (t *tx) explain(err error) error {
 
 // Raw passes a driver.Conn of github.com/ncruces/go-sqlite3/driver. While fn runs, the limit on a transaction
 // can interrupt its statements but cannot roll it back.
-func (t *tx) Raw(fn func(driverConn any) error) error {
-	return t.explain(t.native(func(c *gameConn) error {
+func (t *tx) Raw(fn func(driverConn any) error) (err error) {
+	// After a panic or driver.ErrBadConn, database/sql would close the connection and wait for this transaction.
+	var panicked any
+	refused := t.native(func(c *gameConn) error {
 		if err := c.check(nil); err != nil {
 			return err
 		}
 		defer c.own.SetInterrupt(c.own.SetInterrupt(t.life))
-		return fn(c)
-	}))
+		defer func() { panicked = recover() }()
+		err = fn(c)
+		return nil
+	})
+	if panicked != nil {
+		panic(panicked)
+	}
+	if refused != nil {
+		return t.explain(refused)
+	}
+	return err
 }
 
 // Lock only reads: the transaction already has the whole file.
@@ -251,18 +263,11 @@ func (t *tx) endLocked() {
 	}
 	// The native rollback comes first, because database/sql would wait for a stalled reader of sql.RawBytes.
 	err := t.native(func(c *gameConn) error {
-		if c.diskErr != nil && t.options.Autocommit && !t.options.ReadOnly {
-			t.lost = fault.Wrap(fault.Unavailable, c.diskErr, "the disk failed during a statement")
-		}
 		c.guarded = false
 		return c.own.rollback()
 	})
 	if err != nil && t.lost == nil {
 		t.lost = failure(context.Background(), err)
-	}
-	// An unfinished statement that commits by itself does so as it is closed, so it keeps the writer until then.
-	if t.options.Autocommit {
-		_ = t.scope.Rollback()
 	}
 	if !t.options.ReadOnly {
 		t.store.writer.release()

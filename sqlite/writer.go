@@ -16,7 +16,7 @@ import (
 const (
 	// logBytes is the size at which the log is folded into the file and started again.
 	logBytes = 32 << 20
-	// cacheBytes is the page cache of the connection that applies batches.
+	// cacheBytes bounds the page cache of a connection that writes.
 	cacheBytes = 64 << 20
 	// readerWait is how long a checkpoint keeps writers waiting for older readers to finish.
 	readerWait = 250 * time.Millisecond
@@ -40,7 +40,6 @@ type writer struct {
 
 	// The rest belongs to whoever is past the gate.
 	conn     *conn // nil once closed
-	lax      bool  // conn does not flush its commits
 	board    board
 	blocked  time.Time // since when other processes have had the lock, or zero
 	logPages int       // in the log at the last commit
@@ -49,7 +48,7 @@ type writer struct {
 }
 
 func openWriter(ctx context.Context, at location, limit time.Duration) (*writer, error) {
-	c, err := dial(ctx, at, readWrite)
+	c, err := dial(ctx, at, readWrite+"&vfs="+gatheringVFS)
 	if err != nil {
 		return nil, err
 	}
@@ -65,9 +64,6 @@ func openWriter(ctx context.Context, at location, limit time.Duration) (*writer,
 func (w *writer) init() error {
 	c := w.conn
 	if err := w.configure(c); err != nil {
-		return err
-	}
-	if err := c.Exec(fmt.Sprintf(`PRAGMA cache_size=%d`, -cacheBytes>>10)); err != nil {
 		return err
 	}
 	if _, err := c.query(`PRAGMA page_size`).row(func(s *sqlite3.Stmt) { w.logStep = logBytes / s.ColumnInt(0) }); err != nil {
@@ -93,7 +89,8 @@ func (w *writer) configure(c *conn) error {
 		w.logPages = pages
 		return nil
 	})
-	err := c.Exec(fmt.Sprintf(`PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA foreign_keys=ON; PRAGMA journal_size_limit=%d`, 2*logBytes))
+	err := c.Exec(fmt.Sprintf(`PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA foreign_keys=ON;
+		PRAGMA journal_size_limit=%d; PRAGMA cache_size=%d`, 2*logBytes, -cacheBytes>>10))
 	return errors.Join(err, c.BusyTimeout(0))
 }
 
@@ -107,9 +104,8 @@ func (w *writer) acquire(ctx context.Context, headStart time.Duration, try func(
 	for {
 		done, err := w.attempt(ctx, r, arrived, try)
 		if done {
-			w.board.withdraw()
 			if err != nil {
-				w.gate.leave()
+				w.release()
 			}
 			return failure(ctx, err)
 		}
@@ -138,6 +134,9 @@ func (w *writer) attempt(ctx context.Context, r rank, arrived time.Time, try fun
 	if !w.board.ahead(r) {
 		if err := try(); !errors.Is(err, sqlite3.BUSY) {
 			w.blocked = time.Time{}
+			if w.board.own == r {
+				w.board.withdraw()
+			}
 			return true, err
 		}
 		w.board.post(r)
@@ -155,7 +154,7 @@ func (w *writer) attempt(ctx context.Context, r rank, arrived time.Time, try fun
 // release lets the next writer in. The caller's transaction has ended.
 func (w *writer) release() {
 	w.board.withdraw()
-	if w.logPages < w.logDue {
+	if w.logPages < w.logDue || w.conn == nil {
 		w.gate.leave()
 		return
 	}
@@ -167,10 +166,9 @@ func (w *writer) release() {
 
 // checkpoint empties the log. If a long read or a full disk prevents that, the log grows by a step before the next try.
 func (w *writer) checkpoint() {
-	w.board.post(arrive(inOrder))
 	defer w.board.withdraw()
-	// One call would wait for the readers' slots one by one, and new readers can keep a slot taken for ever.
 	for start := time.Now(); time.Since(start) < readerWait; time.Sleep(lockPoll) {
+		w.board.reserve()
 		_, _, err := w.conn.WALCheckpoint("main", sqlite3.CHECKPOINT_RESTART)
 		if err == nil {
 			w.logPages, w.logDue = 0, w.logStep
@@ -194,7 +192,7 @@ const (
 // write runs fn in a transaction of its own, and commits unless it fails.
 func (w *writer) write(ctx context.Context, headStart time.Duration, d durability, fn func(*conn) error) error {
 	err := w.acquire(ctx, headStart, func() error {
-		if err := w.flush(d); err != nil {
+		if err := w.conn.setDurability(d); err != nil {
 			return err
 		}
 		return w.conn.begin()
@@ -215,17 +213,17 @@ func (w *writer) repeatable(ctx context.Context, headStart time.Duration, d dura
 	return err
 }
 
-func (w *writer) flush(d durability) error {
-	if w.lax == (d == volatile) {
+func (c *conn) setDurability(d durability) error {
+	if c.lax == (d == volatile) {
 		return nil
 	}
 	pragma := `PRAGMA synchronous=FULL`
 	if d == volatile {
 		pragma = `PRAGMA synchronous=NORMAL`
 	}
-	err := w.conn.Exec(pragma)
+	err := c.Exec(pragma)
 	if err == nil {
-		w.lax = d == volatile
+		c.lax = d == volatile
 	}
 	return err
 }
@@ -241,7 +239,7 @@ func (c *conn) finish(ctx context.Context, fn func(*conn) error) error {
 	// An interrupt could be reported after the commit has happened.
 	uninterrupted := context.Background()
 	c.SetInterrupt(uninterrupted)
-	err := c.query(`COMMIT`).exec()
+	err := c.commit()
 	if err == nil {
 		return nil
 	}

@@ -9,6 +9,10 @@ import (
 	"github.com/custody/custody/internal/engine"
 )
 
+// ofKey joins a table's key to the list w. A plain "=" would offer the planner a scan of the whole index as the outer
+// side, which it takes while the table is nearly empty, and keeps when it is not.
+const ofKey = ".key = ANY (ARRAY[w.key])"
+
 // An uncommitted head of version 0 reserves a key that must be unused. It turns "no head" into a condition that can
 // be locked like any other, and no other transaction ever sees it.
 const (
@@ -17,13 +21,13 @@ const (
 		WHERE (SELECT true FROM custody_heads h WHERE h.key = w.key AND h.bucket = w.bucket) IS NULL
 		ORDER BY key ON CONFLICT DO NOTHING`
 	unreserveSQL = `DELETE FROM custody_heads h USING (SELECT unnest($1::text[]) AS key, unnest($2::int2[]) AS bucket) w
-		WHERE h.key = w.key AND h.bucket = w.bucket AND h.version = 0`
+		WHERE h` + ofKey + ` AND h.bucket = w.bucket AND h.version = 0`
 )
 
 const (
 	insertParts  = "INSERT INTO custody_parts (key, name, bucket, data) "
 	replaceParts = " ON CONFLICT (key, name, bucket) DO UPDATE SET data = excluded.data"
-	samePart     = " WHERE p.key = w.key AND p.name = w.name AND p.bucket = w.bucket"
+	samePart     = " WHERE p" + ofKey + " AND p.name = w.name AND p.bucket = w.bucket"
 )
 
 // An edit is an UPDATE or a DELETE that is driven by one of a change's lists.
@@ -40,7 +44,7 @@ var edits = []edit{
 		changed = w.changed, schema = w.schema, deleted = w.deleted FROM %%[1]s WHERE %%[2]s AND w.mode IN (%d, %d)`,
 		engine.Save, engine.Write), nil},
 	{purges, "purged", fmt.Sprintf("DELETE FROM custody_heads h USING %%[1]s WHERE %%[2]s AND w.mode = %d", engine.Purge), nil},
-	{wipes, "wiped", fmt.Sprintf(`DELETE FROM custody_parts p USING %%[1]s WHERE p.key = w.key AND p.bucket = w.bucket
+	{wipes, "wiped", fmt.Sprintf(`DELETE FROM custody_parts p USING %%[1]s WHERE p`+ofKey+` AND p.bucket = w.bucket
 		AND (w.mode = %d OR w.deleted AND w.mode <> %d)`, engine.Purge, engine.Check), nil},
 	{rewrites, "rewritten", "UPDATE custody_parts p SET data = w.data FROM %[1]s" + samePart,
 		func(c *change) *partList { return &c.rewrites }},

@@ -172,7 +172,7 @@ func (p *pending) writes(o *outcome) []statement {
 				list, columns = unnested(partColumns), e.parts(c).columns()
 			}
 			out = append(out, bucket.route(statement{
-				sql: fmt.Sprintf(e.sql, list, "h.key = w.key AND h.bucket = w.bucket"), args: args(columns...),
+				sql: fmt.Sprintf(e.sql, list, "h"+ofKey+" AND h.bucket = w.bucket"), args: args(columns...),
 			}))
 		}
 		out = insert(out, insertParts, replaceParts,

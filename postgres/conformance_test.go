@@ -49,11 +49,19 @@ func citusSchema(t testing.TB) string {
 	return u.String()
 }
 
-func citus(t *testing.T) engine.Database {
-	db := URL(citusSchema(t))
-	require.NoError(t, Distribute(t.Context(), db))
-	return db
+// distributing is a database whose store is distributed from the moment that it is created.
+type distributing struct{ engine.Database }
+
+func (d distributing) Open(ctx context.Context, c engine.Config) (engine.Engine, error) {
+	if !c.Existing {
+		if err := Distribute(ctx, d.Database); err != nil {
+			return nil, err
+		}
+	}
+	return d.Database.Open(ctx, c)
 }
+
+func citus(t *testing.T) engine.Database { return distributing{URL(citusSchema(t))} }
 
 func TestEngine(t *testing.T)          { enginetest.Run(t, direct) }
 func TestEngineOnPool(t *testing.T)    { enginetest.Run(t, borrowed) }

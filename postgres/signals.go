@@ -65,7 +65,7 @@ func (s *store) Dismiss(ctx context.Context, signals []engine.Signal) error {
 	return s.signals.write(ctx, withoutFlush, statement{
 		sql: `DELETE FROM custody_signals s
 			USING (SELECT unnest($1::int8[]) AS holder, unnest($2::int8[]) AS id, unnest($3::text[]) AS key) w
-			WHERE s.holder = w.holder AND s.id = w.id AND s.key = w.key`,
+			WHERE s.holder = ANY (ARRAY[w.holder]) AND s.id = w.id AND s.key = w.key`,
 		args: args(&holders, &ids, &keys),
 	})
 }

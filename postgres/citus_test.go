@@ -1,0 +1,137 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+func TestDistributeNeedsCitus(t *testing.T) {
+	err := Distribute(t.Context(), direct(t))
+	assert.ErrorIs(t, err, fault.Config)
+	assert.ErrorContains(t, err, "CREATE EXTENSION citus")
+}
+
+func TestCitusDistributesAStoreThatIsOpen(t *testing.T) {
+	dbURL, ctx := citusSchema(t), t.Context()
+	db := URL(dbURL)
+	ops := populate(newWriter(t, db), 200)
+	calls := []func(*writer) error{
+		func(w *writer) error {
+			verdicts, err := w.Apply(ctx, w.batch(save(ops[0], kilobyte), save(ops[1], kilobyte)))
+			assert.NotContains(t, verdicts, engine.Stale)
+			if err == nil {
+				ops[0], ops[1] = save(ops[0], kilobyte), save(ops[1], kilobyte)
+			}
+			return err
+		},
+		func(w *writer) error {
+			_, err := w.Apply(ctx, w.batch(create(engine.Key(fmt.Sprint("k/", w.seq)), kilobyte)))
+			return err
+		},
+		func(w *writer) error {
+			_, err := w.Load(ctx, []engine.Query{{Key: ops[0].Key, Parts: true}})
+			return err
+		},
+		func(w *writer) error {
+			_, err := w.Scan(ctx, engine.Range{Prefix: "player/", Limit: 5})
+			return err
+		},
+		func(w *writer) error {
+			tx := w.begin(engine.TxOptions{})
+			defer tx.Rollback() //nolint:errcheck // only the lock matters
+			_, err := tx.Lock(ctx, []engine.Key{ops[0].Key}, engine.Pin)
+			return err
+		},
+		func(w *writer) error {
+			_, err := w.begin(engine.TxOptions{}).Commit(ctx, w.batch(engine.Op{Key: ops[9].Key, Version: 1, Token: testToken}))
+			return err
+		},
+		func(w *writer) error { return w.OpenLane(ctx, w.lane, 1) },
+		func(w *writer) error { return w.Retire(ctx, 2) },
+	}
+	// Each call is the first that its engine makes after the change.
+	writers := make([]*writer, len(calls))
+	for i, call := range calls {
+		writers[i] = newWriter(t, db)
+		require.NoError(t, call(writers[i]))
+	}
+	require.NoError(t, Distribute(ctx, db))
+	require.NoError(t, Distribute(ctx, db))
+	for i, call := range calls {
+		if err := call(writers[i]); err != nil {
+			assert.True(t, fault.Transient(err), "call %d: %v", i, err)
+			assert.NoError(t, call(writers[i]), "call %d", i)
+		}
+	}
+
+	w := newWriter(t, db)
+	assert.True(t, w.Traits().Sharded)
+	records, err := w.Scan(ctx, engine.Range{Prefix: "player/", Parts: true, Limit: 1000})
+	require.NoError(t, err)
+	require.Len(t, records, len(ops))
+	assert.Equal(t, kilobyte, records[len(ops)-1].Parts[0].Data)
+	assert.Greater(t, scalar[int](t, dial(t, dbURL),
+		"SELECT count(DISTINCT nodeport) FROM citus_shards WHERE table_name = 'custody_heads'::regclass"), 1)
+}
+
+// apart returns a key whose bucket is on another worker than bucket 0, where a test's lane is.
+func apart(t *testing.T, dbURL string) engine.Key {
+	c := dial(t, dbURL)
+	for i := 0; ; i++ {
+		key := engine.Key(fmt.Sprint("k/", i))
+		if scalar[bool](t, c, fmt.Sprintf(`SELECT count(DISTINCT groupid) = 2 FROM pg_dist_placement WHERE shardid IN (
+			SELECT get_shard_id_for_distribution_column('custody_heads', b) FROM unnest('{0, %d}'::int2[]) b)`, key.Bucket())) {
+			return key
+		}
+		require.Less(t, i, 1000, "the cluster needs two workers")
+	}
+}
+
+func TestCitusFailsACommitWhosePinWasLost(t *testing.T) {
+	dbURL := citusSchema(t)
+	w, key := newWriter(t, distributing{URL(dbURL)}), apart(t, dbURL)
+	held := create(key, kilobyte)
+	w.apply(held)
+	tx := w.begin(engine.TxOptions{ReadCommitted: true})
+	_, err := tx.Lock(t.Context(), []engine.Key{key}, engine.Pin)
+	require.NoError(t, err)
+	var session int64
+	require.NoError(t, tx.QueryRowContext(t.Context(), "SELECT citus_backend_gpid()").Scan(&session))
+	run(t, dial(t, dbURL), fmt.Sprintf(`SELECT run_command_on_workers($$ SELECT count(pg_terminate_backend(pid, 60000))
+		FROM pg_stat_activity WHERE application_name = 'citus_internal gpid=%d' AND backend_xid IS NOT NULL $$)`, session))
+	w.apply(release(held))
+
+	_, err = tx.Commit(t.Context(), w.batch())
+	require.Error(t, err)
+	committed, _, err := w.Resolve(t.Context(), w.lane, w.seq)
+	require.NoError(t, err)
+	assert.False(t, committed)
+}
+
+func TestResolveWaitsForEveryBucket(t *testing.T) {
+	w := newWriter(t, byBucket(t))
+	s := w.Engine.(*store)
+	w.apply()
+	// This stands for a part of the commit that is still prepared on another worker.
+	tx := w.begin(engine.TxOptions{})
+	_, err := tx.ExecContext(t.Context(), "SELECT pg_advisory_xact_lock_shared($1)", w.lane.ID)
+	require.NoError(t, err)
+	require.Error(t, s.remember(&pending{Batch: engine.Batch{Lane: w.lane}, others: []scope{5}}, inDoubt{assert.AnError}))
+
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	_, _, err = w.Resolve(ctx, w.lane, w.seq)
+	require.ErrorIs(t, err, fault.Timeout)
+	require.NoError(t, tx.Rollback())
+	committed, _, err := w.Resolve(t.Context(), w.lane, w.seq)
+	require.NoError(t, err)
+	assert.True(t, committed)
+}

@@ -1,0 +1,105 @@
+// Command custody serves and operates a store. docs/cli.md is its manual.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/postgres"
+	"github.com/custody/custody/sqlite"
+)
+
+// app holds the global flags. Each command is made by a function that takes it.
+type app struct {
+	db      string
+	json    bool
+	started bool // the command line was understood, so a later error is not one of usage
+}
+
+func main() {
+	// The first signal ends the command's context. The second ends the process.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	a := &app{}
+	if cmd, err := a.root().ExecuteContextC(ctx); err != nil {
+		os.Exit(a.report(cmd, err))
+	}
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "custody",
+		Short: "Serve and operate a store of saved game state",
+		Long: `Serve and operate a store of saved game state.
+
+Every flag has a variable: --db is CUSTODY_DB, and --dry-run is CUSTODY_DRY_RUN. The flag wins.`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		// A command must not set its own PersistentPreRunE, which would replace this one.
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if err := readVariables(cmd.Flags()); err != nil {
+				return err
+			}
+			if err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
+				return err
+			}
+			a.started = true
+			return nil
+		},
+	}
+	root.PersistentFlags().StringVar(&a.db, "db", "custody.db", "the store: the path of a SQLite file, or a postgres:// URL")
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON, for scripts")
+	root.AddCommand(
+	// commands
+	)
+	return root
+}
+
+// readVariables gives each flag that the command line left out the value of its CUSTODY_* variable.
+func readVariables(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		name := "CUSTODY_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		if value := os.Getenv(name); value != "" && !f.Changed && err == nil {
+			if err = flags.Set(f.Name, value); err != nil {
+				err = fmt.Errorf("%s: %w", name, err)
+			}
+		}
+	})
+	return err
+}
+
+func (a *app) onPostgres() bool {
+	return strings.HasPrefix(a.db, "postgres://") || strings.HasPrefix(a.db, "postgresql://")
+}
+
+// database returns what --db names, without opening it.
+func (a *app) database() (engine.Database, error) {
+	switch {
+	case a.onPostgres():
+		return postgres.URL(a.db), nil
+	case strings.Contains(a.db, "://"), strings.Contains(a.db, "host="), strings.Contains(a.db, "dbname="):
+		// It may hold a password, so it is neither shown nor made the name of a file.
+		return nil, fault.New(fault.Config, "--db takes the path of a SQLite file, or a URL that starts with postgres://")
+	}
+	return sqlite.File(a.db), nil
+}
+
+// open opens the store that --db names. It creates the store unless config.Existing is set.
+func (a *app) open(ctx context.Context, config core.Config) (*core.Core, error) {
+	db, err := a.database()
+	if err != nil {
+		return nil, err
+	}
+	return core.Open(ctx, db, config)
+}

@@ -1,0 +1,28 @@
+// Package conformance checks the public API against its contract, on any database.
+//
+// A case is a function of a *world, named for the behaviour that it checks, and listed at the top of its file.
+package conformance
+
+import (
+	"path"
+	"reflect"
+	"runtime"
+	"slices"
+	"testing"
+
+	"github.com/custody/custody"
+)
+
+// Run runs every case, in parallel. open returns an empty database, on which a case may open several stores.
+func Run(t *testing.T, open func(t *testing.T) custody.Database) {
+	for _, c := range slices.Concat(sqlCases) {
+		t.Run(nameOf(c), func(t *testing.T) {
+			t.Parallel()
+			c(newWorld(t, open(t)))
+		})
+	}
+}
+
+func nameOf(c func(*world)) string {
+	return path.Ext(runtime.FuncForPC(reflect.ValueOf(c).Pointer()).Name())[1:]
+}

@@ -12,8 +12,7 @@ import (
 // Distribute spreads a store over the workers of a Citus cluster, creating the store if need be. db must name the
 // coordinator. It does nothing to a store that is already distributed, and changes nothing if it fails.
 //
-// Reads and writes wait while existing records are copied. Stores that are open carry on afterwards, but batch less
-// well until they are opened again.
+// It refuses, with custody.ErrConfig, while a live server has the store open.
 func Distribute(ctx context.Context, db custody.Database) error {
 	src, ok := db.(source)
 	if !ok {
@@ -41,6 +40,15 @@ func distribute(ctx context.Context, l link) error {
 	}
 	if done, err := distributed(ctx, l); err != nil || done {
 		return err
+	}
+	var live string
+	err = l.QueryRow(ctx, `SELECT coalesce(string_agg(name, ', '), '') FROM custody_holders
+		WHERE clock_timestamp() - beat < lease / 1000 * `+microsecond).Scan(&live)
+	if err != nil {
+		return err
+	}
+	if live != "" {
+		return fault.New(fault.Config, "stop the servers that have the store open before distributing it: %.500s", live)
 	}
 	return l.PgConn().Exec(ctx, fmt.Sprintf(`LOCK custody_heads, custody_parts, custody_lanes;
 		SELECT create_distributed_table('custody_heads', 'bucket', shard_count => %d, colocate_with => 'none');

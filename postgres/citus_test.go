@@ -37,10 +37,6 @@ func TestCitusDistributesAStoreThatIsOpen(t *testing.T) {
 			return err
 		},
 		func(w *writer) error {
-			_, err := w.Load(ctx, []engine.Query{{Key: ops[0].Key, Parts: true}})
-			return err
-		},
-		func(w *writer) error {
 			_, err := w.Scan(ctx, engine.Range{Prefix: "player/", Limit: 5})
 			return err
 		},
@@ -63,8 +59,18 @@ func TestCitusDistributesAStoreThatIsOpen(t *testing.T) {
 		writers[i] = newWriter(t, db)
 		require.NoError(t, call(writers[i]))
 	}
+	loader := newWriter(t, db)
+	_, err := loader.Beat(ctx, engine.Beat{Holder: 9, Name: "zone-3", Lease: time.Hour})
+	require.NoError(t, err)
+	require.ErrorContains(t, Distribute(ctx, db), "zone-3")
+	require.NoError(t, loader.Retire(ctx, 9))
 	require.NoError(t, Distribute(ctx, db))
 	require.NoError(t, Distribute(ctx, db))
+
+	_, err = loader.Load(ctx, []engine.Query{{Key: ops[0].Key}})
+	require.True(t, fault.Transient(err), "%v", err)
+	_, err = loader.Load(ctx, []engine.Query{{Key: ops[0].Key}})
+	assert.ErrorContains(t, err, "open it again")
 	for i, call := range calls {
 		if err := call(writers[i]); err != nil {
 			assert.True(t, fault.Transient(err), "call %d: %v", i, err)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
 )
 
 const headColumns = "h.version, h.token, h.holder, h.changed, h.schema, h.deleted"
@@ -39,6 +40,10 @@ type reader struct {
 func (s *store) reader() reader { return reader{read: s.records.read, sharded: s.sharded.Load()} }
 
 func (s *store) Load(ctx context.Context, queries []engine.Query) ([]engine.Record, error) {
+	if s.sharded.Load() && !s.traits.Sharded {
+		// The caller takes a load for one snapshot, which it no longer is. Saving still works, so nothing is lost.
+		return nil, fault.New(fault.Config, "the store was distributed after this server opened it; close it and open it again")
+	}
 	return s.reader().load(ctx, queries)
 }
 

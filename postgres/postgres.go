@@ -56,6 +56,7 @@ type store struct {
 	admin   *pool // migration and inspection, which may take long
 	game    *gamePool
 	lease   time.Duration
+	traits  engine.Traits
 
 	sharded atomic.Bool // set at Open, or when a statement finds that the tables have been distributed since
 	doubts  sync.Map    // the buckets of each lane's unresolved commit, if it has several
@@ -110,7 +111,11 @@ func (s *store) connect(ctx context.Context, src source, existing bool) error {
 	if err := s.migrate(ctx, server.format, existing); err != nil {
 		return err
 	}
-	s.sharded.Store(server.distributed || src.byBucket)
+	s.traits = engine.Traits{Dialect: engine.PostgreSQL, Lanes: plainLanes, Poll: pollInterval}
+	if server.distributed || src.byBucket {
+		s.traits.Lanes, s.traits.Sharded = shardedLanes, true
+		s.sharded.Store(true)
+	}
 	s.admin.Reset() // most stores never need it again
 	s.game, err = newGamePool(src, config, server.pooled)
 	return err
@@ -130,13 +135,7 @@ func (src source) config() (*pgxpool.Config, error) {
 	return config, nil
 }
 
-func (s *store) Traits() engine.Traits {
-	t := engine.Traits{Dialect: engine.PostgreSQL, Lanes: plainLanes, Poll: pollInterval}
-	if s.sharded.Load() {
-		t.Lanes, t.Sharded = shardedLanes, true
-	}
-	return t
-}
+func (s *store) Traits() engine.Traits { return s.traits }
 
 // Close does not wait long for a connection that is in use or unreachable. That one closes when it is given back.
 func (s *store) Close() error {

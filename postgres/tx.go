@@ -200,7 +200,7 @@ func (t *tx) confirmMissing(ctx context.Context, keys []engine.Key, heads []engi
 			queries = append(queries, engine.Query{Key: keys[i]})
 		}
 	}
-	records, err := t.store.Load(ctx, queries)
+	records, err := t.store.reader().load(ctx, queries)
 	if slices.ContainsFunc(records, func(r engine.Record) bool { return r.Version != 0 }) {
 		return behind()
 	}
@@ -213,7 +213,7 @@ func (t *tx) confirmStale(ctx context.Context, ops []engine.Op) error {
 	for i := range ops {
 		queries[i].Key = ops[i].Key
 	}
-	records, err := t.store.Load(ctx, queries)
+	records, err := t.store.reader().load(ctx, queries)
 	if err != nil {
 		return err
 	}

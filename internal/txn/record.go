@@ -87,7 +87,7 @@ func (t *Tx) read(ctx context.Context, key engine.Key, intent Intent) (*Record, 
 		if err := t.hasRoom(); err != nil {
 			return nil, err
 		}
-		stored, err := t.runner.core.Load(ctx, engine.Query{Key: key, Parts: true})
+		stored, err := t.load(ctx, key)
 		if err != nil {
 			return nil, t.fail(err)
 		}
@@ -100,6 +100,27 @@ func (t *Tx) read(ctx context.Context, key engine.Key, intent Intent) (*Record, 
 	}
 	t.track(r)
 	return r, r.Flush()
+}
+
+// load reads a record from the convoy that has it, or else from the database.
+func (t *Tx) load(ctx context.Context, key engine.Key) (engine.Record, error) {
+	if g := (keyGuard{t.runner, key}); t.db == nil && slices.Contains(t.guards, Guard(g)) {
+		if c := g.convoy(); c != nil {
+			if image, open := c.peek(); open && t.riding == nil && !t.alone {
+				t.riding = c
+				return image, nil
+			}
+			if err := c.outwait(ctx); err != nil {
+				return engine.Record{}, err
+			}
+		}
+		if !t.usesSQL && t.riding == nil && g.contended() {
+			if err := t.lock(ctx, []engine.Key{key}); err != nil {
+				return engine.Record{}, err
+			}
+		}
+	}
+	return t.runner.core.Load(ctx, engine.Query{Key: key, Parts: true})
 }
 
 func newRecord(stored engine.Record) *Record {

@@ -63,6 +63,7 @@ type plan struct {
 	lockKeys   []engine.Key // heads to lock before the function runs
 	usesSQL    bool
 	beginFirst bool // the function is handed a Querier
+	alone      bool // a convoy that it rode failed, and not for a conflict
 	rehearse   bool
 }
 

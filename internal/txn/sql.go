@@ -59,6 +59,10 @@ func (t *Tx) begin(ctx context.Context, forSQL bool) error {
 		}
 		return t.failed
 	}
+	if err := t.leaveConvoys(ctx); err != nil {
+		t.failed = err
+		return err
+	}
 	// The transaction lasts as long as the attempt, whichever call begins it, and no longer than the store.
 	c := t.runner.core
 	life, cancel := context.WithCancel(t.ctx)

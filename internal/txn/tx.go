@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -19,13 +20,14 @@ type Tx struct {
 	use    use
 	failed error // once set, the attempt cannot commit
 
-	guards     []Guard
-	unguarded  []Guard // key locks that it gave up waiting for
-	highest    engine.Key
-	members    []member
-	records    map[engine.Key]*Record
-	alerts     []engine.Alert
-	recipients []int64 // holders that it may leave signals for
+	guards          []Guard
+	unguarded       []Guard // key locks that it gave up waiting for
+	highest         engine.Key
+	members         []member
+	records         map[engine.Key]*Record
+	alerts          []engine.Alert
+	recipients      []int64 // holders that it may leave signals for
+	leading, riding *convoy
 	database
 }
 
@@ -110,28 +112,35 @@ func (t *Tx) attempt(ctx context.Context, fn func(context.Context, *Tx) error) e
 	if err == nil && t.failed == nil {
 		g, err = t.stage()
 	}
-	if t.kind == single {
+	switch {
+	case t.kind == single:
 		return t.explainSingle(ctx, err)
-	}
-	if err != nil || t.failed != nil {
+	case err != nil || t.failed != nil:
 		return t.explain(ctx, err)
-	}
-	if t.kind == reading {
+	case t.kind == reading:
 		return nil
 	}
-	if !t.needsCommit(g) {
-		err = t.validate(ctx, true)
-	} else if err = t.commit(ctx, g); errors.Is(err, commit.ErrStale) && len(t.members) > 0 {
-		if verdict := t.validate(ctx, true); verdict != nil {
-			err = verdict
-		}
-	} else if inDoubt = fault.CodeOf(err) == fault.OutcomeUnknown; inDoubt {
-		return err
-	}
-	if err == nil {
+	err = t.conclude(ctx, g)
+	if inDoubt = err != nil && fault.CodeOf(err) == fault.OutcomeUnknown; err == nil {
 		for _, m := range t.members {
 			m.Settle(nil)
 		}
+	}
+	return err
+}
+
+// conclude commits what was staged, or validates it if there is nothing to commit.
+func (t *Tx) conclude(ctx context.Context, g engine.Group) error {
+	rode, err := t.ride(ctx, g)
+	switch {
+	case rode || err != nil:
+	case t.needsCommit(g):
+		err = t.commit(ctx, g)
+	default:
+		return t.validate(ctx, true)
+	}
+	if errors.Is(err, commit.ErrStale) && len(t.members) > 0 {
+		return cmp.Or(t.validate(ctx, true), err)
 	}
 	return err
 }
@@ -149,13 +158,24 @@ func (t *Tx) prepare(ctx context.Context) error {
 			return core.About(err, g.Key())
 		}
 	}
-	if len(t.lockKeys) == 0 && !t.beginFirst {
-		return nil
+	if len(t.lockKeys) > 0 && !t.mayRide() {
+		return t.lock(ctx, t.lockKeys)
 	}
-	if err := t.begin(ctx, t.usesSQL); err != nil || len(t.lockKeys) == 0 {
+	if t.beginFirst {
+		return t.begin(ctx, true)
+	}
+	return nil
+}
+
+// lock keeps other servers from the records at keys until the attempt ends.
+func (t *Tx) lock(ctx context.Context, keys []engine.Key) error {
+	if err := t.begin(ctx, t.usesSQL); err != nil {
 		return err
 	}
-	_, err := t.db.Lock(ctx, t.lockKeys, engine.Exclusive)
+	_, err := t.db.Lock(ctx, keys, engine.Exclusive)
+	if err != nil {
+		t.failed = err
+	}
 	return err
 }
 
@@ -196,20 +216,25 @@ func (t *Tx) needsCommit(g engine.Group) bool {
 	return writes || t.db != nil || t.runner.core.Traits.Sharded && len(g.Ops) > 0
 }
 
-func (t *Tx) commit(ctx context.Context, g engine.Group) error {
+func (t *Tx) commit(ctx context.Context, g engine.Group) (err error) {
+	g = t.lead(g)
 	for i := 1; i < len(g.Ops); i++ {
 		if g.Ops[i].Key == g.Ops[i-1].Key {
-			return commit.ErrStale // a session, and the same record by another way: the session has lost it
+			err = commit.ErrStale // a session, and the same record by another way: the session has lost it
 		}
 	}
-	var err error
-	if t.writer != nil {
+	switch {
+	case err != nil:
+	case t.writer != nil:
 		err = t.writer.Commit(ctx, g, (*watcher)(t))
-	} else {
+	default:
 		err = t.runner.core.Writer.Commit(ctx, g, (*watcher)(t))
 	}
 	if err == nil {
 		t.announce()
+	}
+	if t.leading != nil && fault.CodeOf(err) != fault.OutcomeUnknown {
+		t.leading.finish(err)
 	}
 	return err
 }
@@ -233,6 +258,9 @@ func (w *watcher) Doubt() {
 func (w *watcher) Settle(err error) {
 	for _, m := range w.members {
 		m.Settle(err)
+	}
+	if w.leading != nil {
+		w.leading.finish(err)
 	}
 	(*Tx)(w).unlock()
 }
@@ -282,8 +310,8 @@ func (t *Tx) explain(ctx context.Context, err error) error {
 		return err
 	}
 	// The function may have failed only because it read records at different moments.
-	var stale error
-	if !t.Own {
+	stale := t.alight(ctx)
+	if stale == nil && !t.Own {
 		stale = t.validate(ctx, false)
 	}
 	if stale != nil {

@@ -1,0 +1,119 @@
+package txn
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+const (
+	// lockPatience is how long a transaction queues for a key before it goes on without the lock and risks a conflict.
+	lockPatience = time.Second
+	// contentionTime is how long a busy record is locked in the database before it is read, after another server got
+	// to it first.
+	contentionTime = time.Second
+	maxContended   = 1024
+)
+
+var errGoOn = errors.New("the key's lock was not free in time")
+
+// keyLocks queue this process's transactions on a free record, so that they do not conflict with each other.
+// Correctness never depends on them.
+type keyLocks struct {
+	mu        sync.Mutex
+	byKey     map[engine.Key]*keyLock
+	contended map[engine.Key]time.Time // when a convoy last lost the record to another server
+}
+
+// keyLock exists while anyone has it, waits for it or is committing a convoy on it.
+type keyLock struct {
+	held   chan struct{}
+	users  int // who has it and who waits
+	convoy *convoy
+}
+
+// keyGuard is the Guard of one key's lock.
+type keyGuard struct {
+	runner *Runner
+	key    engine.Key
+}
+
+func (g keyGuard) Key() engine.Key { return g.key }
+
+// with calls fn with the lock's state to itself.
+func (g keyGuard) with(fn func(*keyLock)) {
+	locks := &g.runner.locks
+	locks.mu.Lock()
+	defer locks.mu.Unlock()
+	l := locks.byKey[g.key]
+	if l == nil {
+		l = &keyLock{held: make(chan struct{}, 1)}
+		locks.byKey[g.key] = l
+	}
+	if fn(l); l.users > 0 {
+		return
+	}
+	if l.convoy != nil {
+		l.convoy.seal() // nobody is left to board it
+	} else {
+		delete(locks.byKey, g.key)
+	}
+}
+
+func (g keyGuard) Acquire(ctx context.Context, wait bool) error {
+	var held chan struct{}
+	g.with(func(l *keyLock) { held, l.users = l.held, l.users+1 })
+	select {
+	case held <- struct{}{}:
+		return nil
+	default:
+	}
+	var err error = errRestart
+	if wait {
+		select {
+		case held <- struct{}{}:
+			return nil
+		case <-ctx.Done():
+			err = fault.Context(ctx)
+		case <-time.After(lockPatience):
+			err = errGoOn
+		}
+	}
+	g.with(func(l *keyLock) { l.users-- })
+	return err
+}
+
+func (g keyGuard) Unlock() {
+	g.with(func(l *keyLock) {
+		l.users--
+		<-l.held
+	})
+}
+
+func (g keyGuard) convoy() (c *convoy) {
+	g.with(func(l *keyLock) { c = l.convoy })
+	return c
+}
+
+func (g keyGuard) noteContention() {
+	locks := &g.runner.locks
+	locks.mu.Lock()
+	defer locks.mu.Unlock()
+	if locks.contended == nil || len(locks.contended) >= maxContended {
+		locks.contended = map[engine.Key]time.Time{}
+	}
+	locks.contended[g.key] = time.Now()
+}
+
+// contended reports whether another server is lately known to want the record too.
+func (g keyGuard) contended() bool {
+	locks := &g.runner.locks
+	locks.mu.Lock()
+	defer locks.mu.Unlock()
+	at, ok := locks.contended[g.key]
+	return ok && time.Since(at) < contentionTime
+}

@@ -1,0 +1,163 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+const (
+	// AuditKind is the kind of the audit log's entries. Each field of an Entry is a part, and IDs sort newest first.
+	AuditKind = "$audit"
+	// indexKind has a head without parts for each entry, under the key of the record that the entry is about.
+	indexKind = "$audit-of"
+
+	maxReason = 1000
+)
+
+// Action is what an operator did.
+type Action string
+
+// The actions.
+const (
+	Edited  Action = "edit"
+	Deleted Action = "delete"
+	Fenced  Action = "fence"
+)
+
+// By says who makes a change, and why.
+type By struct {
+	Actor  string `json:"actor"` // required
+	Reason string `json:"reason,omitzero"`
+}
+
+func (by By) check() error {
+	if err := core.CheckID("the actor", by.Actor); err != nil {
+		return err
+	}
+	return core.CheckText("the reason", by.Reason, maxReason)
+}
+
+// Entry is one entry of the audit log.
+type Entry struct {
+	Entry  string    `json:"entry,omitzero"` // its ID in the log
+	Time   time.Time `json:"time"`
+	Action Action    `json:"action"`
+	Kind   string    `json:"kind"`
+	ID     string    `json:"id"`
+	By
+	Forced  bool           `json:"forced,omitzero"`
+	Holder  string         `json:"holder,omitzero"` // the server that the record was taken from
+	Version int64          `json:"version"`         // of the record, after the change
+	Schema  int32          `json:"schema"`          // of Old and New
+	Old     jsontext.Value `json:"old,omitzero"`    // an object of the parts that were changed or removed
+	New     jsontext.Value `json:"new,omitzero"`    // an object of the parts that were changed or added
+}
+
+func indexPrefix(key engine.Key) engine.Key {
+	return engine.NewKey(indexKind, fmt.Sprintf("%d:%s/", len(key), key))
+}
+
+// AuditOps returns the ops, in key order, that create the entry with this ID from its fields as a JSON object.
+func AuditOps(id string, object []byte) ([]engine.Op, error) {
+	if err := core.CheckName("the entry's ID", id); err != nil {
+		return nil, err
+	}
+	parts, err := members(object)
+	if err != nil {
+		return nil, err
+	}
+	var e Entry
+	if err := json.Unmarshal(object, &e); err != nil {
+		return nil, fault.New(fault.Invalid, "%s", Explain(object, err))
+	}
+	about, err := core.RecordKey(e.Kind, e.ID)
+	if err != nil {
+		return nil, err
+	}
+	return []engine.Op{
+		core.Put(indexPrefix(about)+engine.Key(id), engine.Head{}, 0, nil),
+		core.Put(engine.NewKey(AuditKind, id), engine.Head{}, 0, parts),
+	}, nil
+}
+
+// commit applies a change together with its entry, which it completes.
+// It goes on after ctx ends, so that an impatient operator still learns the outcome.
+func (a *Admin) commit(ctx context.Context, change engine.Op, e *Entry, alerts ...engine.Alert) error {
+	e.Kind, e.ID = change.Key.Split()
+	e.Time, e.Version = changed(change.Next), change.Next.Version
+	object, err := json.Marshal(e, jsontext.PreserveRawStrings(true))
+	if err != nil {
+		return err
+	}
+	id := fmt.Sprintf("%016x%016x", math.MaxInt64-change.Next.Changed, engine.Random())
+	ops, err := AuditOps(id, object)
+	if err != nil {
+		return err
+	}
+	g := engine.Group{Ops: append(ops, change), Alerts: alerts}
+	core.SortOps(g.Ops)
+	ctx = context.WithoutCancel(ctx)
+	if err := a.core.Retry.Do(ctx, func() error { return a.core.Writer.Commit(ctx, g, nil) }); err != nil {
+		return err
+	}
+	e.Entry = id
+	a.core.Announce(change.Token)
+	return nil
+}
+
+// AuditFilter selects entries. The zero AuditFilter selects all.
+type AuditFilter struct {
+	Kind, ID string // one record, if either is set
+	After    string // the Entry.Entry at which the previous page ended
+}
+
+// Audit streams entries, newest first by the clocks of the machines that made them.
+func (a *Admin) Audit(ctx context.Context, f AuditFilter) iter.Seq2[Entry, error] {
+	r, err := core.KindRange(AuditKind, "", f.After)
+	if err != nil {
+		return failed[Entry](err)
+	}
+	if f.Kind == "" && f.ID == "" {
+		r.Parts = true
+		return scan(ctx, a, r, decodeEntry)
+	}
+	key, err := core.RecordKey(f.Kind, f.ID)
+	if err != nil {
+		return failed[Entry](err)
+	}
+	prefix := indexPrefix(key)
+	return scan(ctx, a, engine.Range{Prefix: prefix, After: prefix + engine.Key(f.After)}, func(index engine.Record) (Entry, error) {
+		return a.AuditEntry(ctx, strings.TrimPrefix(string(index.Key), string(prefix)))
+	})
+}
+
+// AuditEntry returns the entry with this ID.
+func (a *Admin) AuditEntry(ctx context.Context, id string) (Entry, error) {
+	if err := core.CheckID("the entry's ID", id); err != nil {
+		return Entry{}, err
+	}
+	r, err := a.existing(ctx, engine.Query{Key: engine.NewKey(AuditKind, id), Parts: true})
+	if err != nil {
+		return Entry{}, err
+	}
+	return decodeEntry(r)
+}
+
+func decodeEntry(r engine.Record) (e Entry, err error) {
+	if err := json.Unmarshal(Join(r.Parts), &e); err != nil {
+		return e, core.About(fault.Wrap(fault.Database, err, "the audit entry is damaged"), r.Key)
+	}
+	_, e.Entry = r.Key.Split()
+	return e, nil
+}

@@ -1,0 +1,81 @@
+package admin
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/base32"
+	"fmt"
+	"slices"
+
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+// Stamp says what an operator read: it holds a digest of a record's key, its schema number and each of its parts.
+// A version would not do, because a live player's version rises with every save, and with the handoff itself.
+type Stamp string
+
+// A stamp is a header and then one mark for each part. Both are a digest of a name and then one of what it names.
+const (
+	nameBytes = 3
+	markBytes = 10
+)
+
+var stampText = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567").WithPadding(base32.NoPadding)
+
+func mark(name string, data []byte) []byte {
+	n, d := sha256.Sum256([]byte(name)), sha256.Sum256(data)
+	return slices.Concat(n[:nameBytes], d[:markBytes-nameBytes])
+}
+
+func header(r engine.Record) []byte { return mark(string(r.Key), fmt.Append(nil, r.Schema)) }
+
+func newStamp(r engine.Record) Stamp {
+	stamp := header(r)
+	for _, p := range r.Parts {
+		stamp = append(stamp, mark(p.Name, canonical(p.Data))...)
+	}
+	return Stamp(stampText.EncodeToString(stamp))
+}
+
+// reading is a Stamp taken apart.
+type reading struct {
+	header []byte
+	marks  [][]byte
+}
+
+func (s Stamp) parse(key engine.Key) (reading, error) {
+	stamp, err := stampText.DecodeString(string(s))
+	switch {
+	case s == "":
+		return reading{}, fault.New(fault.Invalid, "the stamp that says what you read is missing; read the record first")
+	case err != nil || len(stamp) == 0 || len(stamp)%markBytes != 0 || len(stamp) > markBytes*(1+core.MaxParts):
+		return reading{}, fault.New(fault.Invalid, "the stamp that says what you read is damaged; read the record again")
+	case !bytes.HasPrefix(stamp, mark(string(key), nil)[:nameBytes]):
+		return reading{}, fault.New(fault.Invalid, "the stamp that says what you read is that of another record")
+	}
+	return reading{stamp[:markBytes], slices.Collect(slices.Chunk(stamp[markBytes:], markBytes))}, nil
+}
+
+// saw reports whether the part had this data when it was read. Nil data stands for no such part.
+func (r reading) saw(name string, data []byte) bool {
+	m := mark(name, canonical(data))
+	if data == nil {
+		return !slices.ContainsFunc(r.marks, func(seen []byte) bool { return bytes.HasPrefix(seen, m[:nameBytes]) })
+	}
+	return slices.ContainsFunc(r.marks, func(seen []byte) bool { return bytes.Equal(seen, m) })
+}
+
+// confirm returns fault.Conflict unless the record's schema and the named parts are as they were read.
+func (r reading) confirm(now engine.Record, parts []engine.Part) error {
+	if !bytes.Equal(r.header, header(now)) {
+		return fault.New(fault.Conflict, "the game has moved it to schema %d since you read it; read it again", now.Schema)
+	}
+	for _, p := range parts {
+		if !r.saw(p.Name, core.PartData(now.Parts, p.Name)) {
+			return fault.New(fault.Conflict, "the part %q has changed since you read it; read the record again", p.Name)
+		}
+	}
+	return nil
+}

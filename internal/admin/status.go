@@ -1,0 +1,122 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/custody/custody/internal/engine"
+)
+
+// Server is a holder of records.
+type Server struct {
+	ID      int64     `json:"id,string"`
+	Name    string    `json:"name"`
+	State   State     `json:"state"`
+	Started time.Time `json:"started,omitzero"`
+	LeaseMS int64     `json:"lease_ms"`
+	AgeMS   int64     `json:"age_ms"` // since its last heartbeat
+}
+
+// State says whether a server's records may be taken over.
+type State string
+
+// The states.
+const (
+	Live    State = "live"
+	Late    State = "late"    // silent for longer than its lease, but no live server has seen that yet
+	Expired State = "expired" // its records may be taken over
+	Gone    State = "gone"    // expired, and its row has been removed, so it has no name
+)
+
+func newServer(h engine.Holder) Server {
+	state := Live
+	switch {
+	case h.Name == "":
+		state = Gone
+	case h.Expired:
+		state = Expired
+	case h.Age > h.Lease:
+		state = Late
+	}
+	return Server{h.ID, h.Name, state, h.Started.UTC(), h.Lease.Milliseconds(), h.Age.Milliseconds()}
+}
+
+// Servers returns the servers that have a row, by name. It is cheap.
+func (a *Admin) Servers(ctx context.Context) ([]Server, error) {
+	var rows []engine.Holder
+	err := a.core.Retry.Do(ctx, func() error {
+		return a.core.Call(ctx, func(ctx context.Context) (err error) {
+			rows, err = a.core.Engine.Holders(ctx)
+			return err
+		})
+	})
+	servers := make([]Server, len(rows))
+	for i, h := range rows {
+		servers[i] = newServer(h)
+	}
+	slices.SortFunc(servers, func(a, b Server) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+	return servers, err
+}
+
+// Status describes a whole store.
+type Status struct {
+	Engine       engine.Dialect `json:"engine"`
+	Distributed  bool           `json:"distributed"`
+	Servers      []ServerCount  `json:"servers"` // with those that are gone but still hold records
+	Kinds        []KindCount    `json:"kinds"`   // the game's, by name
+	Letters      int64          `json:"letters"`
+	OnceKeys     int64          `json:"once_keys"`
+	AuditEntries int64          `json:"audit_entries"`
+}
+
+// ServerCount is a server and how many records it holds.
+type ServerCount struct {
+	Server
+	Held int64 `json:"held"`
+}
+
+// KindCount counts the records of one kind.
+type KindCount struct {
+	Kind       string `json:"kind"`
+	Records    int64  `json:"records"`
+	Held       int64  `json:"held"`
+	Tombstones int64  `json:"tombstones"`
+}
+
+// Status reads every head, so a caller that asks often should keep the answer for a while.
+func (a *Admin) Status(ctx context.Context) (Status, error) {
+	var census engine.Census
+	err := a.core.Retry.Do(ctx, func() (err error) {
+		census, err = a.core.Engine.Census(ctx)
+		return err
+	})
+	if err != nil {
+		return Status{}, err
+	}
+	servers, err := a.Servers(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	s := Status{
+		Engine: a.core.Traits.Dialect, Distributed: a.core.Traits.Sharded,
+		Letters:      census.Kinds[engine.MailKind].Records,
+		OnceKeys:     census.Kinds[engine.OnceKind].Records,
+		AuditEntries: census.Kinds[AuditKind].Records,
+	}
+	for _, server := range servers {
+		s.Servers = append(s.Servers, ServerCount{server, census.Held[server.ID]})
+		delete(census.Held, server.ID)
+	}
+	for _, id := range slices.Sorted(maps.Keys(census.Held)) {
+		s.Servers = append(s.Servers, ServerCount{newServer(engine.Holder{ID: id}), census.Held[id]})
+	}
+	for _, kind := range slices.Sorted(maps.Keys(census.Kinds)) {
+		if n := census.Kinds[kind]; !Reserved(kind) {
+			s.Kinds = append(s.Kinds, KindCount{kind, n.Records, n.Held, n.Tombstones})
+		}
+	}
+	return s, nil
+}

@@ -2,12 +2,10 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/custody/custody/internal/engine"
-	"github.com/custody/custody/internal/fault"
 )
 
 const (
@@ -91,7 +89,7 @@ func (s *store) Apply(ctx context.Context, b engine.Batch) ([]engine.Verdict, er
 // blocked reports whether a transaction gave up waiting for a lock.
 func blocked(err error) bool {
 	state := sqlState(err)
-	return (state == lockNotAvailable || state == deadlockDetected) && !errors.Is(err, fault.OutcomeUnknown)
+	return state == lockNotAvailable || state == deadlockDetected
 }
 
 func (s *store) OpenLane(ctx context.Context, lane engine.Lane, holder int64) error {

@@ -3,6 +3,8 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/custody/custody"
 	"github.com/custody/custody/internal/engine"
@@ -72,6 +74,57 @@ func distributed(ctx context.Context, l link) (yes bool, err error) {
 	err = l.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_dist_partition
 		WHERE logicalrelid = to_regclass('custody_heads') AND partmethod = 'h')`).Scan(&yes)
 	return yes, err
+}
+
+// freezeWait bounds how long a snapshot holds up writers while it waits for their open transactions.
+const freezeWait = 2 * time.Second
+
+const (
+	placementsSQL = `SELECT string_agg(placementid || '@' || groupid, ' ' ORDER BY placementid)
+		FROM pg_dist_placement JOIN pg_dist_shard USING (shardid) WHERE logicalrelid = 'custody_heads'::regclass`
+	// A lock with no process belongs to a prepared transaction.
+	settledSQL = `SELECT coalesce(bool_and(success AND result = '0'), true) FROM run_command_on_workers($$
+		SELECT count(*) FROM pg_locks l JOIN pg_database d ON d.oid = l.database
+		WHERE d.datname = current_database() AND l.pid IS NULL AND l.relation::regclass::text LIKE '%custody_heads%' $$)`
+)
+
+// freezeWorkers is freeze on Citus, whose nodes share no snapshot. It stops all writes for a moment, and has each worker
+// take its own snapshot meanwhile. A shard that moves afterwards would seem empty in its new place.
+func (s *store) freezeWorkers(ctx context.Context, l link, start []statement) (func(context.Context) error, error) {
+	placements := func(ctx context.Context) (all string, err error) {
+		err = s.records.read(ctx, statement{sql: placementsSQL, each: func(r row) { all = string(r[0]) }})
+		return all, err
+	}
+	before, err := placements(ctx)
+	if err != nil {
+		return nil, err
+	}
+	err = s.records.with(ctx, func(gate link) error {
+		var settled bool
+		err := gate.send(ctx, s.records.opening(gate, []statement{
+			s.records.waiting(freezeWait),
+			{sql: "LOCK custody_heads IN SHARE MODE", unnamed: true},
+			{sql: settledSQL, each: func(r row) { settled = r.bool(0) }},
+		})...)
+		if err != nil {
+			return err
+		}
+		if !settled {
+			return fault.New(fault.Unavailable, "no snapshot can be had while a worker is down or a commit is half done")
+		}
+		touch := statement{sql: "SELECT count(*) FROM custody_heads WHERE key = ''"}
+		if err := l.send(ctx, slices.Concat(start, onWorkers(l), []statement{touch})...); err != nil {
+			return err
+		}
+		return gate.send(ctx, commit) // which shows that the lock was held throughout
+	})
+	return func(ctx context.Context) error {
+		now, err := placements(ctx)
+		if err == nil && now != before {
+			return fault.New(fault.Unavailable, "a shard moved during the snapshot")
+		}
+		return err
+	}, err
 }
 
 // unsupported reports whether err may be Citus refusing a statement that was written for a single node.

@@ -1,8 +1,12 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -120,6 +124,57 @@ func TestCitusFailsACommitWhosePinWasLost(t *testing.T) {
 	committed, _, err := w.Resolve(t.Context(), w.lane, w.seq)
 	require.NoError(t, err)
 	assert.False(t, committed)
+}
+
+func TestCitusSnapshotSeesOneMomentOrFails(t *testing.T) {
+	dbURL, ctx := citusSchema(t), t.Context()
+	w := newWriter(t, distributing{URL(dbURL)})
+	ops := populate(w, 20)
+	slices.SortFunc(ops, func(a, b engine.Op) int { return cmp.Compare(a.Key, b.Key) })
+	var (
+		stop atomic.Bool
+		wg   sync.WaitGroup
+	)
+	wg.Go(func() { // saves all the records in one group, again and again
+		for !stop.Load() {
+			b := w.batch(ops[0])
+			b.Groups[0].Ops = nil
+			for _, op := range ops {
+				b.Groups[0].Ops = append(b.Groups[0].Ops, save(op, kilobyte))
+			}
+			if verdicts, err := w.Apply(ctx, b); assert.NoError(t, err) && verdicts[0] == engine.Applied {
+				ops = b.Groups[0].Ops
+			}
+		}
+	})
+	versions := func(s engine.Scanner) (seen []int64, err error) {
+		page, err := s.Scan(ctx, engine.Range{Parts: true, Limit: 100})
+		for _, r := range page {
+			seen = append(seen, r.Version)
+		}
+		return seen, err
+	}
+	moments := map[int64]bool{}
+	for len(moments) < 20 && !t.Failed() {
+		assert.NoError(t, w.Snapshot(ctx, func(s engine.Scanner) error {
+			seen, err := versions(s)
+			if assert.Len(t, seen, 20) && assert.Len(t, slices.Compact(seen), 1) {
+				moments[seen[0]] = true
+			}
+			return err
+		}))
+	}
+	stop.Store(true)
+	wg.Wait()
+
+	err := w.Snapshot(ctx, func(s engine.Scanner) error {
+		run(t, dial(t, dbURL), `SELECT citus_move_shard_placement(p.shardid, p.nodename, p.nodeport, n.nodename, n.nodeport, 'block_writes')
+			FROM pg_dist_shard_placement p, pg_dist_node n WHERE n.shouldhaveshards AND n.nodeport <> p.nodeport
+				AND p.shardid = get_shard_id_for_distribution_column('custody_heads', 0::int2) LIMIT 1`)
+		_, err := versions(s)
+		return err
+	})
+	assert.ErrorContains(t, err, "a shard moved")
 }
 
 func TestResolveWaitsForEveryBucket(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 	"os"
 	"testing"
 
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/require"
 
+	"github.com/custody/custody/internal/conformance"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/engine/enginetest"
 	"github.com/custody/custody/internal/testbed"
@@ -20,13 +20,6 @@ func direct(t *testing.T) engine.Database  { return URL(testbed.Postgres(t)) }
 func bounced(t *testing.T) engine.Database { return URL(testbed.PgBouncer(t)) }
 
 func byBucket(t *testing.T) engine.Database { return source{dsn: testbed.Postgres(t), byBucket: true} }
-
-func borrowed(t *testing.T) engine.Database {
-	p, err := pgxpool.New(context.Background(), testbed.Postgres(t))
-	require.NoError(t, err)
-	t.Cleanup(p.Close)
-	return Pool(p)
-}
 
 // citusSchema returns the URL of an empty schema on the coordinator that CUSTODY_TEST_CITUS names.
 func citusSchema(t testing.TB) string {
@@ -63,8 +56,11 @@ func (d distributing) Open(ctx context.Context, c engine.Config) (engine.Engine,
 
 func citus(t *testing.T) engine.Database { return distributing{URL(citusSchema(t))} }
 
+func TestStorePgBouncer(t *testing.T) { conformance.Run(t, bounced) }
+func TestStoreByBucket(t *testing.T)  { conformance.Run(t, byBucket) }
+func TestCitusStore(t *testing.T)     { conformance.Run(t, citus) }
+
 func TestEngine(t *testing.T)          { enginetest.Run(t, direct) }
-func TestEngineOnPool(t *testing.T)    { enginetest.Run(t, borrowed) }
 func TestEnginePgBouncer(t *testing.T) { enginetest.Run(t, bounced) }
 func TestEngineByBucket(t *testing.T)  { enginetest.Run(t, byBucket) }
 func TestCitusEngine(t *testing.T)     { enginetest.Run(t, citus) }

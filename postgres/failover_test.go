@@ -230,6 +230,26 @@ func TestACommitThatNoStandbyConfirmedIsUnknown(t *testing.T) {
 	assert.True(t, committed)
 }
 
+func TestAPrimaryThatReturnsAsAStandbyBehindPgBouncerIsRefused(t *testing.T) {
+	t.Parallel()
+	server, ctx := testbed.Server(t, pgserver.Config{}), t.Context()
+	bouncer, err := server.StartPgBouncer(ctx)
+	testbed.Check(t, err)
+	t.Cleanup(func() { require.NoError(t, bouncer.Close()) })
+	w := newWriter(t, URL(bouncer.URL("postgres")))
+	require.NoError(t, w.begin(engine.TxOptions{}).Rollback())
+	operator := dial(t, server.URL("postgres"))
+	run(t, operator, "COPY (SELECT) TO '"+scalar[string](t, operator, "SHOW data_directory")+"/standby.signal'")
+	require.NoError(t, server.Restart(ctx))
+
+	_, err = w.Load(ctx, []engine.Query{{Key: "k/a"}})
+	assert.True(t, fault.Transient(err), "%v", err)
+	_, err = w.Begin(ctx, engine.TxOptions{ReadOnly: true})
+	assert.True(t, fault.Transient(err), "%v", err)
+	_, err = w.Apply(ctx, w.batch(create("k/a", kilobyte)))
+	assert.True(t, fault.Transient(err), "%v", err)
+}
+
 func TestADemotedPrimaryIsLeft(t *testing.T) {
 	dbURL := testbed.Postgres(t)
 	w, operator := newWriter(t, URL(dbURL)), dial(t, dbURL)

@@ -3,9 +3,10 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"slices"
+	"sync"
 
 	"github.com/custody/custody/internal/engine"
-	"github.com/custody/custody/internal/fault"
 )
 
 // An export may pause between pages, and holds no lock that a writer needs.
@@ -15,16 +16,20 @@ var beginSnapshot = []statement{
 }
 
 func (s *store) Snapshot(ctx context.Context, fn func(engine.Scanner) error) error {
-	if s.sharded.Load() {
-		return fault.New(fault.Config, "a store that is distributed over Citus has no snapshot across its workers")
-	}
 	var fnErr error
 	err := s.admin.with(ctx, func(l link) error {
-		if err := l.send(ctx, append(beginSnapshot[:2:2], statement{sql: set(true, byIndex...)})...); err != nil {
+		holds, err := s.freeze(ctx, l)
+		if err != nil {
 			return err
 		}
-		fnErr = fn(reader{read: func(ctx context.Context, statements ...statement) error {
-			return failure(ctx, l.send(ctx, statements...))
+		var mu sync.Mutex
+		fnErr = fn(reader{sharded: s.sharded.Load(), read: func(ctx context.Context, statements ...statement) error {
+			mu.Lock()
+			defer mu.Unlock()
+			if err := l.send(ctx, statements...); err != nil {
+				return failure(ctx, err)
+			}
+			return holds(ctx)
 		}})
 		return nil
 	})
@@ -34,12 +39,26 @@ func (s *store) Snapshot(ctx context.Context, fn func(engine.Scanner) error) err
 	return fnErr
 }
 
+// freeze starts a snapshot on l. It returns a check that what has been read so far was part of that snapshot.
+func (s *store) freeze(ctx context.Context, l link) (holds func(context.Context) error, err error) {
+	start := slices.Concat(beginSnapshot, []statement{{sql: set(true, byIndex...)}})
+	spread, err := distributed(ctx, l)
+	if err != nil {
+		return nil, err
+	}
+	if spread {
+		s.sharded.Store(true)
+		return s.freezeWorkers(ctx, l, start)
+	}
+	return func(context.Context) error { return nil }, l.send(ctx, start...)
+}
+
 // inspect runs statements that read whole tables.
 func (s *store) inspect(ctx context.Context, statements ...statement) error {
 	for i := range statements {
 		statements[i].unnamed = true // a cached plan would outlive the size that it was made for
 	}
-	return s.admin.with(ctx, func(l link) error { return l.send(ctx, append(beginSnapshot[:2:2], statements...)...) })
+	return s.admin.with(ctx, func(l link) error { return l.send(ctx, slices.Concat(beginSnapshot, statements)...) })
 }
 
 func (s *store) Census(ctx context.Context) (engine.Census, error) {

@@ -169,7 +169,17 @@ func (p *pool) with(ctx context.Context, fn func(link) error) error {
 
 // read runs statements that change nothing.
 func (p *pool) read(ctx context.Context, statements ...statement) error {
-	return p.with(ctx, func(l link) error { return l.send(ctx, p.transaction(l, statements)...) })
+	return p.with(ctx, func(l link) error {
+		var standby bool
+		if l.pooled { // the server behind a pooler can change while the connection stays
+			statements = append(statements, statement{sql: "SELECT pg_is_in_recovery()", each: func(r row) { standby = r.bool(0) }})
+		}
+		err := l.send(ctx, p.transaction(l, statements)...)
+		if err == nil && standby {
+			return errStandby
+		}
+		return err
+	})
 }
 
 // write runs statements as one transaction, for a caller that may safely repeat it.

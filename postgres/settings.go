@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -69,5 +70,5 @@ func onWorkers(l link) []statement {
 	if l.lax() {
 		level = "on"
 	}
-	return append(forWorkers[:len(forWorkers):len(forWorkers)], setting{"synchronous_commit", level}.everywhere())
+	return append(slices.Clip(forWorkers), setting{"synchronous_commit", level}.everywhere())
 }

@@ -50,6 +50,9 @@ func (s *store) Begin(ctx context.Context, o engine.TxOptions) (engine.Tx, error
 	}
 	if err != nil {
 		_ = conn.Close() // it only rolls back
+		if fault.Transient(failure(ctx, err)) {
+			s.game.Reset() // its other connections are likely no better
+		}
 		return nil, failure(ctx, err)
 	}
 	t.Querier = t.sqlTx
@@ -68,17 +71,21 @@ func (t *tx) begin(ctx context.Context) error {
 		}
 		return t.link.PgConn().Exec(ctx, "SET synchronous_commit = on").Close()
 	}
-	isolation, access := "SERIALIZABLE", "WRITE"
+	isolation, access, unfit := "SERIALIZABLE", "", "transaction_read_only"
 	if o.ReadCommitted {
 		isolation = "READ COMMITTED"
 	}
 	if o.ReadOnly {
-		access = "ONLY"
+		access, unfit = "READ ONLY", "in_hot_standby"
 	}
-	// Neither statement takes the snapshot.
-	return t.link.PgConn().Exec(ctx, fmt.Sprintf(
-		"BEGIN ISOLATION LEVEL %s READ %s; SET LOCAL idle_in_transaction_session_timeout = %s",
-		isolation, access, milliseconds(t.store.lease))).Close()
+	// None of these takes the snapshot.
+	results, err := t.link.PgConn().Exec(ctx, fmt.Sprintf(
+		"SHOW %s; BEGIN ISOLATION LEVEL %s %s; SET LOCAL idle_in_transaction_session_timeout = %s",
+		unfit, isolation, access, milliseconds(t.store.lease))).ReadAll()
+	if len(results) > 0 && len(results[0].Rows) > 0 && string(results[0].Rows[0][0]) == "on" {
+		return errStandby
+	}
+	return err
 }
 
 // intact fails if the game has ended the transaction itself, after which its statements would commit one by one.
@@ -106,7 +113,6 @@ func (t *tx) finish() {
 	}
 	if err != nil && t.ctx.Err() == nil {
 		t.lost = fault.Wrap(fault.Unavailable, err, "the transaction lost its connection")
-		t.store.game.Reset() // its other connections are likely dead too
 	}
 }
 
@@ -251,7 +257,7 @@ func (t *tx) Commit(ctx context.Context, b engine.Batch) (engine.Verdict, error)
 	err := t.use(func(*gameConn) error { return t.commit(ctx, b, &o) })
 	_ = t.Rollback() // before any further question, so that the locks are not kept for it
 	switch {
-	case blocked(err) && sqlState(err) == lockNotAvailable:
+	case sqlState(err) == lockNotAvailable:
 		return engine.Locked, nil
 	case err != nil:
 		return 0, t.failure(ctx, err)

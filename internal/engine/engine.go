@@ -45,6 +45,8 @@ type Traits struct {
 	Poll    time.Duration // how often to look for signals
 	// Rehearse, set by the test kit, runs each Tx function twice and checks that View changes nothing.
 	Rehearse bool
+	// Misused, if set with Rehearse, is told when a View changed its value, since a game may ignore the error.
+	Misused func(error)
 }
 
 // Dialect names the SQL that an engine speaks.

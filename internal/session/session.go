@@ -77,10 +77,14 @@ func (s *Session[T]) View(fn func(*T)) error {
 		return nil
 	}
 	copied := s.schema.Clone(value)
-	if fn(copied); !s.schema.Equal(value, copied) {
-		return s.fault(fault.Invalid, "the function given to View changed the value; use Update")
+	if fn(copied); s.schema.Equal(value, copied) {
+		return nil
 	}
-	return nil
+	err := s.fault(fault.Invalid, "the function given to View changed the value; use Update")
+	if report := s.m.core.Traits.Misused; report != nil {
+		report(err)
+	}
+	return err
 }
 
 // Update runs fn on a copy of the value, and publishes the copy if fn returns nil and it can be stored.

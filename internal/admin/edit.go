@@ -18,10 +18,11 @@ import (
 type Edit struct {
 	Kind, ID string
 	Read     Stamp // required
-	// Parts are the wanted parts, each name once. Nil data removes one. A part that is as it was read is not being
-	// changed, so it is left as it is now.
+	// Parts are the parts to set, each name once. Nil data removes one. Each must still be as it was read.
 	Parts []engine.Part
-	Whole bool // Parts is the whole record, so a part that was read and is not among them is removed
+	// Whole says that Parts is the whole record. A part that was read and is not among them is removed, and one that
+	// is among them as it was read is not being changed, so it stays as it is now.
+	Whole bool
 	Force bool // allow Plan.Misfits; nothing allows a change to a part that differs from what was read
 	By
 }
@@ -91,7 +92,11 @@ func (e Edit) plan(read reading, r engine.Record) (plan Plan, writes []engine.Pa
 	if err := CheckParts(after); err != nil {
 		return plan, nil, err
 	}
-	if err := read.confirm(r, writes); err != nil {
+	relied := e.Parts
+	if e.Whole {
+		relied = writes
+	}
+	if err := read.confirm(r, relied); err != nil {
 		return plan, nil, err
 	}
 	for _, p := range writes {

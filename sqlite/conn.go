@@ -19,7 +19,6 @@ const busyTimeout = 10 * time.Second
 type conn struct {
 	*sqlite3.Conn
 	prepared map[string]*sqlite3.Stmt
-	lax      bool // its commits are not flushed
 }
 
 func newConn(raw *sqlite3.Conn) *conn {

@@ -105,9 +105,10 @@ func prepare(ctx context.Context, at location, existing bool) error {
 			at, format, engine.Format)
 	}
 
+	// A save costs about what the pages that it touches weigh, so a new file gets small ones.
 	// SQLite does not wait for the lock that a change of journal needs, since waiting could deadlock.
 	_, err = backoff.Retry(ctx, func() (struct{}, error) {
-		err := c.Exec(`PRAGMA journal_mode=WAL`)
+		err := c.Exec(`PRAGMA page_size=2048; PRAGMA journal_mode=WAL`)
 		if err != nil && !errors.Is(err, sqlite3.BUSY) {
 			err = backoff.Permanent(err)
 		}

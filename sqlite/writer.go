@@ -40,6 +40,7 @@ type writer struct {
 
 	// The rest belongs to whoever is past the gate.
 	conn     *conn // nil once closed
+	lax      bool  // conn does not flush its commits
 	board    board
 	blocked  time.Time // since when other processes have had the lock, or zero
 	logPages int       // in the log at the last commit
@@ -48,7 +49,7 @@ type writer struct {
 }
 
 func openWriter(ctx context.Context, at location, limit time.Duration) (*writer, error) {
-	c, err := dial(ctx, at, readWrite+"&vfs="+gatheringVFS)
+	c, err := dial(ctx, at, readWrite)
 	if err != nil {
 		return nil, err
 	}
@@ -192,7 +193,7 @@ const (
 // write runs fn in a transaction of its own, and commits unless it fails.
 func (w *writer) write(ctx context.Context, headStart time.Duration, d durability, fn func(*conn) error) error {
 	err := w.acquire(ctx, headStart, func() error {
-		if err := w.conn.setDurability(d); err != nil {
+		if err := w.setDurability(d); err != nil {
 			return err
 		}
 		return w.conn.begin()
@@ -213,17 +214,17 @@ func (w *writer) repeatable(ctx context.Context, headStart time.Duration, d dura
 	return err
 }
 
-func (c *conn) setDurability(d durability) error {
-	if c.lax == (d == volatile) {
+func (w *writer) setDurability(d durability) error {
+	if w.lax == (d == volatile) {
 		return nil
 	}
 	pragma := `PRAGMA synchronous=FULL`
 	if d == volatile {
 		pragma = `PRAGMA synchronous=NORMAL`
 	}
-	err := c.Exec(pragma)
+	err := w.conn.Exec(pragma)
 	if err == nil {
-		c.lax = d == volatile
+		w.lax = d == volatile
 	}
 	return err
 }
@@ -239,7 +240,7 @@ func (c *conn) finish(ctx context.Context, fn func(*conn) error) error {
 	// An interrupt could be reported after the commit has happened.
 	uninterrupted := context.Background()
 	c.SetInterrupt(uninterrupted)
-	err := c.commit()
+	err := c.query(`COMMIT`).exec()
 	if err == nil {
 		return nil
 	}

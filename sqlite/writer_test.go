@@ -3,12 +3,10 @@ package sqlite
 import (
 	"bytes"
 	"context"
-	"os"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/ncruces/go-sqlite3"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -101,42 +99,6 @@ func TestAFullDiskIsTransientAndLosesNothing(t *testing.T) {
 
 	require.NoError(t, s.writer.conn.Exec(`PRAGMA max_page_count=1000000`))
 	l.apply(ops...)
-}
-
-// A transaction larger than the cache writes pages before its commit, and writes some of them again.
-func TestTheLogIsWholeAfterSpillsAndRollbacks(t *testing.T) {
-	path := tempPath(t)
-	s := open(t, path, long)
-	require.NoError(t, s.writer.conn.Exec(`PRAGMA cache_size=10`))
-	handle, err := s.writer.conn.FileControl("main", sqlite3.FCNTL_JOURNAL_POINTER)
-	require.NoError(t, err)
-	require.IsType(t, &logFile{}, handle)
-
-	l, other := openLane(t, s), openLane(t, open(t, path, long))
-	w := newWorkload()
-	var ops []engine.Op
-	for i := range 50 {
-		ops = append(ops, w.create(i))
-	}
-	fenced := l.batch(ops...)
-	fenced.Seq = 0
-	_, err = s.Apply(t.Context(), fenced)
-	require.ErrorIs(t, err, engine.ErrFenced)
-	other.apply(put("k/other", 0, bytes.Repeat([]byte("x"), 1<<20)))
-	l.apply(ops...)
-
-	// A copy without the -shm file must be recovered from the log, as after a crash.
-	crashed := tempPath(t)
-	for _, suffix := range []string{"", "-wal"} {
-		data, err := os.ReadFile(path + suffix)
-		require.NoError(t, err)
-		require.NoError(t, os.WriteFile(crashed+suffix, data, 0o600))
-	}
-	recovered := open(t, crashed, long)
-	assert.Equal(t, 50*benchParts+1, scalar[int](t, recovered, `SELECT count(*) FROM custody_parts`))
-	faults, err := recovered.Verify(t.Context(), 1)
-	require.NoError(t, err)
-	assert.Empty(t, faults)
 }
 
 func TestTheLogStartsAgainThoughReadersOverlap(t *testing.T) {

@@ -256,9 +256,9 @@ func (m model) apply(g engine.Group) engine.Verdict {
 		}
 	}
 	for _, op := range g.Ops {
-		switch {
-		case op.Mode == engine.Check:
-		case op.Mode == engine.Purge:
+		switch op.Mode {
+		case engine.Check:
+		case engine.Purge:
 			delete(m.heads, op.Key)
 			delete(m.parts, op.Key)
 		default:

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/custody/custody/internal/auth"
+	"github.com/custody/custody/internal/core"
+)
+
+func tokenCommand(a *app) *cobra.Command {
+	// Requiring the store keeps a mistyped --db from yielding a token that no server knows.
+	withTokens := func(run func(*cobra.Command, []string, *auth.Tokens) error) func(*cobra.Command, []string) error {
+		return func(cmd *cobra.Command, args []string) error {
+			c, err := a.open(cmd.Context(), core.Config{Existing: true})
+			if err != nil {
+				return err
+			}
+			return errors.Join(run(cmd, args, auth.New(c)), c.Close())
+		}
+	}
+
+	var role string
+	create := &cobra.Command{
+		Use: "create NAME", Short: "Make a token and show it once", Args: cobra.ExactArgs(1),
+		RunE: withTokens(func(cmd *cobra.Command, args []string, tokens *auth.Tokens) error {
+			secret, err := tokens.Create(cmd.Context(), args[0], auth.Role(role))
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return printJSON(cmd.OutOrStdout(), map[string]string{"name": args[0], "role": role, "token": secret})
+			}
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), secret)
+			return err
+		}),
+	}
+	create.Flags().StringVar(&role, "role", string(auth.ReadOnly), "read-only, server or admin")
+
+	list := &cobra.Command{
+		Use: "list", Short: "List the tokens", Args: cobra.NoArgs,
+		RunE: withTokens(func(cmd *cobra.Command, _ []string, tokens *auth.Tokens) error {
+			all, err := tokens.List(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return printJSON(cmd.OutOrStdout(), all)
+			}
+			t := newTable(cmd.OutOrStdout(), "NAME", "ROLE", "CREATED")
+			for _, token := range all {
+				t.row(token.Name, token.Role, token.Created.Format(time.RFC3339))
+			}
+			return t.Flush()
+		}),
+	}
+
+	revoke := &cobra.Command{
+		Use: "revoke NAME", Short: "End a token, on every instance within " + auth.CacheTime.String(), Args: cobra.ExactArgs(1),
+		RunE: withTokens(func(cmd *cobra.Command, args []string, tokens *auth.Tokens) error {
+			if err := tokens.Revoke(cmd.Context(), args[0]); err != nil {
+				return err
+			}
+			if a.json {
+				return printJSON(cmd.OutOrStdout(), map[string]string{"revoked": args[0]})
+			}
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "Revoked %s.\n", args[0])
+			return err
+		}),
+	}
+
+	cmd := &cobra.Command{
+		Use: "token", Short: "Create, list and revoke the server's bearer tokens", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(create, list, revoke)
+	return cmd
+}

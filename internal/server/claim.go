@@ -1,0 +1,109 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+	pb "github.com/custody/custody/proto/custody/v1"
+)
+
+func (s *service) Claim(ctx context.Context, r *pb.ClaimRequest) (*pb.ClaimResponse, error) {
+	h, badHolder := parseHolder(r.Holder)
+	key, badKey := core.RecordKey(r.Kind, r.Id)
+	rec, badID := newReceipt(r.RequestId, r)
+	if err := cmp.Or(badHolder, badKey, badID, checkSchema(r.Schema), checkWait(r.WaitMs)); err != nil {
+		return nil, err
+	}
+	// Every copy of the request comes to the same token, which nobody can guess without the holder's handle.
+	lease := core.Lease{Key: key, Token: digest(fmt.Appendf(nil, "%d %s", rec.hash, r.Holder))}
+	record, err := s.claim(ctx, r, h, lease, rec)
+	if err != nil {
+		if _, err = s.settle(ctx, rec, core.About(err, key)); err == nil {
+			record, err = s.reclaim(ctx, lease)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.shapes.put(key, s.core.Epoch(), shapeOf(record))
+	return &pb.ClaimResponse{Lease: lease.String(), Record: recordOf(record, h.name), HasMail: record.HasMail}, nil
+}
+
+// claim makes this copy's attempt.
+func (s *service) claim(ctx context.Context, r *pb.ClaimRequest, h holder, lease core.Lease, rec receipt) (engine.Record, error) {
+	op, err := rec.op(nil)
+	if err != nil {
+		return engine.Record{}, err
+	}
+	wait, cancel := s.waitFor(r.WaitMs)
+	defer cancel()
+	claim := core.Claim{
+		Lease: lease, Holder: h.id, Wait: r.WaitMs > 0, Stop: wait.Done(),
+		With: func(engine.Op) []engine.Op { return []engine.Op{op} },
+		Accept: func(record engine.Record) error {
+			stored, err := s.core.Load(ctx, engine.Query{Key: rec.key})
+			if err == nil && stored.Exists() {
+				err = errRepeated
+			}
+			return cmp.Or(err, core.CheckSchema(record.Schema, r.GetSchema()))
+		},
+	}
+	record, err := s.core.Claim(ctx, claim)
+	switch {
+	case err == nil:
+	case ctx.Err() != nil: // the client has gone, and its repeat should go on waiting
+		err = fault.Context(ctx)
+	case s.draining.Err() != nil && undecided(err):
+		err = errDraining
+	case claim.Wait && wait.Err() != nil && undecided(err): // a last look, which names the holder
+		claim.Wait = false
+		return s.core.Claim(ctx, claim)
+	}
+	return record, err
+}
+
+// reclaim answers the repeat of a claim that succeeded.
+func (s *service) reclaim(ctx context.Context, lease core.Lease) (engine.Record, error) {
+	record, err := s.core.Load(ctx, engine.Query{Key: lease.Key, Parts: true, Mail: true})
+	if err != nil {
+		return record, unknown(err)
+	}
+	return record, lease.Check(record.Head, false)
+}
+
+func (s *service) Verify(ctx context.Context, r *pb.VerifyRequest) (*pb.VerifyResponse, error) {
+	err := checkRange("the number of leases", len(r.Leases), maxItems)
+	if err != nil || len(r.Leases) == 0 {
+		return &pb.VerifyResponse{}, err
+	}
+	leases, queries := make([]core.Lease, len(r.Leases)), make([]engine.Query, len(r.Leases))
+	for i, text := range r.Leases {
+		if leases[i], err = core.ParseLease(text); err != nil {
+			return nil, err
+		}
+		queries[i] = engine.Query{Key: leases[i].Key, Mail: true}
+	}
+	records, err := s.core.Loader.Load(ctx, queries...)
+	if err != nil {
+		return nil, err
+	}
+	reply := &pb.VerifyResponse{Standings: make([]*pb.Standing, len(records))}
+	for i, record := range records {
+		if reply.Standings[i] = new(pb.Standing); leases[i].Check(record.Head, false) == nil {
+			reply.Standings[i] = &pb.Standing{Current: true, Version: record.Version, HasMail: record.HasMail}
+		}
+	}
+	return reply, nil
+}
+
+func (s *service) Surrender(ctx context.Context, r *pb.SurrenderRequest) (*pb.SurrenderResponse, error) {
+	lease, err := core.ParseLease(r.Lease)
+	if err != nil {
+		return nil, err
+	}
+	return &pb.SurrenderResponse{}, s.core.Retry.Do(ctx, func() error { return s.core.Surrender(ctx, lease) })
+}

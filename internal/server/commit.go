@@ -1,0 +1,174 @@
+package server
+
+import (
+	"context"
+	"sync"
+
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/txn"
+	pb "github.com/custody/custody/proto/custody/v1"
+)
+
+// transactionWeight is what a transaction in flight counts for against Options.MaxBytes, besides its bytes.
+const transactionWeight = 8 << 10
+
+func (s *service) Commit(ctx context.Context, r *pb.CommitRequest) (*pb.CommitResponse, error) {
+	n := len(r.Transactions)
+	if err := checkRange("the number of transactions", n, maxItems); err != nil {
+		return nil, err
+	}
+	if err := s.charge(int64(n) * transactionWeight); err != nil {
+		return nil, err
+	}
+	defer s.room.Release(int64(n) * transactionWeight)
+	outcomes := make([]*pb.Outcome, n)
+	answer := func(i int) {
+		outcome, err := s.transact(ctx, r.Transactions[i])
+		if err != nil {
+			outcome = &pb.Outcome{Error: describe(err)}
+		}
+		s.meters.count(outcome)
+		outcomes[i] = outcome
+	}
+	var others sync.WaitGroup
+	for i := 1; i < n; i++ {
+		others.Go(func() { answer(i) })
+	}
+	if n > 0 {
+		answer(0)
+	}
+	others.Wait()
+	return &pb.CommitResponse{Outcomes: outcomes}, nil
+}
+
+// transact returns the one outcome of a transaction, whichever copy of it decides.
+func (s *service) transact(ctx context.Context, in *pb.Transaction) (*pb.Outcome, error) {
+	t, err := parseTransaction(in)
+	if err != nil {
+		return nil, err
+	}
+	predicted := t.predicted()
+	var outcome *pb.Outcome
+	// A once-key may be used between the reads of one attempt, so then a refusal counts only if those reads still hold.
+	err = s.runner.Run(ctx, txn.Options{Own: t.Once == nil}, func(ctx context.Context) error {
+		return s.runner.Join(ctx, func(tx *txn.Tx) error {
+			rec := &receiptMember{receipt: t.receipt}
+			if err := join(ctx, tx, t.receipt.key, rec); err != nil {
+				return err
+			}
+			outcome, err = s.stage(ctx, tx, t)
+			if predicted == nil {
+				rec.outcome = outcome
+			}
+			return err
+		})
+	})
+	if err != nil {
+		if outcome, err = s.settle(ctx, t.receipt, err); outcome == nil {
+			outcome = predicted
+		}
+	}
+	return outcome, err
+}
+
+// stage makes one attempt's changes, and returns the outcome that they have if they commit.
+func (s *service) stage(ctx context.Context, tx *txn.Tx, t *transaction) (*pb.Outcome, error) {
+	if t.Once != nil {
+		once, result, err := tx.Once(ctx, t.Once.Key, t.onceRequest)
+		if err != nil || result != nil {
+			return &pb.Outcome{ReplayedResult: string(result)}, err
+		}
+		if err := once.Store([]byte(t.Once.Result)); err != nil {
+			return nil, err
+		}
+	}
+	outcome := &pb.Outcome{Writes: make([]*pb.Written, len(t.Writes))}
+	for i := range t.steps {
+		step, stage := &t.steps[i], s.stageHeld
+		if step.Token == 0 {
+			stage = stageFree
+		}
+		written, err := stage(ctx, tx, step)
+		if err != nil {
+			return nil, core.About(err, step.Key)
+		}
+		if step.write != nil {
+			outcome.Writes[i] = written
+		}
+	}
+	for _, m := range t.Takes {
+		to := engine.NewKey(m.Kind, m.Id)
+		letter, err := tx.Letter(ctx, to, m.Mailbox, m.LetterId)
+		if err != nil {
+			return nil, core.About(err, to)
+		}
+		letter.Purge()
+	}
+	for _, m := range t.Sends {
+		to := engine.NewKey(m.Kind, m.Id)
+		id, err := tx.Send(ctx, to, m.Mailbox, []byte(m.Value))
+		if err != nil {
+			return nil, core.About(err, to)
+		}
+		outcome.LetterIds = append(outcome.LetterIds, id)
+	}
+	for _, step := range t.steps {
+		if step.write.GetDelete() {
+			if err := tx.NoMail(ctx, step.Key); err != nil {
+				return nil, core.About(err, step.Key)
+			}
+		}
+	}
+	return outcome, nil
+}
+
+// stageFree checks or writes a record without a lease.
+func stageFree(ctx context.Context, tx *txn.Tx, s *step) (*pb.Written, error) {
+	r, err := tx.Record(ctx, s.Key, txn.Create)
+	switch {
+	case err != nil:
+	case s.on.Version > 0:
+		var token int64
+		if stampOf(r.Token) == s.on.Stamp {
+			token = r.Token
+		}
+		if r, err = tx.Expect(ctx, s.Key, s.on.Version, token); err == nil && s.write == nil {
+			_, err = tx.Record(ctx, s.Key, txn.Read)
+		}
+	case r.Exists():
+		err = fault.New(fault.Exists, "")
+	}
+	if err != nil || s.write == nil {
+		return nil, err
+	}
+	if s.write.Delete {
+		r.Delete()
+		return &pb.Written{Version: r.Version}, nil
+	}
+	if err := core.CheckSchema(r.Schema, s.write.GetSchema()); err != nil {
+		return nil, err
+	}
+	r.Write(s.write.GetSchema(), s.changes)
+	return &pb.Written{Version: r.Version, Stamp: stampOf(r.Token)}, core.CheckSize(len(r.Parts), engine.Size(r.Parts))
+}
+
+// stageHeld checks or writes a record under a lease.
+func (s *service) stageHeld(ctx context.Context, tx *txn.Tx, step *step) (*pb.Written, error) {
+	m := &heldMember{service: s, step: step, epoch: s.core.Epoch()}
+	at, known := s.shapes.get(step.Lease, step.on.Version, m.epoch)
+	if !known || m.prepare(at) != nil { // only the database may refuse
+		r, err := s.core.Load(ctx, engine.Query{Key: step.Key, Parts: step.write != nil})
+		if err == nil {
+			err = m.Verify(r.Head)
+		}
+		if err == nil {
+			err = m.prepare(shapeOf(r))
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return &pb.Written{Version: m.op.Next.Version}, join(ctx, tx, step.Key, m)
+}

@@ -1,0 +1,123 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"strconv"
+
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/txn"
+	pb "github.com/custody/custody/proto/custody/v1"
+)
+
+// stampOf stands for a token without giving it away: the token of a held record is all that its lease needs.
+func stampOf(token int64) string {
+	return strconv.FormatInt(digest(binary.BigEndian.AppendUint64(nil, uint64(token))), 36)
+}
+
+func recordOf(r engine.Record, holder string) *pb.Record {
+	out := &pb.Record{Version: r.Version, Stamp: stampOf(r.Token), Schema: r.Schema, Holder: holder, Parts: make(map[string]string, len(r.Parts))}
+	out.Kind, out.Id = r.Key.Split()
+	for _, p := range r.Parts {
+		out.Parts[p.Name] = string(p.Data)
+	}
+	return out
+}
+
+func (s *service) snapshot(ctx context.Context, r engine.Record) (*pb.Record, error) {
+	holder, err := s.core.HolderName(ctx, r.Holder)
+	return recordOf(r, holder), err
+}
+
+func (s *service) Get(ctx context.Context, r *pb.GetRequest) (*pb.GetResponse, error) {
+	key, err := core.RecordKey(r.Kind, r.Id)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := s.core.Get(ctx, key)
+	if err != nil {
+		return nil, core.About(err, key)
+	}
+	record, err := s.snapshot(ctx, stored)
+	return &pb.GetResponse{Record: record}, err
+}
+
+// page reads one page of a range, and reports whether more may follow.
+func (s *service) page(ctx context.Context, r engine.Range, limit int32) (page []engine.Record, more bool, err error) {
+	if err := checkRange("limit", int(limit), maxItems); err != nil {
+		return nil, false, err
+	}
+	r.Parts, r.Limit = true, int(cmp.Or(limit, 100))
+	err = s.core.Retry.Do(ctx, func() error {
+		page, err = s.core.Page(ctx, r)
+		return err
+	})
+	size := 0
+	for _, record := range page {
+		size += engine.Size(record.Parts)
+	}
+	return page, len(page) == r.Limit || size >= engine.PageBytes, err
+}
+
+func (s *service) List(ctx context.Context, r *pb.ListRequest) (*pb.ListResponse, error) {
+	rng, err := core.KindRange(r.Kind, r.Prefix, r.After)
+	if err = cmp.Or(core.CheckName("the kind", r.Kind), err); err != nil {
+		return nil, err
+	}
+	page, more, err := s.page(ctx, rng, r.Limit)
+	if err != nil {
+		return nil, err
+	}
+	reply := &pb.ListResponse{Records: make([]*pb.Record, len(page))}
+	for i, stored := range page {
+		if reply.Records[i], err = s.snapshot(ctx, stored); err != nil {
+			return nil, err
+		}
+	}
+	if more {
+		reply.Next = reply.Records[len(page)-1].Id
+	}
+	return reply, nil
+}
+
+// addressOf returns the key of the record that a mailbox belongs to.
+func addressOf(kind, id, mailbox string) (engine.Key, error) {
+	key, err := core.RecordKey(kind, id)
+	return key, cmp.Or(err, core.CheckName("the mailbox", mailbox))
+}
+
+func (s *service) ListMail(ctx context.Context, r *pb.ListMailRequest) (*pb.ListMailResponse, error) {
+	key, err := addressOf(r.Kind, r.Id, r.Mailbox)
+	if err = cmp.Or(err, core.CheckText("after", r.After, core.MaxID)); err != nil {
+		return nil, err
+	}
+	prefix := key.Mailbox(r.Mailbox)
+	page, more, err := s.page(ctx, engine.Range{Prefix: prefix, After: prefix + engine.Key(r.After)}, r.Limit)
+	if err != nil {
+		return nil, err
+	}
+	reply := &pb.ListMailResponse{Letters: make([]*pb.Letter, len(page))}
+	for i, stored := range page {
+		_, _, id, _ := stored.Key.Letter()
+		reply.Letters[i] = &pb.Letter{Id: id, SentUs: core.LetterSent(id).UnixMicro(), Value: string(core.PartData(stored.Parts, core.ValuePart))}
+	}
+	if more {
+		reply.Next = reply.Letters[len(page)-1].Id
+	}
+	return reply, nil
+}
+
+func (s *service) GetOnce(ctx context.Context, r *pb.GetOnceRequest) (*pb.GetOnceResponse, error) {
+	request, err := onceRequest(r.Request)
+	if err != nil {
+		return nil, err
+	}
+	var result []byte
+	err = s.runner.Do(ctx, func(t *txn.Tx) (err error) {
+		_, result, err = t.Once(ctx, r.Key, request)
+		return err
+	})
+	return &pb.GetOnceResponse{Result: string(result)}, err
+}

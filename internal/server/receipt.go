@@ -1,0 +1,116 @@
+package server
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"log/slog"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/retry"
+	pb "github.com/custody/custody/proto/custody/v1"
+)
+
+// receiptAge is how long a request ID is remembered.
+const receiptAge = 15 * time.Minute
+
+// errRepeated means that another copy of the request has an outcome.
+var errRepeated = errors.New("the request has a receipt")
+
+// receipt is the record that gives a request its one outcome. It is created in the group that does the work, or alone
+// for a refusal, so of any number of copies of a request one decides. Its token is a hash of the request.
+// It has a part only if the outcome does not follow from the request.
+type receipt struct {
+	key  engine.Key
+	hash int64
+}
+
+// digest returns a positive hash.
+func digest(data []byte) int64 {
+	sum := sha256.Sum256(data)
+	return max(int64(binary.BigEndian.Uint64(sum[:])>>1), 1)
+}
+
+func newReceipt(id string, request proto.Message) (receipt, error) {
+	if err := core.CheckID("request_id", id); err != nil {
+		return receipt{}, err
+	}
+	data, err := proto.MarshalOptions{Deterministic: true}.Marshal(request)
+	return receipt{engine.NewKey(engine.RequestKind, id), digest(data)}, err
+}
+
+// op creates the receipt. outcome may be nil.
+func (r receipt) op(outcome *pb.Outcome) (engine.Op, error) {
+	op := core.Put(r.key, engine.Head{}, 0, nil)
+	op.Next.Token = r.hash
+	if outcome == nil {
+		return op, nil
+	}
+	data, err := protojson.Marshal(outcome)
+	op.Parts = []engine.Part{{Name: core.ValuePart, Data: data}}
+	return op, err
+}
+
+// settle finds the outcome of a request whose attempt here failed with cause: that refusal, once it is on record, or
+// whatever another copy came to first. It returns an error for a refusal, and nil for a success whose outcome was not stored.
+func (s *service) settle(ctx context.Context, r receipt, cause error) (*pb.Outcome, error) {
+	if undecided(cause) {
+		return nil, unknown(cause)
+	}
+	var stored engine.Record
+	first := &pb.Outcome{Error: describe(cause)}
+	err := s.core.Retry.Do(ctx, func() error {
+		op, err := r.op(first)
+		if err != nil {
+			return err
+		}
+		stored = engine.Record{Head: op.Next, Parts: op.Parts}
+		if !errors.Is(cause, errRepeated) {
+			if err = s.core.Writer.Commit(ctx, engine.Group{Ops: []engine.Op{op}}, nil); !errors.Is(err, commit.ErrStale) {
+				return err
+			}
+		}
+		stored, err = s.core.Load(ctx, engine.Query{Key: r.key, Parts: true})
+		return err
+	})
+	switch {
+	case err != nil:
+		return nil, unknown(err)
+	case !stored.Exists():
+		return nil, unknown(errors.New("its receipt has just been removed"))
+	case stored.Token != r.hash:
+		return nil, fault.New(fault.KeyReused, "the request_id was first used for another request")
+	case len(stored.Parts) == 0:
+		return nil, nil
+	}
+	if err := protojson.Unmarshal(stored.Parts[0].Data, first); err != nil {
+		return nil, unknown(err)
+	}
+	if first.Error != nil {
+		return nil, settled{first.Error}
+	}
+	return first, nil
+}
+
+// unknown is the answer to a request without an outcome. Even if this copy did nothing, another may commit.
+func unknown(cause error) error {
+	return fault.Wrap(fault.OutcomeUnknown, cause, "send the same request again")
+}
+
+// keepPruning removes old receipts. Every instance does, at its own irregular times.
+func (s *service) keepPruning() {
+	pause := retry.NewPause(receiptAge/10, receiptAge/10)
+	for pause.Sleep(s.draining) {
+		if _, err := s.core.Prune(s.draining, engine.RequestKind, receiptAge); err != nil && !undecided(err) {
+			s.core.Logger.Warn("custody: old request IDs could not be removed", slog.Any("error", err))
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package custody_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/custody/custody"
+)
+
+// Erase deletes a hero, frees the name and empties the mailboxes. Refuse the account's logins before calling it.
+func (g *Game) Erase(ctx context.Context, account string) error {
+	s, err := g.heroes.Claim(ctx, account)
+	if errors.Is(err, custody.ErrNotFound) {
+		return g.emptyMail(ctx, account)
+	}
+	if err != nil {
+		return err
+	}
+	for {
+		if err = g.emptyMail(ctx, account); err == nil {
+			err = g.deleteHero(ctx, s)
+		}
+		if err == nil {
+			return g.emptyMail(ctx, account) // a letter can land at the same moment as the deletion
+		}
+		if !errors.Is(err, custody.ErrHasMail) {
+			return errors.Join(err, s.Release(ctx))
+		}
+	}
+}
+
+func (g *Game) deleteHero(ctx context.Context, s *custody.Session[Hero]) error {
+	return g.store.Tx(ctx, func(ctx context.Context) error {
+		h, err := s.Edit(ctx)
+		if err != nil {
+			return err
+		}
+		name, err := g.names.Get(ctx, nameID(h.Name))
+		if err != nil {
+			return err
+		}
+		if err := g.names.Delete(ctx, name); err != nil {
+			return err
+		}
+		return s.Delete(ctx)
+	})
+}
+
+func (g *Game) emptyMail(ctx context.Context, account string) error {
+	for letter, err := range g.offers.List(ctx, account) {
+		if err == nil {
+			err = g.Cancel(ctx, account, account, letter.ID)
+		}
+		if err != nil && !errors.Is(err, custody.ErrNotFound) {
+			return err
+		}
+	}
+	for letter, err := range g.parcels.List(ctx, account) {
+		if err == nil {
+			err = g.store.Tx(ctx, func(ctx context.Context) error {
+				_, err := g.parcels.Take(ctx, account, letter.ID)
+				return err
+			})
+		}
+		if err != nil && !errors.Is(err, custody.ErrNotFound) {
+			return err
+		}
+	}
+	return nil
+}
+
+func Example_erasePlayer() {
+	ctx := context.Background()
+	east, west, cleanUp := twoServers()
+	defer cleanUp()
+	ada, bob := sure(east.Login(ctx, "account-1", "Ada")), sure(east.Login(ctx, "account-2", "Bob"))
+	sure(east.Propose(ctx, bob, "request-1", ada.ID(), "sword", 30))
+
+	orDie(west.Erase(ctx, "account-1"))
+	<-ada.Done()
+	_, err := east.heroes.Get(ctx, "account-1")
+	fmt.Println("gone:", errors.Is(err, custody.ErrNotFound))
+	orDie(east.Collect(ctx, bob))
+	printHero(bob)
+	printHero(sure(east.Login(ctx, "account-3", "Ada")))
+	// Output:
+	// gone: true
+	// Bob has 100 gold and [sword]
+	// Ada has 100 gold and [sword]
+}

@@ -15,10 +15,15 @@ import (
 
 // Run runs every case, in parallel. open returns an empty database, on which a case may open several stores.
 func Run(t *testing.T, open func(t *testing.T) custody.Database) {
-	for _, c := range slices.Concat(sqlCases) {
+	for _, c := range slices.Concat(
+		storeCases, recordCases, valueCases, sessionCases, handoffCases, takeoverCases, txCases, isolationCases,
+		batchCases, replyCases, outageCases, mailCases, onceCases, migrationCases, sqlCases,
+	) {
 		t.Run(nameOf(c), func(t *testing.T) {
 			t.Parallel()
-			c(newWorld(t, open(t)))
+			w := newWorld(t, open(t))
+			w.empty = func() custody.Database { return open(t) }
+			c(w)
 		})
 	}
 }

@@ -20,10 +20,15 @@ type link struct {
 	blind atomic.Bool // hides signals: the store hears of no claimant, takeover or letter
 	vague atomic.Bool // fails every attempt to learn the outcome of a commit
 
+	poison atomic.Pointer[engine.Key] // fails every batch that names this key, as the database would for a bad row
+
 	commits atomic.Int64 // calls of Apply and Commit
+	parts   atomic.Int64 // sent in them
+	scanned atomic.Int64 // records that scans have returned
 	loads   atomic.Int64
 	begins  atomic.Int64
 	beats   atomic.Int64 // that were stored
+	missed  atomic.Int64 // beats that were not
 	holder  atomic.Int64 // the store's ID as a holder
 
 	mu    sync.Mutex
@@ -64,11 +69,19 @@ func (l *link) trap(m mishap, key engine.Key) *trap {
 	return t
 }
 
+// traps returns every trap that was ever armed.
+func (l *link) traps() []*trap {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.all)
+}
+
 // heal ends every fault.
 func (l *link) heal() {
 	for _, broken := range []*atomic.Bool{&l.down, &l.mute, &l.deaf, &l.blind, &l.vague} {
 		broken.Store(false)
 	}
+	l.poison.Store(nil)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, t := range l.all {
@@ -113,18 +126,25 @@ func carry[V any](ctx context.Context, l *link, b engine.Batch, send func(contex
 		drop()
 		return v, errCut()
 	}
-	t := l.spring(false, func(key engine.Key) bool {
-		return slices.ContainsFunc(b.Groups, func(g engine.Group) bool {
-			return slices.ContainsFunc(g.Ops, func(op engine.Op) bool { return op.Key == key })
-		})
-	})
+	var keys []engine.Key
+	for _, g := range b.Groups {
+		for _, op := range g.Ops {
+			keys = append(keys, op.Key)
+			l.parts.Add(int64(len(op.Parts)))
+		}
+	}
+	if bad := l.poison.Load(); bad != nil && slices.Contains(keys, *bad) {
+		drop()
+		return v, fault.New(fault.Database, "a row was refused")
+	}
+	t := l.spring(false, func(key engine.Key) bool { return slices.Contains(keys, key) })
 	if t == nil {
 		return send(ctx, b)
 	}
 	switch t.mishap {
 	case holdCommit:
 		t.hold()
-		return send(ctx, b)
+		return send(context.WithoutCancel(ctx), b)
 	case holdReply:
 		defer t.hold()
 		return send(ctx, b)
@@ -177,7 +197,9 @@ func (e linked) Load(ctx context.Context, queries []engine.Query) ([]engine.Reco
 }
 
 func (e linked) Scan(ctx context.Context, r engine.Range) ([]engine.Record, error) {
-	return pass(e.l, func() ([]engine.Record, error) { return e.Engine.Scan(ctx, r) })
+	page, err := pass(e.l, func() ([]engine.Record, error) { return e.Engine.Scan(ctx, r) })
+	e.l.scanned.Add(int64(len(page)))
+	return page, err
 }
 
 func (e linked) OpenLane(ctx context.Context, lane engine.Lane, holder int64) error {
@@ -196,6 +218,7 @@ func (e linked) Resolve(ctx context.Context, lane engine.Lane, seq int64) (bool,
 
 func (e linked) Beat(ctx context.Context, b engine.Beat) (engine.Pulse, error) {
 	if e.l.down.Load() || e.l.mute.Load() {
+		e.l.missed.Add(1)
 		return engine.Pulse{}, errCut()
 	}
 	e.l.holder.Store(b.Holder)

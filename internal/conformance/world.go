@@ -30,7 +30,8 @@ type world struct {
 	*require.Assertions
 	ctx    context.Context
 	db     custody.Database
-	engine engine.Engine // for looking behind the API; nothing is injected into it
+	empty  func() custody.Database // returns another database, which nothing has opened
+	engine engine.Engine           // for looking behind the API; nothing is injected into it
 }
 
 func newWorld(t *testing.T, db custody.Database) *world {

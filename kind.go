@@ -157,6 +157,7 @@ func (k *Kind[T]) Put(ctx context.Context, r Record[T]) (Record[T], error) {
 }
 
 // Delete deletes a record under the same conditions as Put. While letters wait for the record, it returns ErrHasMail.
+// The value is removed. The ID and the version stay, as a tombstone, so keep personal data out of IDs.
 func (k *Kind[T]) Delete(ctx context.Context, r Record[T]) error {
 	return k.overwrite(ctx, k.ops.delete, &r, func(ctx context.Context, t *txn.Tx, current *txn.Record) error {
 		err := t.NoMail(ctx, current.Key)

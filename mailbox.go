@@ -57,7 +57,7 @@ func (b *Mailbox[M]) join(ctx context.Context, op operation, to string, fn func(
 }
 
 // Send posts a letter when the Tx commits, and returns its ID. Without a record named to, it returns ErrNotFound.
-// It works only inside a Tx.
+// If the record is deleted at the same moment, the letter can still be listed and taken. It works only inside a Tx.
 func (b *Mailbox[M]) Send(ctx context.Context, to string, m M) (id string, err error) {
 	err = b.join(ctx, b.send, to, func(ctx context.Context, t *txn.Tx, key engine.Key) error {
 		data, err := b.values.Encode(m)

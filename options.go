@@ -29,7 +29,8 @@ type Options struct {
 
 	// Logger receives warnings. Default: slog.Default().
 	Logger *slog.Logger
-	// SlowThreshold is the time past which an operation is logged. Default: 1 s.
+	// SlowThreshold is the time past which an operation is logged: for each name, ten at once and then one a second.
+	// Default: 1 s.
 	SlowThreshold time.Duration
 	// MeterProvider, if set, receives metrics.
 	MeterProvider metric.MeterProvider

@@ -75,7 +75,7 @@ func (s *Session[T]) update(ctx context.Context, op string, wait bool, fn func(*
 }
 
 // Edit returns a copy of the value, to be changed in place until the Tx ends. The commit saves it, earlier updates
-// included, and then makes it the session's value. It works only inside a Tx.
+// included, and then makes it the session's value. It works only inside a Tx, where it is also the way to read a session.
 func (s *Session[T]) Edit(ctx context.Context) (*T, error) {
 	var v *T
 	err := s.kind.store.runner.Join(ctx, func(t *txn.Tx) (err error) {
@@ -119,10 +119,11 @@ func (s *Session[T]) Delete(ctx context.Context) error {
 
 // Wanted returns a channel that is closed when a claimant or Close wants the record. Without a call to Wanted, the session
 // is then saved and released at once. After one, the game has Options.Grace to write what its engine holds and release.
+// Call it before the engine takes its own copy of anything.
 func (s *Session[T]) Wanted() <-chan struct{} { return s.held.Wanted() }
 
 // Mail returns a channel that receives when letters may be waiting: on claiming a record that has some, and soon after
-// each send from any server. Hints merge, so list the mailboxes on each.
+// each send from any server. Hints merge and are not repeated, so list the mailboxes on each, and try again if that fails.
 func (s *Session[T]) Mail() <-chan struct{} { return s.held.Mail() }
 
 // Done returns a channel that is closed when the session has ended.

@@ -78,6 +78,9 @@ func (w *Writer) resolve(l *lane, b engine.Batch, jobs []*job, lost error) {
 	}
 	unknown := fault.Wrap(fault.OutcomeUnknown, lost, "the store closed before the commit could be confirmed")
 	work := func() {
+		if resolved := w.db.Traits().Resolved; resolved != nil {
+			defer resolved()
+		}
 		committed, refused, err := w.readReceipt(b, jobs)
 		switch {
 		case errors.Is(err, engine.ErrFenced):

@@ -47,6 +47,8 @@ type Traits struct {
 	Rehearse bool
 	// Misused, if set with Rehearse, is told when a View changed its value, since a game may ignore the error.
 	Misused func(error)
+	// Resolved, if set by the test kit, is told each time a commit whose reply was lost has been settled.
+	Resolved func()
 }
 
 // Dialect names the SQL that an engine speaks.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/HdrHistogram/hdrhistogram-go"
+	"golang.org/x/time/rate"
 
 	"github.com/custody/custody/internal/fault"
 )
@@ -44,6 +45,7 @@ type Op struct {
 	observer *Observer
 	name     string
 	retries  atomic.Int64
+	logs     *rate.Limiter // in an outage every call is slow
 
 	mu     sync.Mutex
 	errors int64
@@ -58,7 +60,7 @@ func (o *Observer) Op(name string) *Op {
 	if name != Overflow && o.names.Load() >= maxNames {
 		return o.Op(Overflow)
 	}
-	op, known := o.byName.LoadOrStore(name, &Op{observer: o, name: name})
+	op, known := o.byName.LoadOrStore(name, &Op{observer: o, name: name, logs: rate.NewLimiter(1, 10)})
 	if !known {
 		o.names.Add(1)
 	}
@@ -91,7 +93,7 @@ func (op *Op) Run(ctx context.Context, fn func(context.Context) error) (err erro
 	op.mu.Unlock()
 
 	o.otel.recordOp(ctx, op.name, took, err)
-	if took > o.slow {
+	if took > o.slow && op.logs.Allow() {
 		o.logger.WarnContext(ctx, "custody: slow operation",
 			slog.String("name", op.name), slog.Duration("took", took), slog.String("outcome", outcome(err)))
 	}

@@ -43,7 +43,12 @@ func (a *app) root() *cobra.Command {
 		Short: "Serve and operate a store of saved game state",
 		Long: `Serve and operate a store of saved game state.
 
-Every flag has a variable: --db is CUSTODY_DB, and --dry-run is CUSTODY_DRY_RUN. The flag wins.`,
+Every flag has a variable: --db is CUSTODY_DB, and --dry-run is CUSTODY_DRY_RUN. The flag wins.
+
+Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 no such record, 4 refused,
+5 database unavailable, 6 outcome unknown, 130 interrupted.`,
+		Example: `  custody get player alice --db game.db
+  CUSTODY_DB=postgres://game@db.example.com/game custody status`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		// A command must not set its own PersistentPreRunE, which would replace this one.
@@ -60,10 +65,20 @@ Every flag has a variable: --db is CUSTODY_DB, and --dry-run is CUSTODY_DRY_RUN.
 	}
 	root.PersistentFlags().StringVar(&a.db, "db", "custody.db", "the store: the path of a SQLite file, or a postgres:// URL")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON, for scripts")
-	root.AddCommand(
-	// commands
-	)
+	root.Version = buildVersion()
+	addGroup(root, "Look", statusCommand(a), getCommand(a), listCommand(a), mailCommand(a), auditCommand(a))
+	addGroup(root, "Change", releaseCommand(a), editCommand(a), deleteCommand(a))
+	addGroup(root, "Maintain", exportCommand(a), importCommand(a), backupCommand(a), checkCommand(a), migrateCommand(a))
+	root.AddCommand(versionCommand(a))
 	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
 }
 
 // readVariables gives each flag that the command line left out the value of its CUSTODY_* variable.

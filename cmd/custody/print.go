@@ -13,10 +13,12 @@ import (
 )
 
 // safe escapes, as JSON would, each character that a terminal might obey or hide. All stored text passes through it.
-func safe(s string) string {
+func safe(s string) string { return escape(s, unicode.IsGraphic) }
+
+func escape(s string, keep func(rune) bool) string {
 	var b strings.Builder
 	for _, r := range s {
-		if unicode.IsGraphic(r) {
+		if keep(r) {
 			b.WriteRune(r)
 			continue
 		}
@@ -36,13 +38,13 @@ func safeLines(s string) string {
 	return strings.Join(lines, "\n")
 }
 
-// printJSON writes v as one line of JSON.
+// printJSON writes v as one line of JSON. It is all ASCII, which no shell's code page can garble.
 func printJSON(w io.Writer, v any) error {
 	data, err := json.Marshal(v, json.Deterministic(true), jsontext.PreserveRawStrings(true))
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(w, safe(string(data)))
+	_, err = fmt.Fprintln(w, escape(string(data), func(r rune) bool { return r >= ' ' && r <= '~' }))
 	return err
 }
 

@@ -95,10 +95,10 @@ func Indent(data []byte) string {
 	return string(v)
 }
 
-// compact drops the spacing that an editor added.
+// compact drops the spacing and the needless escapes that an editor added.
 func compact(data []byte) []byte {
 	v := jsontext.Value(bytes.Clone(data))
-	if v.Compact() != nil {
+	if v.Format() != nil {
 		return data
 	}
 	return v

@@ -1,0 +1,214 @@
+package dump
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/custody/custody/internal/admin"
+	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+)
+
+// A chunk is one commit, small enough that a running game's saves do not wait long behind it.
+const (
+	chunkLines   = 1000
+	chunkBytes   = 512 << 10
+	compareLines = 16 // stored records may be large, so few are loaded at once
+)
+
+// Result counts the lines of an import.
+type Result struct {
+	Imported  int64 `json:"imported"`
+	Same      int64 `json:"same"`      // skipped: the store has the same already
+	Different int64 `json:"different"` // skipped, and reported as a Difference
+}
+
+// Difference is a line that was skipped although the store does not hold the same.
+type Difference struct {
+	Line int64  `json:"line"`
+	What string `json:"what"`
+	Why  string `json:"why"`
+}
+
+// Watcher follows an import. Its functions are called one at a time.
+type Watcher struct {
+	Done    func(lines int)
+	Differs func(Difference)
+}
+
+// Import writes what the store lacks and changes nothing that it has. After an error, it can be run again.
+//
+// A letter that was taken leaves no trace, so importing it again would deliver it twice. Letters are therefore
+// written before any record, and only while the store has no head for the recipient.
+func (s *Staged) Import(ctx context.Context, c *core.Core, w Watcher) (Result, error) {
+	im := &importer{core: c, watcher: w}
+	for _, records := range []bool{false, true} {
+		writing, phase := errgroup.WithContext(ctx)
+		writing.SetLimit(1) // one chunk is written while the next is read
+		err := s.chunks(phase, records, func(chunk []item) {
+			writing.Go(func() error { return im.write(phase, chunk) })
+		})
+		if err := cmp.Or(writing.Wait(), err); err != nil {
+			return im.Result, spoolFailure(ctx, err)
+		}
+	}
+	return im.Result, nil
+}
+
+// chunks passes on either the game's records or all the other lines.
+func (s *Staged) chunks(ctx context.Context, records bool, each func([]item)) error {
+	rows, _, err := s.spool.Prepare(`SELECT number, text FROM lines WHERE record = ?`)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	if err := rows.BindBool(1, records); err != nil {
+		return err
+	}
+	var chunk []item
+	for size := 0; ctx.Err() == nil && rows.Step(); {
+		text := rows.ColumnRawBlob(1)
+		l, err := decode(text)
+		if err != nil {
+			return err
+		}
+		it, err := l.item()
+		if err != nil {
+			return err
+		}
+		it.line = rows.ColumnInt64(0)
+		if chunk, size = append(chunk, it), size+len(text); len(chunk) == chunkLines || size >= chunkBytes {
+			each(chunk)
+			chunk, size = nil, 0
+		}
+	}
+	if err := cmp.Or(rows.Err(), ctx.Err()); err != nil || len(chunk) == 0 {
+		return err
+	}
+	each(chunk)
+	return nil
+}
+
+type importer struct {
+	Result
+	core    *core.Core
+	watcher Watcher
+}
+
+func (im *importer) write(ctx context.Context, chunk []item) error {
+	byBucket := map[int16][]item{0: chunk}
+	if im.core.Traits.Sharded { // a commit within one bucket needs one node
+		clear(byBucket)
+		for _, it := range chunk {
+			byBucket[it.Key.Bucket()] = append(byBucket[it.Key.Bucket()], it)
+		}
+	}
+	var skipped [engine.Buckets][]item
+	var writing errgroup.Group
+	for bucket, items := range byBucket {
+		writing.Go(func() error {
+			return im.core.Retry.Do(ctx, func() (err error) {
+				skipped[bucket], err = im.create(ctx, items)
+				return err
+			})
+		})
+	}
+	if err := writing.Wait(); err != nil {
+		return err
+	}
+	all := slices.Concat(skipped[:]...)
+	im.Imported += int64(len(chunk) - len(all))
+	for few := range slices.Chunk(all, compareLines) {
+		if err := im.core.Retry.Do(ctx, func() error { return im.compare(ctx, few) }); err != nil {
+			return err
+		}
+	}
+	im.watcher.Done(len(chunk))
+	return nil
+}
+
+// needs returns the keys that must have no head for the item to be written.
+func (it item) needs() []engine.Key {
+	if to, _, _, ok := it.Key.Letter(); ok {
+		return []engine.Key{it.Key, to}
+	}
+	return []engine.Key{it.Key}
+}
+
+// create commits the items that nothing in the store stands against, and returns the others.
+func (im *importer) create(ctx context.Context, items []item) (skipped []item, err error) {
+	var queries []engine.Query
+	for _, it := range items {
+		for _, key := range it.needs() {
+			queries = append(queries, engine.Query{Key: key})
+		}
+	}
+	for {
+		heads, err := im.core.Loader.Load(ctx, queries...)
+		if err != nil {
+			return nil, err
+		}
+		var ops []engine.Op
+		skipped = nil
+		for _, it := range items {
+			needs := it.needs()
+			if slices.ContainsFunc(heads[:len(needs)], func(r engine.Record) bool { return r.Version != 0 }) {
+				skipped = append(skipped, it)
+			} else {
+				ops = append(append(ops, it.Op), it.with...)
+				for _, recipient := range needs[1:] {
+					ops = append(ops, core.Check(recipient, engine.Head{}))
+				}
+			}
+			heads = heads[len(needs):]
+		}
+		if len(ops) == 0 {
+			return skipped, nil
+		}
+		core.SortOps(ops)
+		ops = slices.CompactFunc(ops, func(a, b engine.Op) bool { return a.Key == b.Key }) // letters share recipients
+		// A commit that was sent is seen through, so that the counts stay true after an interruption.
+		err = im.core.Writer.Commit(context.WithoutCancel(ctx), engine.Group{Ops: ops}, nil)
+		if !errors.Is(err, commit.ErrStale) {
+			return skipped, err
+		}
+	}
+}
+
+// compare counts skipped items by whether the store holds the same.
+func (im *importer) compare(ctx context.Context, items []item) error {
+	queries := make([]engine.Query, len(items))
+	for i, it := range items {
+		queries[i] = engine.Query{Key: it.Key, Parts: true}
+	}
+	stored, err := im.core.Loader.Load(ctx, queries...)
+	if err != nil {
+		return err
+	}
+	for i, it := range items {
+		var why string
+		switch r := stored[i]; {
+		case r.Version == 0:
+			why = "its recipient was in the store already, and may have taken it"
+		case r.Deleted && !it.Next.Deleted:
+			why = "it has been deleted in the store"
+		case !r.Deleted && it.Next.Deleted:
+			why = "it is not deleted in the store"
+		case r.Schema != it.Next.Schema:
+			why = "the store has it at another schema number"
+		case !admin.Equal(admin.Join(r.Parts), admin.Join(it.Parts)):
+			why = "the store has another value"
+		default:
+			im.Same++
+			continue
+		}
+		im.Different++
+		im.watcher.Differs(Difference{it.line, describe(it.Key), why})
+	}
+	return nil
+}

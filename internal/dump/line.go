@@ -1,0 +1,197 @@
+// Package dump exports a store as JSON Lines and imports them, in memory that does not grow with the store.
+// docs/cli.md describes the format.
+package dump
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/custody/custody/internal/admin"
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+const (
+	format = 1
+	// canary stands in the header. A shell that reads output in a legacy code page garbles it, as it does players' text.
+	canary = "UTF-8 é✓"
+
+	maxLine    = 2*core.MaxRecordSize + 1<<20 // an audit entry holds two values
+	maxVersion = 1 << 62                      // leaves room to go on counting
+)
+
+// The types of line.
+const (
+	headerType = "header"
+	recordType = "record"
+	letterType = "letter"
+	onceType   = "once"
+	auditType  = "audit"
+	endType    = "end"
+)
+
+// line has the fields of every type of line.
+type line struct {
+	Type     string         `json:"type,omitzero"`
+	Format   int            `json:"format,omitzero"`
+	Encoding string         `json:"encoding,omitzero"`
+	Lines    int64          `json:"lines,omitzero"` // between the header and the end
+	Kind     string         `json:"kind,omitzero"`
+	ID       string         `json:"id,omitzero"`
+	Mailbox  string         `json:"mailbox,omitzero"`
+	Letter   string         `json:"letter,omitzero"`
+	Request  string         `json:"request,omitzero"`
+	Version  int64          `json:"version,omitzero"`
+	Schema   int32          `json:"schema,omitzero"`
+	Changed  time.Time      `json:"changed,omitzero"`
+	Deleted  bool           `json:"deleted,omitzero"`
+	Value    jsontext.Value `json:"value,omitzero"`
+}
+
+// lineOf reports false for a record that belongs to this store alone, such as an access token.
+func lineOf(r engine.Record) (l line, ok bool) {
+	l.Kind, l.ID = r.Key.Split()
+	l.Changed = time.UnixMicro(r.Changed).UTC()
+	switch l.Kind {
+	case engine.MailKind:
+		var to engine.Key
+		to, l.Mailbox, l.Letter, _ = r.Key.Letter()
+		l.Kind, l.ID = to.Split()
+		l.Type, l.Value = letterType, core.PartData(r.Parts, core.ValuePart)
+	case engine.OnceKind:
+		l.Type, l.Kind, l.Value = onceType, "", core.PartData(r.Parts, core.ValuePart)
+		l.Request = string(bytes.Trim(core.PartData(r.Parts, core.RequestPart), `"`))
+	case admin.AuditKind:
+		l.Type, l.Kind, l.Value = auditType, "", admin.Join(r.Parts)
+	default:
+		if l.Version, l.Schema, l.Deleted = r.Version, r.Schema, r.Deleted; !r.Deleted {
+			l.Value = admin.Join(r.Parts)
+		}
+		return l, !admin.Reserved(l.Kind)
+	}
+	return l, true
+}
+
+// encode appends the value by hand, because an encoder would change its spacing.
+func (l line) encode() ([]byte, error) {
+	value := l.Value
+	l.Value = nil
+	text, err := json.Marshal(&l)
+	if err != nil {
+		return nil, err
+	}
+	if value != nil {
+		text = slices.Concat(text[:len(text)-1], []byte(`,"value":`), value, []byte("}"))
+	}
+	for i, b := range text {
+		if b == '\n' || b == '\r' { // in JSON these can only be spacing
+			text[i] = ' '
+		}
+	}
+	return append(text, '\n'), nil
+}
+
+func invalid(format string, args ...any) error { return fault.New(fault.Invalid, format, args...) }
+
+func decode(text []byte) (l line, err error) {
+	if err := json.Unmarshal(text, &l, json.RejectUnknownMembers(true)); err != nil {
+		return l, invalid("%s", admin.Explain(text, err))
+	}
+	l.Type = cmp.Or(l.Type, recordType)
+	return l, nil
+}
+
+// item is what one line asks the store to hold.
+type item struct {
+	line int64
+	engine.Op
+	with []engine.Op // commit together with Op
+}
+
+// item validates a line that is neither a header nor an end.
+func (l line) item() (it item, err error) {
+	var key engine.Key
+	var parts []engine.Part
+	if err := l.checkFields(); err != nil {
+		return it, err
+	}
+	switch l.Type {
+	case recordType:
+		if key, err = core.RecordKey(l.Kind, l.ID); err == nil && !l.Deleted {
+			parts, err = admin.Split(l.Value)
+		}
+	case letterType:
+		key, err = core.RecordKey(l.Kind, l.ID)
+		key, parts = key.Mailbox(l.Mailbox)+engine.Key(l.Letter), []engine.Part{{Name: core.ValuePart, Data: l.Value}}
+		err = cmp.Or(err, core.CheckName(`"mailbox"`, l.Mailbox), core.CheckID(`"letter"`, l.Letter), admin.CheckParts(parts))
+	case onceType:
+		key, parts = engine.NewKey(engine.OnceKind, l.ID), []engine.Part{{Name: core.ValuePart, Data: l.Value}}
+		err = cmp.Or(core.CheckID(`"id"`, l.ID), admin.CheckParts(parts))
+		hash, bad := hex.DecodeString(l.Request)
+		if bad != nil || len(hash) != sha256.Size {
+			return it, invalid(`"request" must be a SHA-256, as 64 hex digits`)
+		}
+		parts = append(parts, engine.Part{Name: core.RequestPart, Data: []byte(`"` + hex.EncodeToString(hash) + `"`)})
+	case auditType:
+		ops, err := admin.AuditOps(l.ID, l.Value)
+		if err != nil {
+			return it, err
+		}
+		key, parts, it.with = ops[1].Key, ops[1].Parts, ops[:1]
+	}
+	it.Op = core.Put(key, engine.Head{}, l.Schema, parts)
+	it.Next.Version, it.Next.Deleted = max(l.Version, 1), l.Deleted
+	if !l.Changed.IsZero() {
+		it.Next.Changed = l.Changed.UnixMicro()
+	}
+	return it, err
+}
+
+// checkFields refuses a field that the line's type would ignore, and the lack of one that it needs.
+func (l line) checkFields() error {
+	record, letter := l.Type == recordType, l.Type == letterType
+	if !record && !letter && l.Type != onceType && l.Type != auditType {
+		return invalid(`the type %.64q is unknown; a record's line needs no "type"`, l.Type)
+	}
+	for _, f := range []struct {
+		name                   string
+		given, allowed, needed bool
+	}{
+		{"kind", l.Kind != "", record || letter, true},
+		{"id", l.ID != "", true, true},
+		{"value", l.Value != nil, true, !l.Deleted},
+		{"mailbox", l.Mailbox != "", letter, true},
+		{"letter", l.Letter != "", letter, true},
+		{"request", l.Request != "", l.Type == onceType, true},
+		{"version", l.Version != 0, record, false},
+		{"schema", l.Schema != 0, record, false},
+		{"deleted", l.Deleted, record, false},
+		{"format", l.Format != 0, false, false},
+		{"encoding", l.Encoding != "", false, false},
+		{"lines", l.Lines != 0, false, false},
+	} {
+		if f.given && !f.allowed {
+			return invalid("a line of type %q has no field %q", l.Type, f.name)
+		}
+		if !f.given && f.allowed && f.needed {
+			return invalid("%q is missing or empty", f.name)
+		}
+	}
+	switch {
+	case l.Deleted && l.Value != nil:
+		return invalid(`a deleted record has no "value"`)
+	case l.Version < 0 || l.Version > maxVersion:
+		return invalid(`"version" must be from 1 to %d`, int64(maxVersion))
+	case l.Schema < 0:
+		return invalid(`"schema" is negative`)
+	}
+	return nil
+}

@@ -1,0 +1,192 @@
+package dump
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/ncruces/go-sqlite3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/custody/custody/internal/admin"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+// maxProblems is how many bad lines Stage reports before it stops reading.
+const maxProblems = 10
+
+// Text returns r as UTF-8 without a byte order mark. It converts UTF-16 that has one, and repairs nothing in UTF-8.
+func Text(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
+
+// Staged is a whole, valid input, kept in a temporary SQLite file that vanishes with the process.
+// That lets a pipe be read twice, and finds duplicates without holding every key in memory.
+type Staged struct {
+	Lines int64 // that carry data
+	spool *sqlite3.Conn
+}
+
+// Close frees the temporary file.
+func (s *Staged) Close() error { return s.spool.Close() }
+
+// Stage reads and validates all of r. A fault.Invalid names the first bad lines and what is wrong with each.
+func Stage(ctx context.Context, r io.Reader) (*Staged, error) {
+	spool, err := sqlite3.Open("")
+	if err != nil {
+		return nil, spoolFailure(ctx, err)
+	}
+	spool.SetInterrupt(ctx)
+	s := &Staged{spool: spool}
+	var found problems
+	err = spool.Exec(`PRAGMA temp_store=FILE; PRAGMA journal_mode=OFF;
+		CREATE TABLE lines (number INTEGER PRIMARY KEY, record INTEGER, key TEXT, text BLOB); BEGIN`)
+	if err == nil {
+		err = s.fill(ctx, r, &found)
+	}
+	if err == nil && !found.full() {
+		err = s.findDuplicates(&found)
+	}
+	if err == nil && len(found) > 0 {
+		err = invalid("nothing was imported:\n  %s", strings.Join(found, "\n  "))
+	}
+	if err != nil {
+		_ = s.Close() // there is nothing to keep
+		return nil, spoolFailure(ctx, err)
+	}
+	return s, nil
+}
+
+func spoolFailure(ctx context.Context, err error) error {
+	var code sqlite3.ErrorCode
+	switch {
+	case fault.CodeOf(err) != "":
+	case ctx.Err() != nil:
+		return fault.Context(ctx)
+	case errors.As(err, &code):
+		return fault.Wrap(fault.Database, err, "cannot keep a copy of the input in the temporary folder")
+	}
+	return err
+}
+
+type problems []string
+
+func (p *problems) add(number int64, err error) {
+	*p = append(*p, fmt.Sprintf("line %d: %s", number, admin.Cause(err)))
+}
+
+func (p problems) full() bool { return len(p) >= maxProblems }
+
+func (s *Staged) fill(ctx context.Context, r io.Reader, found *problems) error {
+	insert, _, err := s.spool.Prepare(`INSERT INTO lines VALUES (?, ?, ?, ?)`)
+	if err != nil {
+		return err
+	}
+	defer insert.Close()
+	in := bufio.NewScanner(Text(r))
+	in.Buffer(make([]byte, 64<<10), maxLine)
+	var f frame
+	var number int64
+	for !found.full() && ctx.Err() == nil && in.Scan() {
+		number++
+		// Files that were joined have a byte order mark each.
+		text := bytes.TrimPrefix(in.Bytes(), []byte("\uFEFF"))
+		if bare := bytes.TrimSpace(text); len(bare) == 0 {
+			continue
+		} else if !f.begun && (bare[0] == '[' || string(bare) == "{") {
+			found.add(number, invalid("this is not JSON Lines, which has one whole object on each line; convert it with jq -c"))
+			return nil
+		}
+		it, err := f.read(number, text)
+		if err != nil {
+			found.add(number, err)
+		} else if it.Key != "" {
+			s.Lines++
+			kind, _ := it.Key.Split()
+			err := cmp.Or(insert.BindInt64(1, number), insert.BindBool(2, !admin.Reserved(kind)),
+				insert.BindText(3, string(it.Key)), insert.BindBlob(4, text), insert.Exec())
+			if err != nil {
+				return err
+			}
+		}
+	}
+	switch err := cmp.Or(ctx.Err(), in.Err()); {
+	case errors.Is(err, bufio.ErrTooLong):
+		found.add(number+1, invalid("it is longer than %d MiB", maxLine>>20))
+	case err != nil:
+		return err
+	case !f.begun:
+		return invalid("the input is empty")
+	case f.header != 0 && !found.full():
+		found.add(number, invalid("the export that starts on line %d was cut short: it has no end line", f.header))
+	}
+	return s.spool.Exec("COMMIT")
+}
+
+// frame follows the header and the end of an export. Lines outside them need neither.
+type frame struct {
+	begun  bool
+	header int64 // its line, or 0 outside an export
+	lines  int64 // since the header
+}
+
+// read returns the zero item for a header or an end.
+func (f *frame) read(number int64, text []byte) (item, error) {
+	l, err := decode(text)
+	was := *f
+	f.begun = true
+	f.lines++
+	switch {
+	case err != nil:
+	case l.Type == headerType:
+		f.header, f.lines = number, 0
+		if was.header != 0 {
+			err = invalid("the export that starts on line %d was cut short: another starts here", was.header)
+		} else if l.Format != format {
+			err = invalid("the export has format %d, and this build reads format %d", l.Format, format)
+		} else if l.Encoding != canary {
+			err = invalid("a shell or an editor has garbled the export's text; export again with --output")
+		}
+	case l.Type == endType:
+		if f.header = 0; was.header == 0 {
+			err = invalid("this ends an export whose start is missing")
+		} else if l.Lines != was.lines {
+			err = invalid("the export had %d lines of data and now has %d; if you meant that, remove its first and last lines", l.Lines, was.lines)
+		}
+	default:
+		return l.item()
+	}
+	return item{}, err
+}
+
+func (s *Staged) findDuplicates(found *problems) error {
+	twice, _, err := s.spool.Prepare(`SELECT key, min(number), max(number) FROM lines GROUP BY key HAVING count(*) > 1`)
+	if err != nil {
+		return err
+	}
+	defer twice.Close()
+	for !found.full() && twice.Step() {
+		found.add(twice.ColumnInt64(2), invalid("%s is on line %d too", describe(engine.Key(twice.ColumnText(0))), twice.ColumnInt64(1)))
+	}
+	return twice.Err()
+}
+
+// describe names what a key stands for.
+func describe(key engine.Key) string {
+	if to, _, id, ok := key.Letter(); ok {
+		return fmt.Sprintf("letter %q to %s", id, describe(to))
+	}
+	kind, id := key.Split()
+	switch kind {
+	case engine.OnceKind:
+		kind = "once-key"
+	case admin.AuditKind:
+		kind = "audit entry"
+	}
+	return fmt.Sprintf("%s %q", kind, id)
+}

@@ -1,0 +1,166 @@
+// Package torture plays an economy with real processes on a real database, injects faults, and checks that nothing
+// was duplicated, lost or reordered. docs/torture.md gives the method.
+//
+// Workers are copies of the running program, so its main or TestMain must call [WorkerMain] first.
+package torture
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"time"
+
+	"github.com/custody/custody"
+)
+
+// Engine says what kind of database a run uses.
+type Engine string
+
+// The engines.
+const (
+	SQLite    Engine = "sqlite"
+	Postgres  Engine = "postgres"
+	PgBouncer Engine = "pgbouncer" // PostgreSQL behind a pooler in transaction mode
+)
+
+// Config describes a run. It lasts until Operations, Injected and Duration have all been reached, every kind of
+// operation has succeeded, and every kind of fault has struck.
+type Config struct {
+	// Engine is the database that Run starts and removes. With URL it must be Postgres or empty.
+	Engine Engine
+	// URL, if set, is a PostgreSQL database on loopback that the caller started, without TLS and never tortured before.
+	// Run neither crashes it nor ends its backends: pass Faults for that.
+	URL string
+	// Sharded says that no snapshot spans the database, so it is audited only between rounds.
+	Sharded bool
+	// Faults are injected one at a time, alongside those that strike single workers.
+	Faults []Fault
+
+	Operations, Injected int64
+	Duration             time.Duration
+
+	Seed    uint64        // decides the faults and each client's choices; default random
+	Workers int           // processes that use the Go library; default 4
+	Lease   time.Duration // default 1 s
+	Gap     time.Duration // mean pause between two faults on one worker; default 600 ms
+	Round   time.Duration // longest time between two checks of the history; default 20 s
+	// Slack is added to the two leases within which every record must be claimed, for a machine that is busy.
+	Slack time.Duration
+	Log   io.Writer // receives the seed and a line for each round; default none
+}
+
+// Fault is a way to hurt the database.
+type Fault struct {
+	Name string
+	// Inject does the harm, undoes it, and returns once the database is whole again. An error ends the run.
+	Inject func(ctx context.Context, r *rand.Rand) error
+}
+
+// ErrViolation is in the error of a run that saw Custody break a promise, as opposed to one that could not be made.
+var ErrViolation = errors.New("violation")
+
+func violation(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrViolation, fmt.Sprintf(format, args...))
+}
+
+// patience bounds every wait for something that must happen.
+const patience = time.Minute
+
+// run is the state of one call to Run.
+type run struct {
+	Config
+	*site
+	auditor *local // the harness's own store, which no proxy or signal touches
+	tally   *tally
+	started time.Time
+	spawned counter
+}
+
+// Run tortures a database. The report is valid even with an error. A run that could not make progress, or could not
+// inject its faults, is an error too. After a violation, the error names a file that holds the round's history.
+func Run(ctx context.Context, c Config) (Report, error) {
+	c.Seed, c.Workers = cmp.Or(c.Seed, rand.Uint64()), cmp.Or(c.Workers, 4)
+	c.Lease, c.Gap, c.Round = cmp.Or(c.Lease, time.Second), cmp.Or(c.Gap, 600*time.Millisecond), cmp.Or(c.Round, 20*time.Second)
+	c.Log = cmp.Or(c.Log, io.Discard)
+	if c.URL != "" {
+		c.Engine = cmp.Or(c.Engine, Postgres)
+	}
+	r := &run{Config: c, tally: newTally(c), started: time.Now()}
+	fmt.Fprintf(c.Log, "%s: seed %d\n", c.Engine, c.Seed)
+	err := r.play(ctx)
+	if err != nil {
+		err = fmt.Errorf("%s, seed %d: %w", c.Engine, c.Seed, err)
+	}
+	return r.tally.report(time.Since(r.started)), err
+}
+
+func (r *run) play(ctx context.Context) (err error) {
+	switch {
+	case errUnsupported != nil:
+		return errUnsupported
+	case os.Getenv(workerVariable) != "":
+		return errors.New("the program must call torture.WorkerMain first")
+	case r.Workers < 2 || r.Gap < 0 || r.Round < 0:
+		return errors.New("a run needs two workers or more, and no negative time")
+	}
+	if r.site, err = openSite(ctx, r.Config); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, r.site.close()) }()
+	if r.auditor, err = openLocal(ctx, r.address, custody.Options{Server: "auditor", Lease: r.Lease}); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, r.auditor.close()) }()
+	if err := r.auditor.found(ctx); err != nil {
+		return fmt.Errorf("creating the economy: %w", err)
+	}
+	r.started = time.Now()
+	var overtime time.Time
+	for number := 1; !r.finished(); number++ {
+		if r.reached() && overtime.IsZero() {
+			overtime = time.Now()
+		} else if r.reached() && time.Since(overtime) > patience {
+			return fmt.Errorf("these never succeeded or struck: %v", r.missing())
+		}
+		if err := r.round(ctx, number); err != nil {
+			return fmt.Errorf("round %d: %w", number, err)
+		}
+	}
+	return nil
+}
+
+func (r *run) reached() bool {
+	t := r.tally.totals()
+	return t.operations >= r.Operations && t.faults >= r.Injected && time.Since(r.started) >= r.Duration
+}
+
+func (r *run) finished() bool { return r.reached() && len(r.missing()) == 0 }
+
+// missing names the operations that have never succeeded, and the faults that have never struck.
+func (r *run) missing() []string {
+	operations := []string{opClaim, opTryClaim, opRelease, opTake, opPut}
+	for _, p := range plays {
+		operations = append(operations, p.name)
+	}
+	if !r.Sharded {
+		operations = append(operations, opAudit)
+	}
+	return r.tally.missing(operations)
+}
+
+// sleep reports false if ctx ended first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// upTo returns a random time from 0 to d.
+func upTo(r *rand.Rand, d time.Duration) time.Duration { return time.Duration(r.Int64N(int64(d) + 1)) }

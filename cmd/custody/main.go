@@ -66,6 +66,7 @@ Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 no such record, 4 refused,
 	root.PersistentFlags().StringVar(&a.db, "db", "custody.db", "the store: the path of a SQLite file, or a postgres:// URL")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON, for scripts")
 	root.Version = buildVersion()
+	addGroup(root, "Serve", serveCommand(a), tokenCommand(a))
 	addGroup(root, "Look", statusCommand(a), getCommand(a), listCommand(a), mailCommand(a), auditCommand(a))
 	addGroup(root, "Change", releaseCommand(a), editCommand(a), deleteCommand(a))
 	addGroup(root, "Maintain", exportCommand(a), importCommand(a), backupCommand(a), checkCommand(a), migrateCommand(a))

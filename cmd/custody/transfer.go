@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
+	"slices"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
@@ -95,6 +97,11 @@ so an import can be run again. The exit code is 4 if a skipped line differs from
 				return err
 			}
 			defer staged.Close()
+			for _, kind := range slices.Sorted(maps.Keys(staged.Kinds)) {
+				if !a.json {
+					_ = say(cmd.ErrOrStderr(), "Records of kind %q in the input: %d", kind, staged.Kinds[kind])
+				}
+			}
 			if dryRun {
 				return a.result(cmd.OutOrStdout(), counted{staged.Lines}, "All %d lines of data are valid. Nothing was written.", staged.Lines)
 			}

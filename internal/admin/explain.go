@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -30,7 +31,7 @@ func Explain(data []byte, err error) string {
 		case errors.Is(e, jsontext.ErrDuplicateName):
 			return fmt.Sprintf("the name %.64q is there twice, at %s", e.JSONPointer.LastToken(), place)
 		}
-		return fmt.Sprintf("bad JSON at %s: %v", place, e.Err)
+		return fmt.Sprintf("bad JSON at %s: %v%s", place, e.Err, hint(before, data[len(before):]))
 	}
 	e, ok := errors.AsType[*json.SemanticError](err)
 	switch {
@@ -53,6 +54,24 @@ func Explain(data []byte, err error) string {
 		want = "true or false"
 	}
 	return fmt.Sprintf("%q must be %s", e.JSONPointer.LastToken(), want)
+}
+
+// hint names the usual ways in which people write what JSON does not allow.
+func hint(before, rest []byte) string {
+	starts := func(prefixes ...string) bool {
+		return slices.ContainsFunc(prefixes, func(p string) bool { return bytes.HasPrefix(rest, []byte(p)) })
+	}
+	switch {
+	case starts("NaN", "Infinity", "-Infinity"):
+		return "; JSON has no NaN or Infinity"
+	case starts("/", "#"):
+		return "; JSON has no comments"
+	case starts(","):
+		return "; remove the comma"
+	case starts("{") && bytes.HasSuffix(before, []byte("\r")):
+		return "; lines must end with LF or CRLF, not CR alone"
+	}
+	return ""
 }
 
 // Cause returns the words of an error about bad input, without those that only say that it is one.

@@ -19,8 +19,10 @@ import (
 	"github.com/custody/custody/internal/fault"
 )
 
-// maxProblems is how many bad lines Stage reports before it stops reading.
-const maxProblems = 10
+const (
+	maxProblems = 10 // bad lines that Stage reports before it stops reading
+	maxKinds    = 50 // that it counts
+)
 
 // Text returns r as UTF-8 without a byte order mark. It converts UTF-16 that has one, and repairs nothing in UTF-8.
 func Text(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
@@ -28,7 +30,8 @@ func Text(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOver
 // Staged is a whole, valid input, kept in a temporary SQLite file that vanishes with the process.
 // That lets a pipe be read twice, and finds duplicates without holding every key in memory.
 type Staged struct {
-	Lines int64 // that carry data
+	Lines int64            // that carry data
+	Kinds map[string]int64 // the records of each of the first kinds, so that a misspelled one shows
 	spool *sqlite3.Conn
 }
 
@@ -42,7 +45,7 @@ func Stage(ctx context.Context, r io.Reader) (*Staged, error) {
 		return nil, spoolFailure(ctx, err)
 	}
 	spool.SetInterrupt(ctx)
-	s := &Staged{spool: spool}
+	s := &Staged{Kinds: map[string]int64{}, spool: spool}
 	var found problems
 	err = spool.Exec(`PRAGMA temp_store=FILE; PRAGMA journal_mode=OFF;
 		CREATE TABLE lines (number INTEGER PRIMARY KEY, record INTEGER, key TEXT, text BLOB); BEGIN`)
@@ -90,6 +93,7 @@ func (s *Staged) fill(ctx context.Context, r io.Reader, found *problems) error {
 	defer insert.Close()
 	in := bufio.NewScanner(Text(r))
 	in.Buffer(make([]byte, 64<<10), maxLine)
+	in.Split(splitLines())
 	var f frame
 	var number int64
 	for !found.full() && ctx.Err() == nil && in.Scan() {
@@ -108,6 +112,9 @@ func (s *Staged) fill(ctx context.Context, r io.Reader, found *problems) error {
 		} else if it.Key != "" {
 			s.Lines++
 			kind, _ := it.Key.Split()
+			if !admin.Reserved(kind) && (s.Kinds[kind] > 0 || len(s.Kinds) < maxKinds) {
+				s.Kinds[kind]++
+			}
 			err := cmp.Or(insert.BindInt64(1, number), insert.BindBool(2, !admin.Reserved(kind)),
 				insert.BindText(3, string(it.Key)), insert.BindBlob(4, text), insert.Exec())
 			if err != nil {
@@ -122,15 +129,29 @@ func (s *Staged) fill(ctx context.Context, r io.Reader, found *problems) error {
 		return err
 	case !f.begun:
 		return invalid("the input is empty")
-	case f.header != 0 && !found.full():
+	case f.header != 0 && !f.unread && !found.full():
 		found.add(number, invalid("the export that starts on line %d was cut short: it has no end line", f.header))
 	}
 	return s.spool.Exec("COMMIT")
 }
 
+// splitLines is bufio.ScanLines, except that it does not search a long line again after each short read.
+func splitLines() bufio.SplitFunc {
+	searched := 0
+	return func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return bufio.ScanLines(data, atEOF)
+	}
+}
+
 // frame follows the header and the end of an export. Lines outside them need neither.
 type frame struct {
 	begun  bool
+	unread bool  // a line could not be read, and may have been a header or an end
 	header int64 // its line, or 0 outside an export
 	lines  int64 // since the header
 }
@@ -143,6 +164,7 @@ func (f *frame) read(number int64, text []byte) (item, error) {
 	f.lines++
 	switch {
 	case err != nil:
+		f.unread = true
 	case l.Type == headerType:
 		f.header, f.lines = number, 0
 		if was.header != 0 {
@@ -153,11 +175,15 @@ func (f *frame) read(number int64, text []byte) (item, error) {
 			err = invalid("a shell or an editor has garbled the export's text; export again with --output")
 		}
 	case l.Type == endType:
-		if f.header = 0; was.header == 0 {
+		if f.header = 0; f.unread {
+			break
+		} else if was.header == 0 {
 			err = invalid("this ends an export whose start is missing")
 		} else if l.Lines != was.lines {
 			err = invalid("the export had %d lines of data and now has %d; if you meant that, remove its first and last lines", l.Lines, was.lines)
 		}
+	case f.header == 0 && l.Kind != strings.TrimSpace(l.Kind): // only an export can vouch that a game has such a kind
+		err = invalid("the kind %.64q has spaces around it", l.Kind)
 	default:
 		return l.item()
 	}

@@ -26,6 +26,8 @@ func TestStageNamesTheLineAndTheCause(t *testing.T) {
 		{alice + `{"id":"i","value":{}}`, `line 2: "kind" is missing`},
 		{alice + `{"kind":"$token","id":"i","value":{}}`, "line 2: the kind"},
 		{alice + `{"kind":"k","id":"a\u0000","value":{}}`, "line 2: the ID holds a NUL"},
+		{alice + `{"kind":"player ","id":"i","value":{}}`, "line 2: the kind \"player \" has spaces"},
+		{strings.ReplaceAll(alice+bob, "\n", "\r"), "not CR alone"},
 		{alice + `"text"`, "line 2: the JSON must be an object"},
 		{record(`"version":2`), `line 2: "value" is missing`},
 		{record(`"value":null`), "line 2: a record's value must be a JSON object"},

@@ -75,7 +75,7 @@ func (g *Game) deliver(ctx context.Context, to string, p Parcel) error {
 	return nil
 }
 
-// Collect opens a hero's parcels. Call it whenever the session's Mail channel receives.
+// Collect opens a hero's parcels. Call it whenever the session's Mail channel receives, and again after an error.
 func (g *Game) Collect(ctx context.Context, s *custody.Session[Hero]) error {
 	for letter, err := range g.parcels.List(ctx, s.ID()) {
 		if err != nil {

@@ -105,21 +105,25 @@ func TestRecipeLoginAfterACrash(t *testing.T) {
 	require.NoError(t, err)
 }
 
+// idleSpy receives on idle each time that the tick loop is about to wait.
+type idleSpy struct {
+	context.Context
+	idle chan struct{}
+}
+
+func (s idleSpy) Done() <-chan struct{} {
+	s.idle <- struct{}{}
+	return nil
+}
+
 func TestRecipeTickLoopWritesWhatABusySessionMissed(t *testing.T) {
 	s, ctx := newRecipeScene(t), t.Context()
-	ticks, result := make(chan time.Time), make(chan error, 1)
-	steps := make(chan float64, 1)
-	go func() {
-		result <- Run(ctx, s.ada, ticks, func(at *Point) {
-			at.X += <-steps
-		})
-	}()
-	// The loop can take the second tick only after the first has found the session busy.
+	spy, ticks, result := idleSpy{ctx, make(chan struct{})}, make(chan time.Time), make(chan error, 1)
+	go func() { result <- Run(spy, s.ada, ticks, func(at *Point) { at.X = 7 }) }()
+	<-spy.idle
 	require.NoError(t, s.ada.Update(ctx, func(*Hero) error {
-		steps <- 7
 		ticks <- time.Now()
-		ticks <- time.Now()
-		steps <- 0
+		<-spy.idle
 		return nil
 	}))
 	s.inWest(t, "ada")

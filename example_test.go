@@ -172,7 +172,7 @@ func ExampleKind_Claim() {
 	orDie(old.Update(ctx, loot)) // only in memory so far
 
 	_, err := west.TryClaim(ctx, "ada")
-	if held, ok := errors.AsType[*custody.Error](err); ok && held.Code == custody.ErrHeld {
+	if held, ok := errors.AsType[*custody.Error](err); ok && errors.Is(held, custody.ErrHeld) {
 		fmt.Println("held by", held.Holder)
 	}
 	ada := sure(west.Claim(ctx, "ada"))

@@ -99,7 +99,8 @@ func (s *Server) CutOff() {
 // After CutOff and Expire, the server looks to the others as if it had crashed.
 func (s *Server) Expire() { s.link.expired.Store(true) }
 
-// Restore undoes CutOff and Expire. When it returns, each session that was taken meanwhile has ended with custody.ErrLost.
+// Restore undoes CutOff and Expire. When it returns, the server knows the outcome of each commit,
+// and each session that was taken meanwhile has ended with custody.ErrLost.
 func (s *Server) Restore() { s.link.restore() }
 
 // LoseNextReply lets this server's next commit land and drops the database's reply. The store then reads its receipt,

@@ -195,6 +195,7 @@ func TestLoseNextOutcome(t *testing.T) {
 				// The receipt outlives the lease, so the session learns the outcome and ends cleanly.
 				s.east.Expire()
 				s.east.Restore()
+				require.NoError(t, s.ada.View(t.Context(), func(p *Player) { assert.Equal(t, 11, p.Gold) }))
 				require.NoError(t, s.ada.Release(t.Context()))
 				s.requireStored(t, 11, rows)
 			})

@@ -28,6 +28,7 @@ func (l *link) Traits() engine.Traits {
 	traits := l.Engine.Traits()
 	traits.Rehearse = true
 	traits.Misused = func(err error) { l.cluster.t.Errorf("custodytest: %v", err) }
+	traits.Resolved = func() { l.update(func() { l.doubts = max(l.doubts-1, 0) }) } // a reply can be lost for real too
 	return traits
 }
 

@@ -24,6 +24,7 @@ type link struct {
 	sever   context.CancelFunc
 	calls   int // in flight
 	polls   int // for signals, begun so far
+	doubts  int // lost replies that the store has not settled
 	wake    func(topic int64)
 	closed  bool
 }
@@ -68,6 +69,9 @@ func (l *link) restore() {
 	if l.up.Err() != nil {
 		l.up, l.sever = context.WithCancel(context.Background())
 	}
+	for l.doubts > 0 && l.up.Err() == nil && !l.closed {
+		l.changed.Wait()
+	}
 	// When a second poll begins, the store has obeyed what the first one found.
 	for done := l.polls + 2; l.polls < done && !l.closed; l.changed.Wait() {
 		if l.wake != nil {
@@ -107,6 +111,7 @@ func (l *link) reply() error {
 	if lose == nil {
 		return nil
 	}
+	l.update(func() { l.doubts++ })
 	(*lose)()
 	return fault.Wrap(fault.OutcomeUnknown, errReplyLost, "")
 }

@@ -2,7 +2,6 @@ package table
 
 import (
 	"context"
-	"database/sql/driver"
 	"fmt"
 	"slices"
 	"strconv"
@@ -109,15 +108,16 @@ func (m *mapping) ifNewer() string {
 }
 
 // arguments returns the given columns of a row, to bind.
-func (l *layout) arguments(values []driver.Value, columns []int) []any {
+func (l *layout) arguments(r encoded, columns []int) []any {
 	args := make([]any, len(columns))
 	for i, at := range columns {
-		args[i] = values[at]
-		if text, ok := values[at].(jsonList); l.postgres && values[at] != nil {
-			args[i] = string(l.types[at].appendText(nil, values[at]))
+		value := r.value(&l.columns[at])
+		if list, ok := value.(jsonList); l.postgres && value != nil {
+			value = string(l.types[at].appendText(nil, value))
 		} else if ok {
-			args[i] = string(text)
+			value = string(list)
 		}
+		args[i] = value
 	}
 	return args
 }

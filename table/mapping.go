@@ -21,6 +21,7 @@ type mapping struct {
 	// These index columns. A missing tombstone is -1.
 	all, keys          []int
 	version, tombstone int
+	slots              int // in each encoded row
 }
 
 // column is one field.
@@ -28,6 +29,7 @@ type column struct {
 	name, quoted string
 	field        reflect.StructField // its Index starts at the row
 	shape        shape
+	slot         int // of its value in an encoded row, or -1 if that is read from the field
 }
 
 // PostgreSQL would quietly cut a longer name.
@@ -104,9 +106,9 @@ func (m *mapping) add(f reflect.StructField, tag string) (err error) {
 	case role == "":
 	case role == "key" && c.shape != list:
 		m.keys = append(m.keys, at)
-	case role == "version" && m.version < 0 && c.shape == plain && reflect.Zero(f.Type).CanInt():
+	case role == "version" && m.version < 0 && c.shape == integer:
 		m.version = at
-	case role == "tombstone" && m.tombstone < 0 && f.Type == reflect.TypeFor[bool]():
+	case role == "tombstone" && m.tombstone < 0 && c.shape == boolean:
 		m.tombstone = at
 	default:
 		problem = "the tag's option must be key (not a list), version (one signed integer) or tombstone (one bool)"
@@ -114,49 +116,75 @@ func (m *mapping) add(f reflect.StructField, tag string) (err error) {
 	if problem != "" {
 		return errors.New(problem)
 	}
+	if c.slot = -1; role == "key" || !c.shape.direct() {
+		c.slot = m.slots
+		m.slots++
+	}
 	m.columns, m.all = append(m.columns, c), append(m.all, at)
 	return nil
 }
 
-// encoded is a row on its way to the database.
+// encoded is a checked row on its way to the database.
 type encoded struct {
-	values  []driver.Value // by column
+	row     reflect.Value
+	slots   []driver.Value
 	version int64
 	index   int // in the caller's batch
+	size    int // of its values, roughly
 }
 
-// encode checks an addressable row and puts its values into the given slice.
-func (m *mapping) encode(row reflect.Value, values []driver.Value) (encoded, error) {
+func (r *encoded) field(c *column) reflect.Value { return r.row.FieldByIndex(c.field.Index) }
+
+func (r *encoded) value(c *column) driver.Value {
+	if c.slot >= 0 {
+		return r.slots[c.slot]
+	}
+	value, _ := c.shape.value(r.field(c))
+	return value
+}
+
+// encode checks an addressable row, and keeps its keys and converted values in slots.
+func (m *mapping) encode(row reflect.Value, slots []driver.Value) (encoded, *fault.Error) {
+	r := encoded{row: row, slots: slots}
 	for i := range m.columns {
 		c := &m.columns[i]
-		var err error
-		if values[i], err = c.shape.value(row.FieldByIndex(c.field.Index)); err != nil {
-			return encoded{}, fault.Wrap(fault.Invalid, err, "column %s", c.quoted)
+		field := r.field(c)
+		err := c.shape.check(field)
+		if err == nil && c.slot >= 0 {
+			slots[c.slot], err = c.shape.value(field)
+			field = reflect.ValueOf(slots[c.slot])
+		}
+		if err != nil {
+			return r, fault.Wrap(fault.Invalid, err, "column %s", c.quoted)
+		}
+		if r.size += 16; field.Kind() == reflect.String || field.Kind() == reflect.Slice {
+			r.size += field.Len()
 		}
 	}
-	return encoded{values: values, version: values[m.version].(int64)}, m.checkKey(values)
+	r.version = r.field(&m.columns[m.version]).Int()
+	return r, m.checkKey(r)
 }
 
-// keyValues returns a key as the values of a row whose other columns are NULL.
-func (m *mapping) keyValues(key []any) ([]driver.Value, error) {
+// encodeKey returns a row that has only its key.
+func (m *mapping) encodeKey(key []any) (encoded, *fault.Error) {
+	r := encoded{slots: make([]driver.Value, m.slots)}
 	if len(key) != len(m.keys) {
-		return nil, fault.New(fault.Invalid, "got %d values for a key of %d columns", len(key), len(m.keys))
+		return r, fault.New(fault.Invalid, "got %d values for a key of %d columns", len(key), len(m.keys))
 	}
-	values := make([]driver.Value, len(m.columns))
 	for i, at := range m.keys {
 		var err error
-		if values[at], err = convert(key[i]); err != nil {
-			return nil, fault.Wrap(fault.Invalid, err, "column %s", m.columns[at].quoted)
+		if r.slots[m.columns[at].slot], err = convert(key[i]); err != nil {
+			return r, fault.Wrap(fault.Invalid, err, "column %s", m.columns[at].quoted)
 		}
 	}
-	return values, m.checkKey(values)
+	return r, m.checkKey(r)
 }
 
 // checkKey refuses NULL, which equals nothing, so that each upsert would add another row.
-func (m *mapping) checkKey(values []driver.Value) error {
+func (m *mapping) checkKey(r encoded) *fault.Error {
 	for _, at := range m.keys {
-		if values[at] == nil {
-			return fault.New(fault.Invalid, "key column %s is NULL", m.columns[at].quoted)
+		if c := &m.columns[at]; r.value(c) == nil {
+			return fault.New(fault.Invalid, "key column %s is NULL", c.quoted)
 		}
 	}
 	return nil

@@ -15,7 +15,7 @@ import (
 	"github.com/custody/custody/internal/fault"
 )
 
-// pgType is a column's type. Values travel as text and the server parses them, so that any type works, in any of
+// pgType is a column's type. A value can travel as text for the server to parse, so any type works, in any of
 // pgx's modes.
 type pgType struct {
 	Name     string // of the column
@@ -101,83 +101,13 @@ func appendList(b []byte, l jsonList) []byte {
 	return b
 }
 
-func appendQuoted(b, text []byte) []byte {
+func appendQuoted(b, element []byte) []byte {
 	b = append(b, '"')
-	for _, c := range text {
+	for _, c := range element {
 		if c == '"' || c == '\\' {
 			b = append(b, '\\')
 		}
 		b = append(b, c)
 	}
 	return append(b, '"')
-}
-
-// maxStatementBytes keeps a statement well below the protocol's limit of 1 GB.
-var maxStatementBytes = 256 << 20
-
-// arrays returns one array literal for each column, holding as many of the rows as fit in a statement.
-func (l *layout) arrays(rows []encoded) (args []any, count int) {
-	arrays := make([][]byte, len(l.columns))
-	var text []byte
-	for size := 0; count < len(rows) && size < maxStatementBytes; count++ {
-		for at, value := range rows[count].values {
-			b := append(arrays[at], ',')
-			switch value.(type) {
-			case nil:
-				b = append(b, "NULL"...)
-			case int64, float64, bool:
-				b = l.types[at].appendText(b, value)
-			default:
-				text = l.types[at].appendText(text[:0], value)
-				b = appendQuoted(b, text)
-			}
-			size += len(b) - len(arrays[at])
-			arrays[at] = b
-		}
-	}
-	for _, b := range arrays {
-		b[0] = '{'
-		args = append(args, string(append(b, '}')))
-	}
-	return args, count
-}
-
-// bulkStatement upserts the rows of arrays in their order, and returns the position, from 1, of each that is stale.
-//
-// RETURNING cannot give a position, so a row is stale if its key did not come back. That takes grouping, and not a join,
-// which a plan made for a few rows would run as a nested loop. It is skipped if every row came back.
-func (l *layout) bulkStatement() string {
-	element := func(at int, _ string) string {
-		if t := l.types[at]; !t.Unnests {
-			return "unnest(" + placeholder(at) + "::text[])::" + t.Bare
-		}
-		return "unnest(" + placeholder(at) + "::" + l.types[at].Bare + "[])"
-	}
-	alias := func(at int, _ string) string { return "k" + strconv.Itoa(at) }
-	asStored := func(at int, name string) string { return element(at, name) + "::" + l.types[at].Declared }
-	count := placeholder(len(l.columns)) + "::bigint"
-	return fmt.Sprintf(`WITH custody_applied AS (%s SELECT %s%s RETURNING %s)
-SELECT min(n) FROM (SELECT generate_series(1, %s), %s UNION ALL SELECT 0, * FROM custody_applied) AS given (n, %s)
-WHERE (SELECT count(*) FROM custody_applied) <> %[5]s GROUP BY %[7]s HAVING count(*) = 1`,
-		l.into(), l.join(l.all, ", ", element), l.ifNewer(), l.join(l.keys, ", ", bare),
-		count, l.join(l.keys, ", ", asStored), l.join(l.keys, ", ", alias))
-}
-
-// upsertSet upserts rows, whose keys differ, and returns the indexes of the stale ones.
-func (l *layout) upsertSet(ctx context.Context, q custody.Querier, rows []encoded) (stale []int, err error) {
-	for len(rows) > 0 {
-		args, count := l.arrays(rows)
-		positions, err := custody.QueryAll[int](ctx, q, l.bulkStatement(), append(args, count)...)
-		if err != nil {
-			return nil, err
-		}
-		for _, n := range positions {
-			if n == 0 {
-				return nil, fault.New(fault.Schema, "a row was stored under another key than it was given, so the stale rows are unknown")
-			}
-			stale = append(stale, rows[n-1].index)
-		}
-		rows = rows[count:]
-	}
-	return stale, nil
 }

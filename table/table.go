@@ -51,13 +51,13 @@ func New[T any](s *custody.Store, name string) (*Table[T], error) {
 // Get returns the row with this key, given in the order of T's key fields. A missing or deleted row is ErrNotFound.
 func (t *Table[T]) Get(ctx context.Context, key ...any) (T, error) {
 	var row T
-	values, err := t.keyValues(key)
-	if err != nil {
-		return row, named(err, "Get", t.name)
+	r, invalid := t.encodeKey(key)
+	if invalid != nil {
+		return row, named(invalid, "Get", t.name)
 	}
-	err = t.run(ctx, t.store.Read, "Get", func(ctx context.Context, q custody.Querier, l *layout) (err error) {
+	err := t.run(ctx, t.store.Read, "Get", func(ctx context.Context, q custody.Querier, l *layout) (err error) {
 		missing := fault.Wrap(fault.NotFound, sql.ErrNoRows, "")
-		row, err = t.one(ctx, q, l.get, l.arguments(values, t.keys), missing)
+		row, err = t.one(ctx, q, l.get, l.arguments(r, t.keys), missing)
 		return err
 	})
 	return rowOr(row, err)
@@ -70,8 +70,9 @@ func (t *Table[T]) Insert(ctx context.Context, row T) (T, error) {
 		if r.version < 0 {
 			return "", nil, fault.New(fault.Invalid, "the version is negative")
 		}
-		r.values[t.version] = max(r.version, 1)
-		return l.insert, l.arguments(r.values, t.all), nil
+		args := l.arguments(r, t.all)
+		args[t.version] = max(r.version, 1)
+		return l.insert, args, nil
 	}, fault.Wrap(fault.Exists, fault.Conflict, "a row has this key"))
 }
 
@@ -79,7 +80,7 @@ func (t *Table[T]) Insert(ctx context.Context, row T) (T, error) {
 // If it has changed or is gone, Update returns ErrConflict.
 func (t *Table[T]) Update(ctx context.Context, row T) (T, error) {
 	return t.swap(ctx, "Update", row, func(l *layout, r encoded) (string, []any, error) {
-		return l.update, l.arguments(r.values, t.all), t.canRaise(r.version)
+		return l.update, l.arguments(r, t.all), t.canRaise(r.version)
 	}, errChanged)
 }
 
@@ -90,7 +91,7 @@ func (t *Table[T]) Delete(ctx context.Context, row T) (T, error) {
 		if t.tombstone >= 0 {
 			err = t.canRaise(r.version)
 		}
-		return l.delete, append(l.arguments(r.values, t.keys), r.version), err
+		return l.delete, append(l.arguments(r, t.keys), r.version), err
 	}, errChanged)
 }
 
@@ -98,18 +99,19 @@ var errChanged = fault.New(fault.Conflict, "the row has another version, or is g
 
 // swap runs a statement that returns the row it wrote, or no row if it is refused.
 func (t *Table[T]) swap(ctx context.Context, op string, row T, statement func(*layout, encoded) (string, []any, error), refused error) (T, error) {
-	r, err := t.encode(reflect.ValueOf(&row).Elem(), make([]driver.Value, len(t.columns)))
-	if err != nil {
-		return rowOr(row, named(err, op, t.name))
+	r, invalid := t.encode(reflect.ValueOf(&row).Elem(), make([]driver.Value, t.slots))
+	var stored T
+	if invalid != nil {
+		return stored, named(invalid, op, t.name)
 	}
-	err = t.run(ctx, t.store.Write, op, func(ctx context.Context, q custody.Querier, l *layout) error {
+	err := t.run(ctx, t.store.Write, op, func(ctx context.Context, q custody.Querier, l *layout) error {
 		query, args, err := statement(l, r)
 		if err == nil {
-			row, err = t.one(ctx, q, query, args, refused)
+			stored, err = t.one(ctx, q, query, args, refused)
 		}
 		return err
 	})
-	return rowOr(row, err)
+	return rowOr(stored, err)
 }
 
 // one returns the only row of a query.

@@ -3,6 +3,7 @@ package table
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"reflect"
 	"slices"
@@ -44,7 +45,7 @@ func (t *Table[T]) Upsert(ctx context.Context, row T) error {
 // still lists the stale rows. Any other error, such as an invalid row or a violated constraint, also writes nothing.
 //
 // Rows are written in key order, so two batches cannot deadlock with each other. PostgreSQL gets one statement
-// for each 256 MiB of values.
+// for each 128 MiB of values.
 func (t *Table[T]) UpsertAll(ctx context.Context, rows []T, policy ...Policy) (Result, error) {
 	chosen := Fail
 	if len(policy) > 0 {
@@ -88,13 +89,12 @@ func (t *Table[T]) upsert(ctx context.Context, op string, rows []T, policy Polic
 }
 
 func (m *mapping) encodeAll(rows reflect.Value) ([]encoded, error) {
-	batch, width := make([]encoded, rows.Len()), len(m.columns)
+	batch, width := make([]encoded, rows.Len()), m.slots
 	values := make([]driver.Value, len(batch)*width)
 	for i := range batch {
 		r, err := m.encode(rows.Index(i), values[i*width:][:width])
 		if err != nil {
-			cause := err.(*fault.Error) //nolint:errorlint // encode returns it bare
-			return nil, fault.Wrap(fault.Invalid, cause.Err, "row %d: %s", i, cause.Detail)
+			return nil, fault.Wrap(fault.Invalid, err.Err, "row %d: %s", i, err.Detail)
 		}
 		if r.version < 1 {
 			return nil, fault.New(fault.Invalid, "row %d has version %d; an upsert needs at least 1", i, r.version)
@@ -109,7 +109,8 @@ func (m *mapping) encodeAll(rows reflect.Value) ([]encoded, error) {
 func (m *mapping) newest(batch []encoded) (kept []encoded, repeated, superseded []int) {
 	byKey := func(a, b encoded) int {
 		for _, at := range m.keys {
-			if order := compare(a.values[at], b.values[at]); order != 0 {
+			slot := m.columns[at].slot
+			if order := compare(a.slots[slot], b.slots[slot]); order != 0 {
 				return order
 			}
 		}
@@ -135,8 +136,19 @@ func (m *mapping) newest(batch []encoded) (kept []encoded, repeated, superseded 
 
 // upsertEach runs a statement for each row, which on SQLite costs no round trip.
 func (l *layout) upsertEach(ctx context.Context, q custody.Querier, rows []encoded) (stale []int, err error) {
+	exec := func(ctx context.Context, args ...any) (sql.Result, error) {
+		return q.ExecContext(ctx, l.upsert, args...)
+	}
+	if len(rows) > 1 {
+		prepared, err := q.PrepareContext(ctx, l.upsert)
+		if err != nil {
+			return nil, err
+		}
+		defer prepared.Close()
+		exec = prepared.ExecContext
+	}
 	for _, r := range rows {
-		n, err := affected(q.ExecContext(ctx, l.upsert, l.arguments(r.values, l.all)...))
+		n, err := affected(exec(ctx, l.arguments(r, l.all)...))
 		if err != nil {
 			return nil, err
 		}

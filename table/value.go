@@ -20,11 +20,18 @@ type shape uint8
 
 const (
 	unsupported shape = iota
-	plain             // a bool, number or string
-	converted         // a time, a pointer, or a type with Value and Scan: database/sql knows how
+	converted         // an unsigned number, a pointer, or a type with Value and Scan: database/sql knows how
 	blob              // a slice of bytes
 	list              // a slice of numbers or strings
+	integer
+	float
+	text
+	boolean
+	instant
 )
+
+// direct reports whether a bulk save can copy such a field as it is, which spares an allocation for each.
+func (s shape) direct() bool { return s >= integer }
 
 // jsonList is a list as JSON. SQLite stores that text, and so does a PostgreSQL column that is not an array.
 type jsonList string
@@ -40,14 +47,22 @@ func isNumberOrString(t reflect.Type) bool {
 
 func shapeOf(t reflect.Type) shape {
 	switch writes, reads := implements[driver.Valuer](t), implements[sql.Scanner](t); {
-	case writes && reads, t == reflect.TypeFor[time.Time]():
-		return converted
-	case writes || reads:
+	case writes != reads:
 		return unsupported
-	case t.Kind() == reflect.Bool || isNumberOrString(t):
-		return plain
+	case writes, reflect.Zero(t).CanUint():
+		return converted
+	case t == reflect.TypeFor[time.Time]():
+		return instant
+	case reflect.Zero(t).CanInt():
+		return integer
+	case reflect.Zero(t).CanFloat():
+		return float
+	case t.Kind() == reflect.String:
+		return text
+	case t.Kind() == reflect.Bool:
+		return boolean
 	case t.Kind() == reflect.Pointer && t.Elem().Kind() != reflect.Pointer:
-		if to := shapeOf(t.Elem()); to == plain || to == converted {
+		if to := shapeOf(t.Elem()); to.direct() || to == converted {
 			return converted
 		}
 	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
@@ -60,16 +75,34 @@ func shapeOf(t reflect.Type) shape {
 	return unsupported
 }
 
+func timeOf(field reflect.Value) time.Time { return *field.Addr().Interface().(*time.Time) }
+
+// check refuses a direct field that only one of the databases would store.
+func (s shape) check(field reflect.Value) error {
+	switch s {
+	case float:
+		return checkFloat(field.Float())
+	case text:
+		return checkText(field.String())
+	}
+	return nil
+}
+
 // value returns an addressable field as nil, a bool, int64, float64, string, []byte, time.Time or jsonList.
+// It cannot fail for a direct field.
 func (s shape) value(field reflect.Value) (driver.Value, error) {
 	switch {
-	case s == plain && field.CanInt():
+	case s == integer:
 		return field.Int(), nil
-	case s == plain && field.CanFloat():
-		return field.Float(), checkFloat(field.Float())
-	case s == plain && field.Kind() == reflect.String:
-		return field.String(), checkText(field.String())
-	case s == plain, field.Kind() == reflect.Pointer:
+	case s == float:
+		return field.Float(), nil
+	case s == text:
+		return field.String(), nil
+	case s == boolean:
+		return field.Bool(), nil
+	case s == instant:
+		return timeOf(field), nil
+	case field.Kind() == reflect.Pointer:
 		return convert(field.Interface())
 	case s == converted:
 		return convert(field.Addr().Interface()) // Value may have a pointer receiver
@@ -87,8 +120,8 @@ func (s shape) value(field reflect.Value) (driver.Value, error) {
 			}
 		}
 	}
-	text, err := json.Marshal(field.Interface())
-	return jsonList(text), err
+	data, err := json.Marshal(field.Interface())
+	return jsonList(data), err
 }
 
 // convert is database/sql's conversion, less what only one of the databases would store.
@@ -136,17 +169,17 @@ type sliceTarget struct {
 }
 
 func (t sliceTarget) Scan(src any) error {
-	var text sql.NullString
-	if err := text.Scan(src); err != nil || !text.Valid {
+	var stored sql.NullString
+	if err := stored.Scan(src); err != nil || !stored.Valid {
 		return err
 	}
 	if t.shape == blob {
-		t.field.SetBytes([]byte(text.String))
+		t.field.SetBytes([]byte(stored.String))
 		return nil
 	}
 	// A null element would quietly become zero, so the elements are first read as pointers.
 	elements := reflect.New(reflect.SliceOf(reflect.PointerTo(t.field.Type().Elem())))
-	if err := json.Unmarshal([]byte(text.String), elements.Interface()); err != nil {
+	if err := json.Unmarshal([]byte(stored.String), elements.Interface()); err != nil {
 		return err
 	}
 	t.field.Set(reflect.MakeSlice(t.field.Type(), elements.Elem().Len(), elements.Elem().Len()))

@@ -3,7 +3,6 @@ package torture
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"strings"
 
 	"github.com/custody/custody"
@@ -54,7 +53,7 @@ func (l *local) audit(ctx context.Context) (w world, err error) {
 				if w.accounts[id] == nil {
 					w.accounts[id] = &a
 				}
-				err = json.Unmarshal(fmt.Appendf(nil, "{%q:%s}", part, data), w.accounts[id])
+				err = w.accounts[id].setPart(part, data)
 			case part == "":
 				w.accounts[id] = &a
 			default:

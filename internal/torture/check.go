@@ -220,7 +220,7 @@ func (c *checker) checkOutcomes() {
 			}
 		}
 		op, promised := t.op, t.op.promised() == t
-		if promised && t.Name == opUpdate {
+		if promised && t.Name == opUpdate && !t.Remote {
 			t.due = c.tenures[t.Touches[0].Session].flushes.firstAfter(op.result.At)
 		} else if promised {
 			t.due = op.result.At

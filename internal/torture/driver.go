@@ -30,7 +30,6 @@ type session interface {
 	Wanted() <-chan struct{}
 	Done() <-chan struct{}
 	Err() error
-	Lease() custody.Lease
 }
 
 // transaction is one run of a transaction's function.
@@ -44,6 +43,6 @@ type transaction interface {
 
 // sqlTransaction is the transaction of a driver that can run the game's SQL.
 type sqlTransaction interface {
-	assert(ctx context.Context, l custody.Lease, options ...custody.AssertOption) error
+	assert(ctx context.Context, s session, options ...custody.AssertOption) error
 	editVault(ctx context.Context, id string, fn func(*account)) error
 }

@@ -2,6 +2,8 @@ package torture
 
 import (
 	"encoding/binary"
+	"encoding/json"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -40,6 +42,10 @@ type account struct {
 	Stamp        int64 // of the attempt that wrote it last, so no value ever recurs
 	Purse, Stash int64
 	Bag, Worn    []int64
+}
+
+func (a *account) setPart(name string, data []byte) error {
+	return json.Unmarshal(fmt.Appendf(nil, "{%q:%s}", name, data), a)
 }
 
 // state identifies a value of an account. It is never zero.

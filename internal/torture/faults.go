@@ -55,8 +55,11 @@ func (s *seat) injections() []injection {
 		{"stop", 1, s.stop},
 		{"stop in a transaction", 1, s.stopInTransaction},
 		{"cancel contexts", 4, s.order(doCancel)},
-		{"exhaust the pool", 2, s.order(doExhaust)},
 	}
+	if len(s.orders.Instances) > 0 {
+		return all
+	}
+	all = append(all, injection{"exhaust the pool", 2, s.order(doExhaust)})
 	if s.proxy == nil {
 		return append(all, injection{"fill the disk", 6, s.order(doFill)})
 	}

@@ -46,6 +46,7 @@ type entry struct {
 	Asserted int64   `json:",omitempty"` // the session whose lease it asserted
 	Sent     bool    `json:",omitempty"` // a letter, which bears the attempt's stamp
 	Took     int64   `json:",omitempty"` // the stamp of a letter
+	Remote   bool    `json:",omitempty"` // it went through custody serve, where every update is a commit
 	Key      string  `json:",omitempty"` // of a Once
 }
 

@@ -96,8 +96,8 @@ func (l *local) take(ctx context.Context, to, letter string) (account, error) {
 	return l.parcels.Take(ctx, to, letter)
 }
 
-func (l *local) assert(ctx context.Context, lease custody.Lease, options ...custody.AssertOption) error {
-	return l.store.Assert(ctx, lease, options...)
+func (l *local) assert(ctx context.Context, s session, options ...custody.AssertOption) error {
+	return l.store.Assert(ctx, s.(*custody.Session[account]).Lease(), options...)
 }
 
 func (l *local) editVault(ctx context.Context, id string, fn func(*account)) error {

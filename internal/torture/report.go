@@ -19,7 +19,7 @@ type Report struct {
 	Elapsed time.Duration
 	Rounds  int // that were checked and found sound
 	// Operations are the calls that returned to a client, but for those that their context ended.
-	// Updates is how many of them were updates of a session.
+	// Updates is how many of them were updates in memory.
 	Operations, Updates int64
 	Injected            int64                       // faults that struck
 	Outcomes            map[string]map[string]int64 // by operation and outcome, with audits and the ends of sessions
@@ -32,7 +32,7 @@ func (r Report) String() string {
 	var b strings.Builder
 	minutes := r.Elapsed.Minutes()
 	fmt.Fprintf(&b, "%s, seed %d: %d sound rounds in %v\n", r.Engine, r.Seed, r.Rounds, r.Elapsed.Round(time.Second))
-	fmt.Fprintf(&b, "%d operations (%.0f a minute), of which %d are updates of a session\n", r.Operations, float64(r.Operations)/minutes, r.Updates)
+	fmt.Fprintf(&b, "%d operations (%.0f a minute), of which %d are updates in memory\n", r.Operations, float64(r.Operations)/minutes, r.Updates)
 	fmt.Fprintf(&b, "%d faults (%.0f a minute); slowest claim after the faults %v\n\n", r.Injected, float64(r.Injected)/minutes, r.SlowestClaim.Round(time.Millisecond))
 	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	for _, name := range slices.Sorted(maps.Keys(r.Outcomes)) {
@@ -52,6 +52,8 @@ func (r Report) String() string {
 	return b.String()
 }
 
+const remotePrefix = "remote "
+
 // tally builds a report as the run goes.
 type tally struct {
 	mu sync.Mutex
@@ -70,16 +72,20 @@ func (t *tally) entry(e *entry) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.r.Outcomes[e.Name] == nil {
-		t.r.Outcomes[e.Name] = map[string]int64{}
+	name := e.Name
+	if e.Remote {
+		name = remotePrefix + name
 	}
-	t.r.Outcomes[e.Name][e.Outcome]++
+	if t.r.Outcomes[name] == nil {
+		t.r.Outcomes[name] = map[string]int64{}
+	}
+	t.r.Outcomes[name][e.Outcome]++
 	// A call whose context ended may not have reached anything.
 	if code := fault.Code(e.Outcome); e.Name == noteEnd || e.Name == opAudit || code == fault.Canceled || code == fault.Timeout {
 		return
 	}
 	t.r.Operations++
-	if e.Name == opUpdate {
+	if name == opUpdate {
 		t.r.Updates++
 	}
 }

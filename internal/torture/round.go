@@ -23,11 +23,12 @@ const (
 // round is a stretch of play from one known world to the next, whose history is checked and then forgotten.
 type round struct {
 	*run
-	number  int
-	fail    context.CancelCauseFunc
-	seats   []*seat
-	streams uint64
-	closers []func()
+	number    int
+	fail      context.CancelCauseFunc
+	seats     []*seat
+	instances []*instance
+	streams   uint64
+	closers   []func()
 
 	mu      sync.Mutex
 	history []*entry
@@ -107,7 +108,20 @@ func (r *round) newLink() (link, error) {
 }
 
 func (r *round) seatWorkers(ctx context.Context) error {
-	for range r.Workers {
+	remote := orders{}
+	if r.Serve != "" {
+		if err := r.startInstances(); err != nil {
+			return err
+		}
+		for _, in := range r.instances {
+			remote.Instances, remote.Token = append(remote.Instances, "http://"+in.door.Addr().String()), r.token
+		}
+	}
+	for i := range r.Workers {
+		if r.Serve != "" && i%2 == 1 {
+			r.seats = append(r.seats, &seat{round: r, r: r.stream(), orders: remote})
+			continue
+		}
 		l, err := r.newLink()
 		if err != nil {
 			return err
@@ -148,6 +162,9 @@ func (r *round) storm(ctx context.Context, before totals) error {
 	}
 	for _, s := range r.seats {
 		inject(s.r, r.Gap, s.injections())
+	}
+	for _, in := range r.instances {
+		inject(in.r, instances*r.Gap, in.injections())
 	}
 	random := r.stream()
 	var shared []injection

@@ -39,12 +39,15 @@ type Config struct {
 	Sharded bool
 	// Faults are injected one at a time, alongside those that strike single workers.
 	Faults []Fault
+	// Serve, if set, is the path of the custody command. Every other worker then plays through two instances of
+	// custody serve, which are killed too, on the same records as the rest.
+	Serve string
 
 	Operations, Injected int64
 	Duration             time.Duration
 
 	Seed    uint64        // decides the faults and each client's choices; default random
-	Workers int           // processes that use the Go library; default 4
+	Workers int           // game processes; default 4
 	Lease   time.Duration // default 1 s
 	Gap     time.Duration // mean pause between two faults on one worker; default 600 ms
 	Round   time.Duration // longest time between two checks of the history; default 20 s
@@ -78,6 +81,7 @@ type run struct {
 	tally   *tally
 	started time.Time
 	spawned counter
+	token   string // for custody serve
 }
 
 // Run tortures a database. The report is valid even with an error. A run that could not make progress, or could not
@@ -143,9 +147,20 @@ func (r *run) finished() bool { return r.reached() && len(r.missing()) == 0 }
 // missing names the operations that have never succeeded, and the faults that have never struck.
 func (r *run) missing() []string {
 	operations := []string{opClaim, opTryClaim, opRelease, opTake, opPut}
+	var withSQL []string
 	for _, p := range plays {
-		operations = append(operations, p.name)
+		if p.sql {
+			withSQL = append(withSQL, p.name)
+		} else {
+			operations = append(operations, p.name)
+		}
 	}
+	if r.Serve != "" {
+		for _, name := range operations {
+			operations = append(operations, remotePrefix+name)
+		}
+	}
+	operations = append(operations, withSQL...)
 	if !r.Sharded {
 		operations = append(operations, opAudit)
 	}

@@ -44,6 +44,15 @@ func TestShortRun(t *testing.T) {
 	}
 }
 
+func TestShortRunThroughServers(t *testing.T) {
+	program, err := BuildServer(t.Context(), t.TempDir())
+	require.NoError(t, err)
+	report, err := short(t, Config{Engine: Postgres, Serve: program})
+	testbed.Check(t, err)
+	require.Positive(t, report.Faults["kill -9 custody serve"])
+	require.Positive(t, report.Outcomes["remote trade"][acknowledged])
+}
+
 func TestCallersFaultEndsTheRun(t *testing.T) {
 	broken := errors.New("the fault could not be undone")
 	fault := Fault{"mine", func(context.Context, *rand.Rand) error { return broken }}

@@ -28,11 +28,13 @@ const (
 
 // orders are what a worker is started with.
 type orders struct {
-	Number  int64 // no two processes of a run share one
-	Round   int
-	Seed    uint64
-	Lease   time.Duration
-	Address string // of the database
+	Number    int64 // no two processes of a run share one
+	Round     int
+	Seed      uint64
+	Lease     time.Duration
+	Address   string   // of the database, for a worker that uses the Go library
+	Instances []string // the URLs of custody serve, for one that does not
+	Token     string
 }
 
 // worker is a game server. It reads commands from standard input, and writes its history to standard output.
@@ -75,6 +77,7 @@ func WorkerMain() {
 
 // log returns once the entry has left the process, so that it survives a kill.
 func (w *worker) log(e *entry) {
+	e.Remote = len(w.Instances) > 0
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if err := w.out.Encode(e); err != nil {
@@ -135,8 +138,13 @@ func (w *worker) work() error {
 }
 
 func (w *worker) open() (err error) {
+	name := fmt.Sprint("worker ", w.Number)
+	if len(w.Instances) > 0 {
+		w.driver, err = openRemote(w.orders, name)
+		return err
+	}
 	w.driver, err = openLocal(context.Background(), w.Address, custody.Options{
-		Server: fmt.Sprint("worker ", w.Number), Lease: w.Lease, Autosave: w.Lease / 4, Grace: w.Lease / 4, MaxWait: 2 * w.Lease,
+		Server: name, Lease: w.Lease, Autosave: w.Lease / 4, Grace: w.Lease / 4, MaxWait: 2 * w.Lease,
 		Retry: custody.RetryPolicy{MaxElapsed: w.Lease},
 	})
 	return err

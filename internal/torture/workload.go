@@ -270,7 +270,7 @@ func (c *client) assert(name string, h *held) {
 	options := pick(c.r, [][]custody.AssertOption{nil, {custody.AllowUnclaimed}})
 	c.transact(name, func(a *attempt) {
 		a.Asserted = h.number
-		a.step(func() error { return a.t.(sqlTransaction).assert(a.ctx, h.Lease(), options...) })
+		a.step(func() error { return a.t.(sqlTransaction).assert(a.ctx, h.session, options...) })
 		a.vault(h.id, func(*account) {})
 	})
 }

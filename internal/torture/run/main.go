@@ -24,11 +24,12 @@ func main() {
 func run() error {
 	c := torture.Config{Log: os.Stdout}
 	engines := flag.String("engines", "sqlite,postgres", "which to run, one after another: sqlite, postgres, pgbouncer")
+	serve := flag.Bool("serve", false, "have half the workers play through two instances of custody serve")
 	flag.Int64Var(&c.Operations, "operations", 0, "least number of operations on each engine")
 	flag.Int64Var(&c.Injected, "faults", 0, "least number of faults on each engine")
 	flag.DurationVar(&c.Duration, "duration", 0, "least time on each engine")
 	flag.Uint64Var(&c.Seed, "seed", 0, "seed of the faults and the clients (default random)")
-	flag.IntVar(&c.Workers, "workers", 0, "processes that use the Go library (default 4)")
+	flag.IntVar(&c.Workers, "workers", 0, "game processes (default 4)")
 	flag.DurationVar(&c.Lease, "lease", 0, "lease of each worker (default 1s)")
 	flag.DurationVar(&c.Gap, "gap", 0, "mean pause between two faults on one worker (default 600ms)")
 	flag.DurationVar(&c.Round, "round", 0, "longest time between two checks of the history (default 20s)")
@@ -38,6 +39,16 @@ func run() error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	if *serve {
+		dir, err := os.MkdirTemp("", "custody-torture-")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+		if c.Serve, err = torture.BuildServer(ctx, dir); err != nil {
+			return err
+		}
+	}
 	var operations, faults int64
 	for name := range strings.SplitSeq(*engines, ",") {
 		c.Engine = torture.Engine(name)

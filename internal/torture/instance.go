@@ -1,0 +1,134 @@
+package torture
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+)
+
+const instances = 2
+
+// BuildServer builds the custody command in dir, for Config.Serve. It must run within the module.
+func BuildServer(ctx context.Context, dir string) (path string, err error) {
+	path = filepath.Join(dir, "custody")
+	if out, err := exec.CommandContext(ctx, "go", "build", "-o", path, "github.com/custody/custody/cmd/custody").CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building the server: %w\n%s", err, out)
+	}
+	return path, nil
+}
+
+// instance is a place for one process of custody serve at a time. The harness keeps its port open and relays to
+// the process, so that no other program can get the port while the process is dead.
+type instance struct {
+	*round
+	link
+	r      *rand.Rand
+	door   net.Listener
+	target atomic.Pointer[string] // host:port of the process, while it lives
+	kill   func()
+}
+
+func (r *round) startInstances() error {
+	for range instances {
+		l, err := r.newLink()
+		if err != nil {
+			return err
+		}
+		door, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return err
+		}
+		in := &instance{round: r, link: l, r: r.stream(), door: door, kill: func() {}}
+		r.instances, r.closers = append(r.instances, in), append(r.closers, func() { _ = door.Close(); in.kill() })
+		go in.keepRelaying()
+		if err := in.start(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (in *instance) start() error {
+	cmd := exec.Command(in.Serve, "serve", "--json", "--listen", "127.0.0.1:0", "--log-level", "warn")
+	cmd.Env = []string{"CUSTODY_DB=" + in.url}
+	var complaints bytes.Buffer
+	cmd.Stderr = &complaints
+	out, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return err
+	}
+	var serving struct{ URL, Token string }
+	if err := json.NewDecoder(out).Decode(&serving); err != nil {
+		_ = cmd.Process.Kill() // it has most likely exited
+		return fmt.Errorf("custody serve did not start: %w\n%s", errors.Join(err, cmd.Wait()), &complaints)
+	}
+	if serving.Token != "" { // only the first start on a database shows one
+		in.token = serving.Token
+	}
+	in.target.Store(new(strings.TrimPrefix(serving.URL, "http://")))
+	exited := make(chan struct{})
+	go func() {
+		defer close(exited)
+		// The HTTP server survives a handler's panic.
+		if err := cmd.Wait(); in.target.Swap(nil) != nil || strings.Contains(complaints.String(), "panic") {
+			in.fail(violation("custody serve failed: %v\n%s", err, &complaints))
+		}
+	}()
+	in.kill = func() {
+		in.target.Store(nil)
+		_ = cmd.Process.Kill() // it fails only if the process has exited
+		<-exited
+	}
+	return nil
+}
+
+func (in *instance) keepRelaying() {
+	for {
+		client, err := in.door.Accept()
+		if err != nil {
+			return
+		}
+		go in.relay(client)
+	}
+}
+
+// relay copies bytes until either side ends. However that happens, the client sees its connection close.
+func (in *instance) relay(client net.Conn) {
+	defer client.Close()
+	target := in.target.Load()
+	if target == nil {
+		return
+	}
+	server, err := net.Dial("tcp", *target)
+	if err != nil {
+		return
+	}
+	go func() {
+		defer server.Close()
+		_, _ = io.Copy(server, client)
+	}()
+	_, _ = io.Copy(client, server)
+}
+
+func (in *instance) injections() []injection {
+	all := []injection{{"kill -9 custody serve", 5, func(context.Context) (bool, error) {
+		in.kill()
+		return true, eventually(in.start) // the database may be down just now
+	}}}
+	if in.proxy != nil {
+		all = append(all, in.link.injections(in.r, in.Lease)...)
+	}
+	return all
+}

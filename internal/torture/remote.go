@@ -1,0 +1,225 @@
+package torture
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connecthttp"
+	"connectrpc.com/connect/v2/connectproto"
+
+	"github.com/custody/custody/internal/fault"
+	pb "github.com/custody/custody/proto/custody/v1"
+	rpc "github.com/custody/custody/proto/custody/v1/custodyv1connect"
+)
+
+type api = rpc.CustodyServiceClient
+
+// remote drives instances of custody serve, as docs/protocol.md says. Its sessions keep nothing unsaved, since it is
+// the server that is under test.
+type remote struct {
+	instances []api
+	transport *http.Transport
+	calls     counter
+	lease     time.Duration
+	holder    string
+	stop      context.CancelFunc
+	tasks     sync.WaitGroup
+
+	mu       sync.Mutex
+	sessions map[string]*remoteSession // by lease
+	claiming map[string]int            // claims without an outcome, by record
+}
+
+type bearer struct {
+	*http.Transport
+	token string
+}
+
+func (b bearer) Do(r *http.Request) (*http.Response, error) {
+	r.Header.Set("Authorization", "Bearer "+b.token)
+	return b.RoundTrip(r)
+}
+
+func openRemote(o orders, name string) (*remote, error) {
+	d := &remote{
+		transport: &http.Transport{MaxIdleConnsPerHost: 64}, lease: o.Lease,
+		sessions: map[string]*remoteSession{}, claiming: map[string]int{},
+	}
+	for _, url := range o.Instances {
+		d.instances = append(d.instances, rpc.NewCustodyServiceClient(connect.NewClient(connecthttp.NewTransport(bearer{d.transport, o.Token}, url))))
+	}
+	reply, err := repeat(context.Background(), d, api.RegisterHolder, &pb.RegisterHolderRequest{Name: name, LeaseMs: int32(o.Lease.Milliseconds())})
+	if err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	d.holder, d.stop = reply.Holder, stop
+	d.tasks.Go(func() { d.keepBeating(ctx, time.Duration(reply.HeartbeatMs)*time.Millisecond) })
+	d.tasks.Go(func() { d.keepPolling(ctx) })
+	return d, nil
+}
+
+// method is one of api's.
+type method[Q, R any] func(api, context.Context, *Q) (*R, error)
+
+// errRepeat is the cause of an error that leaves a request without an outcome.
+var errRepeat = errors.New("the request must be repeated")
+
+func fromWire(e *pb.Error) error {
+	if e.Repeat {
+		return errRepeat
+	}
+	return &fault.Error{Code: fault.Code(e.Code), ID: e.Id, Detail: e.Message}
+}
+
+// call sends a request once, to the next instance.
+func call[Q, R any](ctx context.Context, d *remote, m method[Q, R], request *Q) (*R, error) {
+	ctx, cancel := context.WithTimeout(ctx, max(3*d.lease, 3*time.Second))
+	defer cancel()
+	reply, err := m(d.instances[d.calls.next()%int64(len(d.instances))], ctx, request)
+	if err == nil {
+		return reply, nil
+	}
+	if failed, ok := errors.AsType[*connect.Error](err); ok && len(failed.Details()) > 0 {
+		detail, _ := connectproto.UnmarshalErrorDetail(failed.Details()[0])
+		if e, ok := detail.(*pb.Error); ok {
+			return nil, fromWire(e)
+		}
+	}
+	return nil, errRepeat
+}
+
+// repeat sends a request until it has an outcome. ctx may cut off only the first copy.
+func repeat[Q, R any](ctx context.Context, d *remote, m method[Q, R], request *Q) (*R, error) {
+	reply, err := call(ctx, d, m, request)
+	if errors.Is(err, errRepeat) && eventually(func() error {
+		if reply, err = call(context.Background(), d, m, request); errors.Is(err, errRepeat) {
+			return err
+		}
+		return nil
+	}) != nil {
+		return nil, fmt.Errorf("no instance gave an outcome for %v", request)
+	}
+	return reply, err
+}
+
+func (d *remote) keepBeating(ctx context.Context, interval time.Duration) {
+	for failed := false; sleep(ctx, interval); {
+		_, err := call(ctx, d, api.Heartbeat, &pb.HeartbeatRequest{Holder: d.holder, AfterFailure: failed})
+		failed = err != nil
+	}
+}
+
+func (d *remote) keepPolling(ctx context.Context) {
+	var acks []string
+	for sleep(ctx, 5*time.Millisecond) {
+		reply, err := call(ctx, d, api.Poll, &pb.PollRequest{Holder: d.holder, Acks: acks, WaitMs: 1000})
+		if err != nil {
+			continue
+		}
+		acks = nil
+		for _, hint := range reply.Hints {
+			if d.obey(ctx, hint) {
+				acks = append(acks, hint.Ack)
+			}
+		}
+	}
+}
+
+// obey reports whether the hint has been dealt with.
+func (d *remote) obey(ctx context.Context, hint *pb.Hint) bool {
+	d.mu.Lock()
+	s, claiming := d.sessions[hint.Lease], d.claiming[hint.Id] > 0
+	d.mu.Unlock()
+	switch {
+	case s == nil && claiming:
+		return false
+	case s == nil && hint.Reason == pb.Hint_REASON_WANTED:
+		_, err := call(ctx, d, api.Surrender, &pb.SurrenderRequest{Lease: hint.Lease})
+		return err == nil
+	case s == nil:
+	case hint.Reason == pb.Hint_REASON_WANTED:
+		s.want()
+		d.tasks.Go(func() { _ = s.release(context.Background(), fault.HandedOff) }) // the session's end tells the outcome
+	case hint.Reason == pb.Hint_REASON_LOST:
+		s.end(fault.Lost)
+	}
+	return true
+}
+
+func (d *remote) claim(ctx context.Context, id string, wait bool) (session, *account, error) {
+	count := func(delta int) {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.claiming[id] += delta
+	}
+	count(+1)
+	defer count(-1)
+	request := &pb.ClaimRequest{RequestId: rand.Text(), Holder: d.holder, Kind: kindName, Id: id, Schema: new(int32)}
+	if wait {
+		request.WaitMs = int32((2 * d.lease).Milliseconds())
+	}
+	reply, err := repeat(ctx, d, api.Claim, request)
+	if err != nil {
+		return nil, nil, err
+	}
+	first, err := fromParts(reply.Record.Parts)
+	if err != nil {
+		return nil, nil, err
+	}
+	s := newRemoteSession(d, reply)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.sessions[s.lease] = s
+	return s, first, nil
+}
+
+func (d *remote) get(ctx context.Context, id string) (account, func(context.Context, account) error, error) {
+	t := &remoteTx{remote: d}
+	v, err := t.edit(ctx, id)
+	if err != nil {
+		return account{}, nil, err
+	}
+	return *v, func(ctx context.Context, a account) error {
+		*v = a
+		_, err := t.commit(ctx)
+		return err
+	}, nil
+}
+
+func (d *remote) mail(ctx context.Context, to string) ([]*pb.Letter, error) {
+	reply, err := repeat(ctx, d, api.ListMail, &pb.ListMailRequest{Kind: kindName, Id: to, Mailbox: mailboxName})
+	return reply.GetLetters(), err
+}
+
+func (d *remote) letters(ctx context.Context, to string) (ids []string, err error) {
+	letters, err := d.mail(ctx, to)
+	for _, letter := range letters {
+		ids = append(ids, letter.Id)
+	}
+	return ids, err
+}
+
+func (d *remote) close() error {
+	d.mu.Lock()
+	sessions := slices.Collect(maps.Values(d.sessions))
+	d.mu.Unlock()
+	for _, s := range sessions {
+		if err := s.Release(context.Background()); err != nil && fault.CodeOf(err) != fault.Lost {
+			return err
+		}
+	}
+	d.stop()
+	d.tasks.Wait()
+	_, err := repeat(context.Background(), d, api.RetireHolder, &pb.RetireHolderRequest{Holder: d.holder})
+	d.transport.CloseIdleConnections()
+	return err
+}

@@ -14,6 +14,7 @@ var batchCases = []func(*world){
 	badRecordFailsNoOtherInItsBatch,
 	lostReplyOfAMixedBatchIsResolvedForEach,
 	overloadWaitsAndDropsNothing,
+	abandonedLoadsAreNotSent,
 }
 
 // saveTogether queues a save of each session behind a jam, calls meanwhile, lets them go and returns their results.
@@ -127,4 +128,22 @@ func overloadWaitsAndDropsNothing(w *world) {
 	w.Equal(slices.Repeat([]error{nil}, n), waited)
 	w.Len(a.ids(custody.ListOptions{Prefix: "waited"}), n)
 	w.Empty(a.ids(custody.ListOptions{Prefix: "gave up"}))
+}
+
+func abandonedLoadsAreNotSent(w *world) {
+	const n = 3000
+	a := w.open("a")
+	a.create("alice", 0)
+	for range 8 { // more than a store has in flight
+		a.trap(holdLoad, "")
+	}
+	ctx, cancel := context.WithCancel(w.ctx)
+	gets := start(func() error { return inParallel(n, func(int) error { return errOf(a.players.Get(ctx, "alice")) }) })
+	silent(w, gets)
+	cancel()
+	w.ErrorIs(await(w, gets), custody.ErrCanceled)
+	loads := a.loads.Load()
+	a.heal()
+	a.stored("alice")
+	w.Less(a.loads.Load()-loads, int64(10))
 }

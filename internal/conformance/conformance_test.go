@@ -11,13 +11,24 @@ import (
 	"github.com/custody/custody/sqlite"
 )
 
-func TestMain(m *testing.M) { os.Exit(testbed.Main(m)) }
-
-func onSQLite(t *testing.T) custody.Database {
-	return sqlite.File(filepath.Join(t.TempDir(), "game.db"))
+func TestMain(m *testing.M) {
+	if place := os.Getenv(victimEnv); place != "" {
+		panic(writeUntilKilled(place))
+	}
+	os.Exit(testbed.Main(m))
 }
 
+func sqlitePath(t *testing.T) string { return filepath.Join(t.TempDir(), "game.db") }
+
+func onSQLite(t *testing.T) custody.Database   { return sqlite.File(sqlitePath(t)) }
 func onPostgres(t *testing.T) custody.Database { return postgres.URL(testbed.Postgres(t)) }
 
-func TestSQLite(t *testing.T)   { Run(t, onSQLite) }
-func TestPostgres(t *testing.T) { Run(t, onPostgres) }
+func TestSQLite(t *testing.T) {
+	t.Parallel()
+	Run(t, onSQLite)
+}
+
+func TestPostgres(t *testing.T) {
+	t.Parallel()
+	Run(t, onPostgres)
+}

@@ -18,8 +18,10 @@ var handoffCases = []func(*world){
 	graceEnds,
 	handoffWaitsForATx,
 	claimWaitsForAStalledFinalSave,
+	releaseInATxAcceptsAHandoffUnderWay,
 	requestLeavesTheHeadAlone,
 	canceledClaimWithdrawsItsRequest,
+	claimGivesUpOnAHolderThatNeverAnswers,
 	oldRequestDoesNotEvictTheNextHolder,
 	claimOfADeletedRecordEndsInNotFound,
 	unknownTokenIsReleasedOnRequest,
@@ -104,6 +106,19 @@ func claimWaitsForAStalledFinalSave(w *world) {
 	w.Equal(5, w.view(claimed()).Gold)
 }
 
+func releaseInATxAcceptsAHandoffUnderWay(w *world) {
+	a, b := w.open("a"), w.open("b")
+	alice := a.join("alice", 0)
+	final := a.trap(holdCommit, "player/alice")
+	_, claimed := b.startClaim("alice")
+	await(w, final.caught)
+	release := start(func() error { return a.Tx(w.ctx, alice.Release) })
+	silent(w, release)
+	final.release()
+	w.NoError(await(w, release))
+	claimed()
+}
+
 // ask starts a claim that its holder cannot hear, and returns once the request is stored.
 func (s *server) ask(ctx context.Context, holder *server, id string) <-chan error {
 	s.w.Helper()
@@ -139,6 +154,13 @@ func canceledClaimWithdrawsItsRequest(w *world) {
 	w.ErrorIs(err, context.Canceled)
 	w.until("the request is gone", func() bool { return len(a.signals()) == 0 })
 	w.NoError(alice.Err())
+}
+
+func claimGivesUpOnAHolderThatNeverAnswers(w *world) {
+	a, b := w.open("a"), w.open("b", shortLease, func(o *custody.Options) { o.Grace, o.MaxWait = moment, moment })
+	a.join("alice", 0)
+	a.blind.Store(true)
+	w.Equal("a", w.details(errOf(b.players.Claim(context.Background(), "alice")), custody.ErrHeld).Holder)
 }
 
 func oldRequestDoesNotEvictTheNextHolder(w *world) {

@@ -25,7 +25,7 @@ type link struct {
 	commits atomic.Int64 // calls of Apply and Commit
 	parts   atomic.Int64 // sent in them
 	scanned atomic.Int64 // records that scans have returned
-	loads   atomic.Int64
+	loads   atomic.Int64 // records asked for
 	begins  atomic.Int64
 	beats   atomic.Int64 // that were stored
 	missed  atomic.Int64 // beats that were not
@@ -185,7 +185,7 @@ func (e linked) Apply(ctx context.Context, b engine.Batch) ([]engine.Verdict, er
 }
 
 func (e linked) Load(ctx context.Context, queries []engine.Query) ([]engine.Record, error) {
-	e.l.loads.Add(1)
+	e.l.loads.Add(int64(len(queries)))
 	return pass(e.l, func() ([]engine.Record, error) {
 		if t := e.l.spring(true, func(key engine.Key) bool {
 			return slices.ContainsFunc(queries, func(q engine.Query) bool { return q.Key == key })
@@ -245,6 +245,13 @@ func (e linked) Post(ctx context.Context, s engine.Signal) error {
 		return errCut()
 	}
 	return e.Engine.Post(ctx, s)
+}
+
+func (e linked) Dismiss(ctx context.Context, signals []engine.Signal) error {
+	if e.l.down.Load() {
+		return errCut()
+	}
+	return e.Engine.Dismiss(ctx, signals)
 }
 
 func (e linked) Signals(ctx context.Context, holder int64, limit int) ([]engine.Signal, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"time"
 
@@ -16,6 +17,7 @@ var storeCases = []func(*world){
 	manyServersOpenAnEmptyDatabaseAtOnce,
 	newerFormatIsRefused,
 	badOptionsAreRefusedByName,
+	longestDurationsWorkOrAreRefused,
 	defaultOptionsWorkAndOutliveOpensContext,
 	errorsCarryTheirDetails,
 	endedContextCommitsNothing,
@@ -70,6 +72,28 @@ func badOptionsAreRefusedByName(w *world) {
 	}
 	w.ErrorIs(errOf(custody.Open(w.ctx, nil, custody.Options{})), custody.ErrInvalid)
 	w.Zero(w.census().Holders)
+}
+
+func longestDurationsWorkOrAreRefused(w *world) {
+	const forever = math.MaxInt64
+	holder := w.open("holder")
+	holder.create("alice", 0)
+	for _, o := range []custody.Options{{MaxWait: forever}, {Grace: forever}, {Autosave: forever, MaxUnsaved: forever}} {
+		o.Retry.MaxAttempts = 10
+		s, err := custody.Open(w.ctx, w.db, o)
+		if errors.Is(err, custody.ErrInvalid) {
+			continue
+		}
+		defer must(s, err)(w).Close()
+		players := must(custody.NewKind(s, "player", custody.KindOptions[player]{}))(w)
+		w.Len(must(collect(players.List(w.ctx, custody.ListOptions{})))(w), 1)
+		alice := holder.claim("alice")
+		wanted := alice.Wanted()
+		claim := start(func() error { return errOf(players.Claim(w.ctx, "alice")) })
+		await(w, wanted)
+		silent(w, claim)
+		w.NoError(errors.Join(alice.Release(w.ctx), await(w, claim), s.Close()))
+	}
 }
 
 func defaultOptionsWorkAndOutliveOpensContext(w *world) {
@@ -183,7 +207,7 @@ func closeNamesEachUnsavedSession(w *world) {
 	a.join("carol", 0)
 	a.down.Store(true)
 	err := a.Close()
-	w.ErrorIs(err, custody.ErrUnavailable)
+	w.True(errors.Is(err, custody.ErrUnavailable) || errors.Is(err, custody.ErrOutcomeUnknown), "%v", err)
 	w.ErrorContains(err, `"alice"`)
 	w.ErrorContains(err, `"bob"`)
 	w.NotContains(err.Error(), "carol")

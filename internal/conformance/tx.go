@@ -16,6 +16,7 @@ var txCases = []func(*world){
 	txSeesItsOwnWrites,
 	valueNeedsToBeValidOnlyAtTheCommit,
 	createMayFailOnASessionOfTheSameTx,
+	txMayTryARecordBeforeItsSession,
 	releaseAndDeleteTakeEffectWithTheCommit,
 	savepointUndoesOnlyItself,
 	savepointRestoresRecordsMailAndFates,
@@ -146,6 +147,25 @@ func createMayFailOnASessionOfTheSameTx(w *world) {
 			return cmp.Or(err, errGame)
 		}
 		return credit(ctx, alice, 1)
+	})
+	w.Equal(1, a.stored("alice").Value.Gold)
+}
+
+func txMayTryARecordBeforeItsSession(w *world) {
+	a, rival := w.open("a"), w.open("rival")
+	alice := a.join("alice", 0)
+	a.create("bank", 0)
+	runs := 0
+	a.tx(func(ctx context.Context) error {
+		w.ErrorIs(a.creditFree(ctx, "alice", 1), custody.ErrHeld)
+		err := cmp.Or(credit(ctx, alice, 1), a.creditFree(ctx, "bank", 1))
+		// Conflicts make the Tx take its locks first, and a fault makes it do so again.
+		if a.begins.Load() == 0 {
+			rival.tx(func(ctx context.Context) error { return rival.creditFree(ctx, "bank", 1) })
+		} else if runs++; runs == 1 {
+			a.trap(refuse, "player/alice")
+		}
+		return err
 	})
 	w.Equal(1, a.stored("alice").Value.Gold)
 }

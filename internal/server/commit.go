@@ -24,7 +24,10 @@ func (s *service) Commit(ctx context.Context, r *pb.CommitRequest) (*pb.CommitRe
 	}
 	defer s.room.Release(int64(n) * transactionWeight)
 	outcomes := make([]*pb.Outcome, n)
+	var pending sync.WaitGroup
+	pending.Add(n)
 	answer := func(i int) {
+		defer pending.Done()
 		outcome, err := s.transact(ctx, r.Transactions[i])
 		if err != nil {
 			outcome = &pb.Outcome{Error: describe(err)}
@@ -32,14 +35,13 @@ func (s *service) Commit(ctx context.Context, r *pb.CommitRequest) (*pb.CommitRe
 		s.meters.count(outcome)
 		outcomes[i] = outcome
 	}
-	var others sync.WaitGroup
 	for i := 1; i < n; i++ {
-		others.Go(func() { answer(i) })
+		s.workers.run(func() { answer(i) })
 	}
 	if n > 0 {
 		answer(0)
 	}
-	others.Wait()
+	pending.Wait()
 	return &pb.CommitResponse{Outcomes: outcomes}, nil
 }
 
@@ -48,6 +50,9 @@ func (s *service) transact(ctx context.Context, in *pb.Transaction) (*pb.Outcome
 	t, err := parseTransaction(in)
 	if err != nil {
 		return nil, err
+	}
+	if t.bare {
+		return s.saveBare(ctx, t)
 	}
 	predicted := t.predicted()
 	var outcome *pb.Outcome
@@ -71,6 +76,19 @@ func (s *service) transact(ctx context.Context, in *pb.Transaction) (*pb.Outcome
 		}
 	}
 	return outcome, err
+}
+
+// saveBare commits a save that has no receipt.
+func (s *service) saveBare(ctx context.Context, t *transaction) (outcome *pb.Outcome, err error) {
+	err = s.runner.Do(ctx, func(tx *txn.Tx) (err error) {
+		outcome, err = s.stage(ctx, tx, t)
+		return err
+	})
+	switch fault.CodeOf(err) {
+	case "", fault.Lost, fault.NotFound, fault.Conflict, fault.Schema, fault.Invalid: // no delayed copy could do better
+		return outcome, err
+	}
+	return nil, unknown(err)
 }
 
 // stage makes one attempt's changes, and returns the outcome that they have if they commit.

@@ -284,3 +284,25 @@ func TestList(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyAnAutosaveMayOmitItsID(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, a, b *instance) {
+		a.create("ada", "bob")
+		ada := a.claim(a.register("one"), "ada")
+		save := set(held(ada, 0), parts{"gold": "1"})
+		reply, err := a.Commit(t.Context(), &pb.CommitRequest{Transactions: []*pb.Transaction{
+			writes(save), writes(save), writes(save),
+			writes(&pb.Write{On: held(ada, 0), Release: true}),
+			writes(set(asRead(a.get("bob")), nil)),
+			{Writes: []*pb.Write{save}, Sends: gift("bob", "1")},
+		}})
+		require.NoError(t, err)
+		var codes []string
+		for _, outcome := range reply.Outcomes {
+			codes = append(codes, outcome.GetError().GetCode())
+		}
+		assert.ElementsMatch(t, []string{"", "conflict", "conflict"}, codes[:3])
+		assert.Equal(t, []string{"invalid", "invalid", "invalid"}, codes[3:])
+		assert.Equal(t, held(ada, 1).Version, b.get("ada").Version)
+	})
+}

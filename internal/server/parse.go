@@ -19,6 +19,7 @@ import (
 type transaction struct {
 	*pb.Transaction
 	receipt     receipt
+	bare        bool   // a lone save without a request ID, which only its version keeps from applying twice
 	steps       []step // the writes, then the checks
 	onceRequest []byte
 }
@@ -97,8 +98,14 @@ func parseTransaction(in *pb.Transaction) (*transaction, error) {
 			return nil, err
 		}
 	}
-	t.receipt, err = newReceipt(in.RequestId, in)
+	if t.bare = in.RequestId == "" && records == 1 && len(in.Writes) == 1 && isSave(in.Writes[0]); !t.bare {
+		t.receipt, err = newReceipt(in.RequestId, in)
+	}
 	return t, err
+}
+
+func isSave(w *pb.Write) bool {
+	return w.On.Lease != "" && !w.Release && !w.Delete
 }
 
 func (t *transaction) add(on *pb.Basis, w *pb.Write) (err error) {

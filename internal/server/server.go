@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime"
 	"time"
 
 	connectv1 "connectrpc.com/connect"
@@ -37,6 +38,9 @@ const (
 	maxWait       = 30 * time.Second
 	maxLease      = time.Hour
 )
+
+// heapFloor is how much garbage may gather between collections, at least.
+const heapFloor = 64 << 20
 
 // Defaults of Options.
 const (
@@ -76,6 +80,7 @@ type service struct {
 	meters   *meters
 	room     *semaphore.Weighted // Options.MaxBytes
 	draining context.Context
+	workers  workers
 }
 
 // New returns a server of c, which the caller closes after Serve has returned.
@@ -131,6 +136,10 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	web.Protocols.SetHTTP2(true)
 	web.Protocols.SetUnencryptedHTTP2(true)
 	defer s.drain()
+	defer s.service.workers.close()
+	// The live heap is small, so without this the collector would scan every caller's stack many times a second.
+	// The pages are never touched.
+	defer runtime.KeepAlive(make([]byte, heapFloor))
 	s.service.core.Crew.Go(s.service.keepPruning)
 
 	failed := make(chan error, 1)

@@ -1734,7 +1734,8 @@ func (x *CommitResponse) GetOutcomes() []*Outcome {
 // Transaction commits whole or not at all. A record may be in only one of its writes and checks.
 type Transaction struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Unique to this transaction, and the same in each repeat of it.
+	// Unique to this transaction, and the same in each repeat of it. Only an autosave may omit it: one write under a lease
+	// that neither releases nor deletes. If that has been applied, its repeat is "conflict" or "lost".
 	RequestId string   `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	Writes    []*Write `protobuf:"bytes,2,rep,name=writes,proto3" json:"writes,omitempty"`
 	// Records that must be unchanged.

@@ -62,6 +62,12 @@ func (j *job) wait() error {
 	return <-j.result
 }
 
+func (j *job) withdrawn() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.ended
+}
+
 // send marks the job as in flight. It reports false, and ends the job, if its caller no longer wants it.
 func (j *job) send() bool {
 	j.mu.Lock()

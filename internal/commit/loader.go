@@ -23,10 +23,13 @@ type Loader struct {
 }
 
 type load struct {
+	ctx     context.Context
 	queries []engine.Query
 	records []engine.Record
 	result  chan error
 }
+
+func (r *load) withdrawn() bool { return r.ctx.Err() != nil }
 
 // NewLoader starts a loader that allows timeout for a round trip.
 func NewLoader(db engine.Records, timeout time.Duration) *Loader {
@@ -50,7 +53,7 @@ func (l *Loader) Load(ctx context.Context, queries ...engine.Query) ([]engine.Re
 	if ctx.Err() != nil {
 		return nil, fault.Context(ctx)
 	}
-	r := &load{queries: queries, result: make(chan error, 1)}
+	r := &load{ctx: ctx, queries: queries, result: make(chan error, 1)}
 	if !l.queue.push(r) {
 		return nil, fault.Closed()
 	}

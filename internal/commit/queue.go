@@ -2,18 +2,19 @@ package commit
 
 import (
 	"runtime"
+	"slices"
 	"sync"
 )
 
 // queue hands workers whatever gathered while they were busy. It has no timer.
-type queue[T any] struct {
+type queue[T interface{ withdrawn() bool }] struct {
 	mu     sync.Mutex
 	ready  sync.Cond
 	items  []T
 	closed bool
 }
 
-func newQueue[T any]() *queue[T] {
+func newQueue[T interface{ withdrawn() bool }]() *queue[T] {
 	q := new(queue[T])
 	q.ready.L = &q.mu
 	return q
@@ -34,13 +35,13 @@ func (q *queue[T]) push(item T) bool {
 }
 
 // take waits for items, and moves to batch, in order, up to limit of those that fit. The first must always fit.
-// It returns nothing once the queue is closed.
+// It drops those that nobody waits for, and returns nothing once the queue is closed.
 func (q *queue[T]) take(batch []T, limit int, fits func(T) bool) []T {
 	// Callers that the last batch woke get a turn first, so that they join this one.
 	runtime.Gosched()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for len(q.items) == 0 && !q.closed {
+	for q.items = slices.DeleteFunc(q.items, T.withdrawn); len(q.items) == 0 && !q.closed; {
 		q.ready.Wait()
 	}
 	rest := q.items[:0]

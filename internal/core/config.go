@@ -14,6 +14,9 @@ import (
 // MinLease is the shortest lease that a holder may ask for.
 const MinLease = 20 * time.Millisecond
 
+// forever stands in for any longer duration, so that sums of them do not overflow.
+const forever = 365 * 24 * time.Hour
+
 // Config is custody.Options, and what only tools set. Zero values take the defaults.
 type Config struct {
 	Server                                      string
@@ -41,11 +44,11 @@ func (c *Config) complete() error {
 		host, _ := os.Hostname()
 		c.Server = fmt.Sprintf("%s:%d", host, os.Getpid())
 	}
-	c.Lease = cmp.Or(c.Lease, 10*time.Second)
-	c.Autosave = cmp.Or(c.Autosave, 5*time.Second)
-	c.Grace = cmp.Or(c.Grace, 5*time.Second)
-	c.MaxUnsaved = cmp.Or(c.MaxUnsaved, max(30*time.Second, 2*c.Autosave, c.Autosave))
-	c.MaxWait = cmp.Or(c.MaxWait, 10*time.Second)
+	c.Lease = min(cmp.Or(c.Lease, 10*time.Second), forever)
+	c.Autosave = min(cmp.Or(c.Autosave, 5*time.Second), forever)
+	c.Grace = min(cmp.Or(c.Grace, 5*time.Second), forever)
+	c.MaxUnsaved = cmp.Or(c.MaxUnsaved, max(30*time.Second, 2*c.Autosave))
+	c.MaxWait = min(cmp.Or(c.MaxWait, 10*time.Second), forever)
 	c.Retry.MaxAttempts = cmp.Or(c.Retry.MaxAttempts, 100)
 	c.Retry.MaxElapsed = cmp.Or(c.Retry.MaxElapsed, 10*time.Second)
 	c.Retry.MinDelay = cmp.Or(c.Retry.MinDelay, 2*time.Millisecond)

@@ -86,6 +86,8 @@ func (s *Schema[T]) migrate(from int32, stored []engine.Part) ([]engine.Part, er
 			return nil, fault.Wrap(fault.Schema, err, "migration %d failed", n+1)
 		}
 	}
+	// A rename of a part that the record never had leaves nil.
+	maps.DeleteFunc(byName, func(_ string, data json.RawMessage) bool { return data == nil })
 	parts := make([]engine.Part, 0, len(byName))
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		if _, known := s.Index(name); !known {

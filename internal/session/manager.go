@@ -137,6 +137,11 @@ func (h *Hold) loss() error {
 	if !h.dropped {
 		return nil
 	}
+	if h.unknown {
+		err := h.fault(fault.OutcomeUnknown, "its last changes were sent, and may not have been saved")
+		err.Err = h.trouble
+		return err
+	}
 	if h.ended.Detail != closedOn {
 		return h.ended
 	}

@@ -86,12 +86,15 @@ func (s *Session[T]) Edit(ctx context.Context, t *txn.Tx) (*T, error) {
 
 // ReleaseIn releases the session when the transaction commits. A session that has been released needs nothing more.
 func (s *Session[T]) ReleaseIn(ctx context.Context, t *txn.Tx) error {
-	if code := fault.CodeOf(s.Err()); code == fault.Released || code == fault.HandedOff {
-		return nil
-	}
 	m, err := s.join(ctx, t)
-	if err == nil {
+	switch code := fault.CodeOf(err); {
+	case err == nil:
 		m.fate = max(m.fate, release)
+	case code != fault.Released && code != fault.HandedOff:
+	case s.Err() != nil:
+		return nil
+	default: // its release is under way, and may yet find it lost
+		return t.Await(func() error { return s.Release(ctx) })
 	}
 	return err
 }
@@ -149,6 +152,8 @@ func (m *member[T]) Stage() (engine.Op, error) {
 	}
 	return m.op, nil
 }
+
+func (m *member[T]) Deletes() bool { return m.fate == remove }
 
 func (m *member[T]) Verify(stored engine.Head) error { return m.s.verify(stored) }
 

@@ -38,6 +38,17 @@ func (t *Tx) take(ctx context.Context, g Guard) error {
 	return err
 }
 
+// Await runs a wait for another write. If the transaction has something in the database that the write may need,
+// or the write's outcome stays unknown, it returns a transient fault instead.
+func (t *Tx) Await(wait func() error) error {
+	if t.db == nil {
+		if err := wait(); fault.CodeOf(err) != fault.OutcomeUnknown {
+			return err
+		}
+	}
+	return t.fail(fault.New(fault.Unavailable, "another write of the record is under way"))
+}
+
 func (t *Tx) unlock() {
 	for _, g := range t.guards {
 		g.Unlock()

@@ -11,32 +11,39 @@ import (
 	"github.com/custody/custody/internal/fault"
 )
 
+// deleter is a Member that can delete its record before the transaction's sends are staged.
+type deleter interface{ Deletes() bool }
+
 // Send stages a letter and returns its ID. The recipient must exist, but is neither locked nor validated:
 // its saves must not disturb a send, and a letter outlives a deletion that it races.
 func (t *Tx) Send(ctx context.Context, to engine.Key, mailbox string, data []byte) (string, error) {
 	if err := t.hasRoom(); err != nil {
 		return "", err
 	}
-	var head engine.Head
-	if r, known := t.records[to]; known {
-		head = r.Head
-	} else {
+	alerted := slices.ContainsFunc(t.alerts, func(a engine.Alert) bool { return a.Key == to })
+	exists := alerted
+	if i := slices.IndexFunc(t.members, func(m member) bool { return m.guard.Key() == to }); i >= 0 {
+		d, can := t.members[i].Member.(deleter)
+		exists = !can || !d.Deletes()
+	} else if r, known := t.records[to]; known {
+		exists = r.Exists()
+	} else if !alerted {
 		stored, err := t.runner.core.Load(ctx, engine.Query{Key: to})
 		if err != nil {
 			return "", t.fail(err)
 		}
-		if head = stored.Head; !head.Exists() {
+		if exists = stored.Exists(); !exists {
 			t.track(newRecord(stored))
 		}
 	}
-	if !head.Exists() {
+	if !exists {
 		return "", fault.New(fault.NotFound, "there is no such recipient")
 	}
 	id := core.NewLetterID()
 	letter := &Record{Key: to.Mailbox(mailbox) + engine.Key(id), fresh: true}
 	letter.Write(0, []engine.Part{{Name: core.ValuePart, Data: data}})
 	t.track(letter)
-	if !slices.ContainsFunc(t.alerts, func(a engine.Alert) bool { return a.Key == to }) {
+	if !alerted {
 		t.alerts = append(t.alerts, engine.Alert{ID: engine.Random(), Key: to, Reason: engine.Mail})
 	}
 	return id, nil

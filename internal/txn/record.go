@@ -63,6 +63,9 @@ func (t *Tx) Record(ctx context.Context, key engine.Key, intent Intent) (*Record
 // Expect returns the record at key, to be written, or fault.Conflict unless it exists with this version and token.
 func (t *Tx) Expect(ctx context.Context, key engine.Key, version, token int64) (*Record, error) {
 	r, err := t.read(ctx, key, Write)
+	if err == nil {
+		err = r.Flush()
+	}
 	switch {
 	case err != nil:
 		return nil, err
@@ -98,8 +101,10 @@ func (t *Tx) read(ctx context.Context, key engine.Key, intent Intent) (*Record, 
 			return nil, t.fail(err)
 		}
 	}
-	t.track(r)
-	return r, r.Flush()
+	if t.track(r); intent == Read {
+		return r, r.Flush()
+	}
+	return r, nil
 }
 
 // load reads a record from the convoy that has it, or else from the database.

@@ -158,9 +158,12 @@ func (r *Runner) outermost(ctx context.Context, p *plan, fn func(context.Context
 
 // takeFirst makes the next attempt take these guards before it runs the function.
 func (p *plan) takeFirst(guards ...Guard) {
-	p.first = append(p.first, guards...)
+	for _, g := range guards {
+		if !slices.Contains(p.first, g) {
+			p.first = append(p.first, g)
+		}
+	}
 	slices.SortStableFunc(p.first, func(a, b Guard) int { return cmp.Compare(a.Key(), b.Key()) })
-	p.first = slices.Compact(p.first)
 }
 
 // lockFirst makes the next attempt lock what this one read, so that nobody can overtake it again.

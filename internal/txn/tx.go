@@ -194,6 +194,11 @@ func (t *Tx) stage() (engine.Group, error) {
 			return g, err
 		}
 		op := r.op()
+		if op.Mode == engine.Check && slices.ContainsFunc(g.Ops[:len(t.members)], func(m engine.Op) bool {
+			return m.Key == op.Key && m.Version == op.Version && m.Token == op.Token
+		}) {
+			continue // a session's op has the same condition
+		}
 		if g.Ops = append(g.Ops, op); op.Mode != engine.Check && r.stored.Holder != 0 {
 			g.Alerts, t.recipients = append(g.Alerts, core.Evict(r.Key)), append(t.recipients, r.stored.Holder)
 		}

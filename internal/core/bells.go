@@ -82,6 +82,24 @@ func (c *Core) keepListening() {
 	}
 }
 
+// AlertAgain leaves, in the background and without retrying, a signal for whoever holds each alert's record now.
+func (c *Core) AlertAgain(alerts []engine.Alert) {
+	queries := make([]engine.Query, len(alerts))
+	for i, a := range alerts {
+		queries[i].Key = a.Key
+	}
+	c.Crew.Go(func() {
+		ctx := c.Crew.Context()
+		records, _ := c.Loader.Load(ctx, queries...)
+		for i, r := range records {
+			s := engine.Signal{ID: engine.Random(), Holder: r.Holder, Key: r.Key, Token: r.Token, Reason: alerts[i].Reason}
+			if r.Holder != 0 && c.Call(ctx, func(ctx context.Context) error { return c.Engine.Post(ctx, s) }) != nil {
+				return
+			}
+		}
+	})
+}
+
 // MaxSignals is the most signals that Signals returns at once.
 const MaxSignals = 1000
 

@@ -249,6 +249,10 @@ func (t *Tx) announce() {
 	for _, holder := range t.recipients {
 		t.runner.core.Announce(holder)
 	}
+	// An alert finds the holder in the transaction's snapshot, which under the game's SQL may be old.
+	if t.usesSQL && len(t.alerts) > 0 {
+		t.runner.core.AlertAgain(t.alerts)
+	}
 }
 
 // watcher finishes an attempt whose caller left before the outcome was known.

@@ -60,9 +60,9 @@ func (s *Staged) Import(ctx context.Context, c *core.Core, w Watcher) (Result, e
 	return im.Result, nil
 }
 
-// chunks passes on either the game's records or all the other lines.
+// chunks passes on either the game's records or all the other lines, in key order, which touches the fewest pages.
 func (s *Staged) chunks(ctx context.Context, records bool, each func([]item)) error {
-	rows, _, err := s.spool.Prepare(`SELECT number, text FROM lines WHERE record = ?`)
+	rows, _, err := s.spool.Prepare(`SELECT number, text FROM lines WHERE record = ? ORDER BY key`)
 	if err != nil {
 		return err
 	}

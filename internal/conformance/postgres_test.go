@@ -260,3 +260,20 @@ func TestLetterFromATxOlderThanTheClaimIsHinted(t *testing.T) {
 	}))
 	await(w, alice.Mail())
 }
+
+func TestLockedHeadDelaysNoOtherEditOfAHotRecord(t *testing.T) {
+	w := newNetwork(t).world
+	a := w.open("a")
+	a.create("bank", 0)
+	sessions := a.crowd(2, 0)
+	lock := must(w.engine.Begin(w.ctx, engine.TxOptions{ReadCommitted: true}))(w)
+	defer lock.Rollback() //nolint:errcheck // for a test that has failed
+	must(lock.Lock(w.ctx, []engine.Key{engine.NewKey("player", nth(1))}, engine.Exclusive))(w)
+	rush := start(func() error {
+		return errors.Join(a.rush(2, func(ctx context.Context, i int, _ *player) error { return credit(ctx, sessions[i], 1) })...)
+	})
+	w.until("the Tx that needs no locked record commits", func() bool { return w.view(sessions[0]).Gold == 1 })
+	w.NoError(lock.Rollback())
+	w.NoError(await(w, rush))
+	w.Equal(2, a.stored("bank").Value.Gold)
+}

@@ -1,0 +1,161 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connecthttp"
+
+	pb "github.com/custody/custody/proto/custody/v1"
+	"github.com/custody/custody/proto/custody/v1/custodyv1connect"
+)
+
+const (
+	remoteCallers = 512
+	remoteBatch   = 500 // saves in a call
+	remoteCalls   = 4   // such calls in flight
+)
+
+// command returns the path of the custody command, which it builds once in a run.
+func (l *lab) command(ctx context.Context) (string, error) {
+	path := filepath.Join(l.dir, "custody.exe")
+	if _, err := os.Stat(path); err == nil {
+		return path, nil
+	}
+	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/custody/custody").Output()
+	if err != nil {
+		return "", fmt.Errorf("the network rows must run in the bench folder, with go on the PATH: %w", err)
+	}
+	out, err := exec.CommandContext(ctx, "go", "build", "-C", strings.TrimSpace(string(root)), "-o", path, "./cmd/custody").CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("building the custody command: %w\n%s", err, out)
+	}
+	return path, nil
+}
+
+// bearer sends a token with each request.
+type bearer struct {
+	*http.Transport
+	authorization string
+}
+
+func (b bearer) Do(r *http.Request) (*http.Response, error) {
+	r.Header.Set("Authorization", b.authorization)
+	return b.RoundTrip(r)
+}
+
+// serve starts custody serve on the site, and returns a client that speaks binary Connect over HTTP/1.1.
+func serve(ctx context.Context, s *site) (custodyv1connect.CustodyServiceClient, error) {
+	path, err := s.command(ctx)
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(path, "serve", "--json", "--listen", "127.0.0.1:0", "--log-level", "error")
+	cmd.Env, cmd.Stderr = []string{"CUSTODY_DB=" + s.url}, os.Stderr
+	out, err := cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{MaxIdleConnsPerHost: remoteCallers}
+	s.onClose(func() error {
+		transport.CloseIdleConnections()
+		err := cmd.Process.Kill()
+		_ = cmd.Wait() // it reports only the kill
+		return err
+	})
+	var serving struct{ URL, Token string }
+	if err := json.NewDecoder(out).Decode(&serving); err != nil {
+		return nil, fmt.Errorf("custody serve did not start: %w", err)
+	}
+	client := connect.NewClient(connecthttp.NewTransport(bearer{transport, "Bearer " + serving.Token}, serving.URL))
+	return custodyv1connect.NewCustodyServiceClient(client), nil
+}
+
+// A remote is a game server that holds its sessions through custody serve.
+type remote struct {
+	memory[character]
+	client custodyv1connect.CustodyServiceClient
+	leases []string
+	verify func(context.Context) error
+}
+
+func openRemote(ctx context.Context, s *site, n int) (*remote, error) {
+	local, err := freeRealm(ctx, s, usual, n)
+	if err != nil {
+		return nil, err
+	}
+	r := &remote{memory: newMemory(usual, n), leases: make([]string, n), verify: local.verify}
+	r.ledger = local.ledger
+	if r.client, err = serve(ctx, s); err != nil {
+		return nil, err
+	}
+	// The lease outlasts the row, so there is no heartbeat to send.
+	holder, err := r.client.RegisterHolder(ctx, &pb.RegisterHolderRequest{Name: "bench", LeaseMs: int32(time.Hour.Milliseconds())})
+	if err != nil {
+		return nil, err
+	}
+	return r, parallel(ctx, n, callers, func(ctx context.Context, i int) error {
+		claim, err := r.client.Claim(ctx, &pb.ClaimRequest{
+			RequestId: r.ids[i], Holder: holder.Holder, Kind: kindName, Id: r.ids[i], Schema: new(int32),
+		})
+		r.leases[i], r.versions[i] = claim.GetLease(), claim.GetRecord().GetVersion()
+		return err
+	})
+}
+
+// save changes a run of sessions and commits each by itself, in one call.
+func (r *remote) save(ctx context.Context, from, to int) error {
+	request := &pb.CommitRequest{}
+	for i := from; i < to; i++ {
+		version, data, err := r.change(i, 1)
+		if err != nil {
+			return err
+		}
+		request.Transactions = append(request.Transactions, &pb.Transaction{
+			RequestId: r.ids[i] + "-" + strconv.FormatInt(version, 10),
+			Writes: []*pb.Write{{
+				On: &pb.Basis{Lease: r.leases[i], Version: version - 1}, Schema: new(int32), Set: map[string]string{r.part: string(data)},
+			}},
+		})
+	}
+	reply, err := r.client.Commit(ctx, request)
+	for k, outcome := range reply.GetOutcomes() {
+		if outcome.Error != nil {
+			return errors.New(outcome.Error.Message)
+		}
+		err = r.note(from+k, 1, err)
+	}
+	return err
+}
+
+func remoteSave(ctx context.Context, s *site) (*trial, error) {
+	r, err := openRemote(ctx, s, s.scaled(remoteCallers))
+	if err != nil {
+		return nil, err
+	}
+	return &trial{workers: len(r.ids), verify: r.verify, op: func(ctx context.Context, i int) error { return r.save(ctx, i, i+1) }}, nil
+}
+
+func remoteFlush(ctx context.Context, s *site) (*trial, error) {
+	n := s.scaled(flushed)
+	r, err := openRemote(ctx, s, n)
+	if err != nil {
+		return nil, err
+	}
+	return &trial{workers: 1, units: n, verify: r.verify, op: func(ctx context.Context, _ int) error {
+		return inBatches(ctx, n, remoteBatch, remoteCalls, r.save)
+	}}, nil
+}

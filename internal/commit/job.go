@@ -33,9 +33,10 @@ type job struct {
 	result  chan error // takes the one answer to the caller
 	onEnd   func(*job)
 
-	locked  int       // how often it found a head locked
-	started time.Time // and when it first did
-	pause   retry.Pause
+	impatient bool
+	locked    int       // how often it found a head locked
+	started   time.Time // and when it first did
+	pause     retry.Pause
 
 	mu       sync.Mutex
 	sent     bool // an attempt may be committing

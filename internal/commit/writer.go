@@ -73,9 +73,19 @@ func (w *Writer) Close() {
 // Commit applies one group. It returns nil once the group is durable, ErrStale, fault.OutcomeUnknown, or another
 // error that means that nothing was applied. The watcher may be nil.
 func (w *Writer) Commit(ctx context.Context, g engine.Group, watcher Watcher) error {
+	return w.submit(w.newJob(ctx, g, watcher))
+}
+
+// TryCommit is Commit, but returns fault.Busy at once if a record is locked.
+func (w *Writer) TryCommit(ctx context.Context, g engine.Group, watcher Watcher) error {
 	j := w.newJob(ctx, g, watcher)
-	if w.room.Acquire(ctx, weight(j)) != nil {
-		return fault.Context(ctx)
+	j.impatient = true
+	return w.submit(j)
+}
+
+func (w *Writer) submit(j *job) error {
+	if w.room.Acquire(j.ctx, weight(j)) != nil {
+		return fault.Context(j.ctx)
 	}
 	j.onEnd = w.vacate
 	w.requeue(j)
@@ -241,8 +251,8 @@ func (w *Writer) judge(j *job, v engine.Verdict) {
 			j.started = time.Now()
 			j.pause = retry.NewPause(time.Millisecond, 100*time.Millisecond)
 		}
-		if time.Since(j.started) > w.Patience {
-			j.end(fault.New(fault.Busy, "another transaction has kept a record locked for %v", w.Patience))
+		if waited := time.Since(j.started); j.impatient || waited > w.Patience {
+			j.end(fault.New(fault.Busy, "another transaction has kept a record locked for %v", waited.Round(time.Millisecond)))
 		} else if !w.crew.Go(func() { w.retryLocked(j) }) {
 			j.end(fault.Closed())
 		}

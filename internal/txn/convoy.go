@@ -24,10 +24,12 @@ const (
 // on that image, adds its own changes and passes the lock on in turn. The leader commits them all, or none.
 // An image has a fresh random token, so nothing based on one can commit unless the image itself did.
 type convoy struct {
-	guard  keyGuard
-	sealed chan struct{} // closed when nobody may board
-	done   chan struct{} // closed when err is the outcome
-	err    error
+	guard   keyGuard
+	sealed  chan struct{} // closed when nobody may board
+	done    chan struct{} // closed when err is the outcome
+	doubted chan struct{} // closed if the outcome cannot be had at once
+	doubt   func()
+	err     error
 
 	mu     sync.Mutex
 	closed bool
@@ -71,7 +73,7 @@ func (c *convoy) board(g engine.Group, r *Record) bool {
 
 // finish gives the convoy its outcome.
 func (c *convoy) finish(err error) {
-	if errors.Is(err, commit.ErrStale) {
+	if errors.Is(err, commit.ErrStale) || fault.CodeOf(err) == fault.Busy {
 		c.guard.noteContention()
 	}
 	c.guard.with(func(l *keyLock) { l.convoy = nil })
@@ -125,7 +127,8 @@ func (t *Tx) lead(g engine.Group) engine.Group {
 		if !queued || !t.mayShare(r) {
 			continue
 		}
-		c := &convoy{guard: hot, sealed: make(chan struct{}), done: make(chan struct{})}
+		c := &convoy{guard: hot, sealed: make(chan struct{}), done: make(chan struct{}), doubted: make(chan struct{})}
+		c.doubt = sync.OnceFunc(func() { close(c.doubted) })
 		if !c.board(g, r) {
 			return g
 		}
@@ -169,24 +172,35 @@ func (t *Tx) ride(ctx context.Context, g engine.Group) (rode bool, err error) {
 		return false, t.alight(ctx)
 	}
 	t.pass(c.guard)
-	var cause error
-	select {
-	case <-c.done:
-		if fault.CodeOf(c.err) == fault.OutcomeUnknown {
-			(*watcher)(t).Settle(c.err)
-			return true, c.err
+	return true, t.awaitConvoy(ctx, c)
+}
+
+// awaitConvoy returns the result of a transaction that has boarded.
+func (t *Tx) awaitConvoy(ctx context.Context, c *convoy) error {
+	w, doubted := (*watcher)(t), c.doubted
+	limit := time.After(t.runner.core.Timeout() + t.runner.core.MaxWait)
+	for {
+		select {
+		case <-c.done:
+			if fault.CodeOf(c.err) != fault.OutcomeUnknown {
+				return t.rerunAfter(c)
+			}
+			w.Settle(c.err)
+			return c.err
+		case <-doubted:
+			w.Doubt()
+			doubted = nil
+			continue
+		case <-ctx.Done():
+		case <-limit:
 		}
-		return true, t.rerunAfter(c)
-	case <-ctx.Done():
-		cause = ctx.Err()
-	case <-time.After(t.runner.core.Timeout() + t.runner.core.MaxWait):
+		w.Doubt()
+		go func() { // every convoy has an outcome by the time the store has closed
+			<-c.done
+			w.Settle(c.err)
+		}()
+		return fault.Wrap(fault.OutcomeUnknown, ctx.Err(), "the commit was sent and may have happened")
 	}
-	(*watcher)(t).Doubt()
-	go func() { // every convoy has an outcome by the time the store has closed
-		<-c.done
-		(*watcher)(t).Settle(c.err)
-	}()
-	return true, fault.Wrap(fault.OutcomeUnknown, cause, "the commit was sent and may have happened")
 }
 
 // rerunAfter returns nil if the convoy committed, and otherwise the error that runs the transaction again.
@@ -195,10 +209,12 @@ func (t *Tx) rerunAfter(c *convoy) error {
 	switch {
 	case c.err == nil:
 		return nil
-	case errors.Is(c.err, commit.ErrStale) || fault.Transient(c.err):
+	case errors.Is(c.err, commit.ErrStale):
 		return c.err
 	}
-	t.alone = true
+	if t.alone = true; fault.Transient(c.err) {
+		return c.err
+	}
 	return errRestart
 }
 
@@ -215,8 +231,12 @@ func (t *Tx) alight(ctx context.Context) error {
 	return t.rerunAfter(c)
 }
 
-// leaveConvoys comes before a database transaction, which must not wait for a convoy and could keep one waiting.
+// leaveConvoys waits out the convoys on the transaction's records. It comes before a database transaction, which must
+// not wait for a convoy and could keep one waiting.
 func (t *Tx) leaveConvoys(ctx context.Context) error {
+	if t.db != nil {
+		return nil
+	}
 	if err := t.alight(ctx); errors.Is(err, commit.ErrStale) {
 		return errRestart
 	} else if err != nil {

@@ -89,6 +89,11 @@ func (r *Runner) Letters(ctx context.Context, rng engine.Range) iter.Seq2[engine
 // letters returns one page of the letters whose keys start with r.Prefix, as this transaction has left them.
 // Each counts as read. Only an empty page marks the end.
 func (t *Tx) letters(ctx context.Context, r engine.Range) ([]*Record, error) {
+	// A convoy's image holds the hot record alone, not the letters that its members send and take.
+	if err := t.leaveConvoys(ctx); err != nil {
+		t.failed = err
+		return nil, err
+	}
 	for r.Parts = true; ; {
 		page, err := t.runner.core.Page(ctx, r)
 		if err != nil {

@@ -232,6 +232,8 @@ func (t *Tx) commit(ctx context.Context, g engine.Group) (err error) {
 	case err != nil:
 	case t.writer != nil:
 		err = t.writer.Commit(ctx, g, (*watcher)(t))
+	case t.leading != nil && len(g.Ops) > 1: // one member's locked record must not keep the others waiting
+		err = t.runner.core.Writer.TryCommit(ctx, g, (*watcher)(t))
 	default:
 		err = t.runner.core.Writer.Commit(ctx, g, (*watcher)(t))
 	}
@@ -240,6 +242,7 @@ func (t *Tx) commit(ctx context.Context, g engine.Group) (err error) {
 	}
 	if t.leading != nil && fault.CodeOf(err) != fault.OutcomeUnknown {
 		t.leading.finish(err)
+		return t.rerunAfter(t.leading)
 	}
 	return err
 }
@@ -261,6 +264,9 @@ type watcher Tx
 func (w *watcher) Doubt() {
 	for _, m := range w.members {
 		m.Doubt()
+	}
+	if w.leading != nil && w.ctx.Err() == nil { // a leader that merely stopped waiting puts no rider in doubt
+		w.leading.doubt()
 	}
 }
 

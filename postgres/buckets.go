@@ -32,6 +32,12 @@ func (b scope) enlist() statement {
 	return b.route(statement{sql: "DELETE FROM custody_heads WHERE key = '' AND bucket = w.bucket"})
 }
 
+// twoPhase inserts nothing, but makes Citus commit in two phases. Left to itself, it overlooks writes to the
+// coordinator's own tables, and commits a lone worker before it knows that the coordinator can commit too.
+var twoPhase = statement{
+	sql: "INSERT INTO custody_lanes (id, holder, bucket) SELECT 0, 0, 0 FROM generate_series(1, 0)", unnamed: true,
+}
+
 // onWorker calls a function, which takes a lane's ID, on the bucket's worker.
 func (b scope) onWorker(function string, lane engine.Lane) statement {
 	return b.route(statement{
@@ -155,6 +161,9 @@ func (p *pending) writes(o *outcome) []statement {
 				out = append(out, post(engine.Signal{ID: a.ID, Holder: h.Holder, Key: a.Key, Token: h.Token, Reason: a.Reason}))
 			}
 		}
+	}
+	if len(out) > 0 { // signals live on the coordinator
+		out = append(out, twoPhase)
 	}
 	if refused.n > 0 {
 		out = append(out, statement{

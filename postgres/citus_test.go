@@ -126,6 +126,34 @@ func TestCitusFailsACommitWhosePinWasLost(t *testing.T) {
 	assert.False(t, committed)
 }
 
+func TestCitusCommitsNothingOnAWorkerIfTheCoordinatorRefuses(t *testing.T) {
+	dbURL, ctx := citusSchema(t), t.Context()
+	db := distributing{URL(dbURL)}
+	winner, loser := newWriter(t, db), newWriter(t, db)
+	run(t, dial(t, dbURL), "CREATE TABLE rota (n int)")
+	first, second := winner.begin(engine.TxOptions{}), loser.begin(engine.TxOptions{})
+	for _, tx := range []engine.Tx{first, second} {
+		_, err := tx.ExecContext(ctx, "INSERT INTO rota SELECT count(*) FROM rota")
+		require.NoError(t, err)
+	}
+	_, err := first.Commit(ctx, winner.batch())
+	require.NoError(t, err)
+	// The receipt is the only write on any worker, and the conflict shows only at the coordinator's own commit.
+	_, err = second.Commit(ctx, loser.batch())
+	require.True(t, fault.Transient(err), "%v", err)
+	committed, _, err := loser.Resolve(ctx, loser.lane, loser.seq)
+	require.NoError(t, err)
+	assert.False(t, committed)
+}
+
+// moveShard returns SQL that moves a bucket's shard to another worker.
+func moveShard(bucket int, mode string) string {
+	return fmt.Sprintf(`SELECT citus_move_shard_placement(p.shardid, p.nodename, p.nodeport, n.nodename, n.nodeport, '%s')
+		FROM pg_dist_shard_placement p, pg_dist_node n
+		WHERE n.shouldhaveshards AND (n.nodename, n.nodeport) <> (p.nodename, p.nodeport)
+			AND p.shardid = get_shard_id_for_distribution_column('custody_heads', %d::int2) LIMIT 1`, mode, bucket)
+}
+
 func TestCitusSnapshotSeesOneMomentOrFails(t *testing.T) {
 	dbURL, ctx := citusSchema(t), t.Context()
 	w := newWriter(t, distributing{URL(dbURL)})
@@ -168,9 +196,7 @@ func TestCitusSnapshotSeesOneMomentOrFails(t *testing.T) {
 	wg.Wait()
 
 	err := w.Snapshot(ctx, func(s engine.Scanner) error {
-		run(t, dial(t, dbURL), `SELECT citus_move_shard_placement(p.shardid, p.nodename, p.nodeport, n.nodename, n.nodeport, 'block_writes')
-			FROM pg_dist_shard_placement p, pg_dist_node n WHERE n.shouldhaveshards AND n.nodeport <> p.nodeport
-				AND p.shardid = get_shard_id_for_distribution_column('custody_heads', 0::int2) LIMIT 1`)
+		run(t, dial(t, dbURL), moveShard(0, "block_writes"))
 		_, err := versions(s)
 		return err
 	})

@@ -284,7 +284,7 @@ func (t *tx) commit(ctx context.Context, b engine.Batch, o *outcome) error {
 		if err != nil || !o.clean() {
 			return err
 		}
-		if err := l.send(ctx, p.writes(o)...); err != nil {
+		if err := l.send(ctx, append(p.writes(o), twoPhase)...); err != nil {
 			return err
 		}
 		return t.store.remember(p, l.commit(ctx, commit))

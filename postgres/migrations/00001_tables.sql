@@ -82,9 +82,11 @@ BEGIN
         RAISE 'custody: the lease is malformed' USING ERRCODE = 'CU003';
     END IF;
 
-    -- Citus keeps a worker's row lock through a crash or a shard move only for a transaction that writes there.
+    -- These change nothing. The first makes Citus keep the row lock through a crash or a shard move, and the second
+    -- makes it commit in two phases, so that the lock outlasts the coordinator's commit.
     IF to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL THEN
         DELETE FROM custody_heads WHERE key = '' AND bucket = lease_bucket;
+        INSERT INTO custody_lanes (id, holder, bucket) SELECT 0, 0, 0 FROM generate_series(1, 0);
     END IF;
     SELECT h.token, h.holder, h.deleted INTO head FROM custody_heads h
     WHERE h.key = lease_key AND h.bucket = lease_bucket FOR KEY SHARE;

@@ -51,7 +51,7 @@ func Within(ctx context.Context, limit time.Duration, call func(context.Context)
 	bounded, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	err := call(bounded)
-	if code := fault.CodeOf(err); (code == fault.Timeout || code == fault.Canceled) && ctx.Err() == nil {
+	if code := fault.CodeOf(err); (code == fault.Timeout || code == fault.Canceled) && bounded.Err() != nil && ctx.Err() == nil {
 		return fault.New(fault.Unavailable, "the database did not answer within %v", limit)
 	}
 	return err

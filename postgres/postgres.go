@@ -35,6 +35,9 @@ type source struct {
 // String keeps the password out of anything that prints a Database.
 func (source) String() string { return "postgres" }
 
+// GoString does the same for %#v.
+func (s source) GoString() string { return s.String() }
+
 const (
 	plainLanes   = 2
 	shardedLanes = 8

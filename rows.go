@@ -15,7 +15,7 @@ import (
 
 // QueryAll returns every row of a query, or of a statement with RETURNING.
 //
-// If T is a struct, each column fills the field whose db tag, or else whose name in snake_case, is the column's name.
+// If T is a struct or a pointer to one, each column fills the field of that db tag, or else of that name in snake_case.
 // Any other T, time.Time and an sql.Scanner included, takes a single column. A row that does not fit T is ErrSchema.
 func QueryAll[T any](ctx context.Context, q Querier, query string, args ...any) ([]T, error) {
 	rows, err := q.QueryContext(ctx, query, args...)
@@ -79,6 +79,8 @@ func scanRows[T any](rows *sql.Rows, scalar bool, limit int) ([]T, error) {
 		all = append(all, *new(T))
 		if row := &all[len(all)-1]; scalar {
 			misfit = rows.Scan(row)
+		} else if pointee := structBehind(row); pointee != nil {
+			misfit = scanner.Scan(pointee)
 		} else {
 			misfit = scanner.Scan(row)
 		}
@@ -91,4 +93,14 @@ func scanRows[T any](rows *sql.Rows, scalar bool, limit int) ([]T, error) {
 		return nil, fault.Wrap(fault.Schema, misfit, "row %d does not fit %v", len(all), reflect.TypeFor[T]())
 	}
 	return all, nil
+}
+
+// structBehind points a *T that is a pointer to a row's struct at a new one, and returns that. Otherwise it returns nil.
+func structBehind[T any](row *T) any {
+	t := reflect.TypeFor[T]()
+	if t.Kind() != reflect.Pointer || t.Elem().Kind() != reflect.Struct || t.Implements(reflect.TypeFor[sql.Scanner]()) {
+		return nil
+	}
+	reflect.ValueOf(row).Elem().Set(reflect.New(t.Elem()))
+	return *row
 }

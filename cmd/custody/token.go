@@ -48,7 +48,10 @@ func tokenCommand(a *app) *cobra.Command {
 				return err
 			}
 			if a.json {
-				return printJSON(cmd.OutOrStdout(), all)
+				for _, token := range all {
+					err = errors.Join(err, printJSON(cmd.OutOrStdout(), token))
+				}
+				return err
 			}
 			t := newTable(cmd.OutOrStdout(), "NAME", "ROLE", "CREATED")
 			for _, token := range all {

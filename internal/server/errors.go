@@ -76,7 +76,7 @@ func failure(err error) *connect.Error {
 
 // refusal returns the error of a call that is turned away before it reaches the store.
 func refusal(status connect.Code, code, format string, args ...any) *connect.Error {
-	repeat := status == connect.CodeUnavailable || status == connect.CodeResourceExhausted
+	repeat := status == connect.CodeUnavailable || status == connect.CodeResourceExhausted || status == connect.CodeDeadlineExceeded
 	return withDetail(status, &pb.Error{Code: code, Message: "custody: " + fmt.Sprintf(format, args...), Repeat: repeat})
 }
 

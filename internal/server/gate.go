@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"os"
 	"strings"
 
 	"connectrpc.com/connect/v2"
@@ -66,12 +67,9 @@ func (g gate) Handle(pattern string, next http.Handler) {
 			return
 		}
 		defer rule.slots.Release(1)
-		r.Body = http.MaxBytesReader(w, r.Body, rule.maxBody)
-		if rule.maxBody > maxOtherBody {
-			body := &chargedBody{ReadCloser: r.Body, service: g.service}
-			defer func() { g.service.room.Release(body.charged) }()
-			r.Body = body
-		}
+		body := &body{ReadCloser: r.Body, service: g.service, limit: rule.maxBody}
+		defer func() { g.service.room.Release(body.charged) }()
+		r.Body = body
 		next.ServeHTTP(w, r)
 	})
 }
@@ -92,26 +90,38 @@ func (g gate) admit(r *http.Request, rule rule) *connect.Error {
 	case !who.Role.Allows(rule.role):
 		return refusal(connect.CodePermissionDenied, "permission_denied", "the token %q has the role %s, and this call takes %s", who.Name, who.Role, rule.role)
 	case r.ContentLength > rule.maxBody:
-		return refusal(connect.CodeInvalidArgument, "invalid", "the body is %d bytes long; the limit is %d", r.ContentLength, rule.maxBody)
+		return tooLong(rule.maxBody)
 	case !rule.slots.TryAcquire(1):
 		return refusal(connect.CodeResourceExhausted, overloaded, "this instance has %d such calls in flight, which is its limit", g.options.MaxCalls)
 	}
 	return nil
 }
 
-// chargedBody counts bytes against Options.MaxBytes as they arrive, since gRPC does not announce a length.
-type chargedBody struct {
-	io.ReadCloser
-	service *service
-	charged int64
+func tooLong(limit int64) *connect.Error {
+	return refusal(connect.CodeInvalidArgument, "invalid", "the body is too long; the limit is %d bytes", limit)
 }
 
-func (b *chargedBody) Read(p []byte) (int, error) {
+// body applies the limits to bytes as they arrive, since gRPC does not announce a length.
+type body struct {
+	io.ReadCloser
+	service              *service
+	limit, read, charged int64
+}
+
+func (b *body) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if full := b.service.charge(int64(n)); full != nil {
-		return 0, full
+	if b.read += int64(n); b.read > b.limit {
+		return 0, tooLong(b.limit)
 	}
-	b.charged += int64(n)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return n, refusal(connect.CodeDeadlineExceeded, "timeout", "the request arrived too slowly")
+	}
+	if b.limit == maxCommitBody { // a full room must not refuse heartbeats
+		if full := b.service.charge(int64(n)); full != nil {
+			return 0, full
+		}
+		b.charged += int64(n)
+	}
 	return n, err
 }
 

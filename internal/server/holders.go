@@ -39,7 +39,7 @@ func (s *service) RegisterHolder(ctx context.Context, r *pb.RegisterHolderReques
 	if err != nil {
 		return nil, err
 	}
-	pulse, err := s.beat(ctx, h, true)
+	pulse, err := s.core.Beat(ctx, h.id, h.name, h.lease, true)
 	return &pb.RegisterHolderResponse{Holder: handle, HeartbeatMs: int32(core.BeatInterval(h.lease).Milliseconds()), Epoch: pulse.Epoch}, err
 }
 
@@ -48,13 +48,9 @@ func (s *service) Heartbeat(ctx context.Context, r *pb.HeartbeatRequest) (*pb.He
 	if err != nil {
 		return nil, err
 	}
-	pulse, err := s.beat(ctx, h, r.AfterFailure)
+	// There is no retry: the holder must hear of a failure, to verify its claims afterwards.
+	pulse, err := s.core.Beat(ctx, h.id, h.name, h.lease, r.AfterFailure)
 	return &pb.HeartbeatResponse{Lapsed: pulse.Lapsed, Epoch: pulse.Epoch}, err
-}
-
-// beat does not retry: the holder must hear of a failure, to verify its claims afterwards.
-func (s *service) beat(ctx context.Context, h holder, broken bool) (engine.Pulse, error) {
-	return s.core.Beat(ctx, h.id, h.name, h.lease, broken)
 }
 
 func (s *service) RetireHolder(ctx context.Context, r *pb.RetireHolderRequest) (*pb.RetireHolderResponse, error) {

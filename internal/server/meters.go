@@ -20,10 +20,12 @@ import (
 
 // Stats are the figures of one instance since it started.
 type Stats struct {
-	Started   time.Time
-	Commits   int64 // transactions answered with success
-	Conflicts int64 // transactions refused with conflict, held or lost
-	Failures  int64 // transactions answered with any other error
+	Started     time.Time
+	Commits     int64         // transactions answered with success
+	Conflicts   int64         // transactions refused with conflict, held or lost
+	Failures    int64         // transactions answered with any other error
+	CommitCalls int64         // Commit calls answered
+	CommitTime  time.Duration // what they took, in all
 	// Calls has the count and the latency of each method, such as "Commit". The time of "Poll" and "Claim" includes waiting.
 	Calls map[string]observe.OpStats
 }
@@ -31,12 +33,14 @@ type Stats struct {
 // Stats returns the figures so far.
 func (s *Server) Stats() Stats {
 	m := s.service.meters
-	return Stats{m.started, m.commits.Load(), m.conflicts.Load(), m.failures.Load(), m.observer.Ops()}
+	return Stats{m.started, m.commits.Load(), m.conflicts.Load(), m.failures.Load(),
+		m.commitCalls.Load(), time.Duration(m.commitTime.Load()), m.observer.Ops()}
 }
 
 type meters struct {
 	started                      time.Time
 	commits, conflicts, failures atomic.Int64
+	commitCalls, commitTime      atomic.Int64
 	observer                     *observe.Observer
 
 	registry *prometheus.Registry
@@ -96,6 +100,10 @@ func (s *service) intercept(next connect.ServerFunc) connect.ServerFunc {
 			}
 		}
 		took := time.Since(started)
+		if method == "Commit" {
+			m.commitCalls.Add(1)
+			m.commitTime.Add(int64(took))
+		}
 		m.calls.WithLabelValues(method, status).Observe(took.Seconds())
 		s.core.Logger.LogAttrs(ctx, level, "custody: call",
 			slog.String("method", method), slog.String("status", status), slog.Duration("took", took), slog.Any("error", err))

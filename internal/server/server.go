@@ -10,7 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"runtime"
+	"sync"
 	"time"
 
 	connectv1 "connectrpc.com/connect"
@@ -39,8 +39,9 @@ const (
 	maxLease      = time.Hour
 )
 
-// heapFloor is how much garbage may gather between collections, at least.
-const heapFloor = 64 << 20
+// heapFloor keeps pages that are never touched. The live heap is small, so without them the collector would scan every
+// caller's stack many times a second.
+var heapFloor = sync.OnceValue(func() []byte { return make([]byte, 64<<20) })
 
 // Defaults of Options.
 const (
@@ -91,8 +92,8 @@ func New(c *core.Core, o Options) *Server {
 	json := &connectproto.JSONCodec{MarshalOptions: protojson.MarshalOptions{EmitDefaultValues: true}}
 	wire := []connecthttp.Option{
 		connecthttp.WithCodecs(connectproto.NewBinaryCodec(), json),
-		connecthttp.WithCompressors(), // so that the size of a body bounds what it costs
-		connecthttp.WithReadMaxBytes(maxCommitBody),
+		connecthttp.WithCompressors(),   // so that the size of a body bounds what it costs
+		connecthttp.WithReadMaxBytes(0), // the gate has the limits
 	}
 	s := &Server{options: o, tokens: auth.New(c), mux: http.NewServeMux(), errors: connecthttp.NewErrorWriter(wire...)}
 	s.service = &service{core: c, runner: txn.NewRunner(c), shapes: newShapes(), meters: newMeters(c), room: semaphore.NewWeighted(o.MaxBytes)}
@@ -137,9 +138,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	web.Protocols.SetUnencryptedHTTP2(true)
 	defer s.drain()
 	defer s.service.workers.close()
-	// The live heap is small, so without this the collector would scan every caller's stack many times a second.
-	// The pages are never touched.
-	defer runtime.KeepAlive(make([]byte, heapFloor))
+	heapFloor()
 	s.service.core.Crew.Go(s.service.keepPruning)
 
 	failed := make(chan error, 1)

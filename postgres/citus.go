@@ -130,5 +130,5 @@ func (s *store) freezeWorkers(ctx context.Context, l link, start []statement) (f
 // unsupported reports whether err may be Citus refusing a statement that was written for a single node.
 func unsupported(err error) bool {
 	state := sqlState(err)
-	return state == "0A000" || state == "XX000"
+	return state == "0A000" || state == internalError
 }

@@ -15,6 +15,8 @@ import (
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/testbed"
+	"github.com/custody/custody/internal/testbed/faultproxy"
 )
 
 func TestDistributeNeedsCitus(t *testing.T) {
@@ -128,18 +130,25 @@ func TestCitusFailsACommitWhosePinWasLost(t *testing.T) {
 
 func TestCitusCommitsNothingOnAWorkerIfTheCoordinatorRefuses(t *testing.T) {
 	dbURL, ctx := citusSchema(t), t.Context()
-	db := distributing{URL(dbURL)}
-	winner, loser := newWriter(t, db), newWriter(t, db)
+	proxy, proxied := testbed.Proxy(t, dbURL)
+	winner, loser := newWriter(t, distributing{URL(dbURL)}), newWriter(t, URL(proxied))
 	run(t, dial(t, dbURL), "CREATE TABLE rota (n int)")
 	first, second := winner.begin(engine.TxOptions{}), loser.begin(engine.TxOptions{})
 	for _, tx := range []engine.Tx{first, second} {
 		_, err := tx.ExecContext(ctx, "INSERT INTO rota SELECT count(*) FROM rota")
 		require.NoError(t, err)
 	}
-	_, err := first.Commit(ctx, winner.batch())
-	require.NoError(t, err)
 	// The receipt is the only write on any worker, and the conflict shows only at the coordinator's own commit.
-	_, err = second.Commit(ctx, loser.batch())
+	stall, result := proxy.Stall(faultproxy.Contains("COMMIT\x00")), make(chan error, 1)
+	go func() {
+		_, err := second.Commit(ctx, loser.batch())
+		result <- err
+	}()
+	<-stall.Caught()
+	_, err := first.Commit(ctx, winner.batch())
+	stall.Release()
+	require.NoError(t, err)
+	err = <-result
 	require.True(t, fault.Transient(err), "%v", err)
 	committed, _, err := loser.Resolve(ctx, loser.lane, loser.seq)
 	require.NoError(t, err)

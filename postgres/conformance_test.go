@@ -8,6 +8,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
 	"github.com/custody/custody/internal/conformance"
@@ -36,7 +37,10 @@ func citusSchema(t testing.TB) string {
 	c := dial(t, u.String())
 	run(t, c, "CREATE SCHEMA "+schema)
 	t.Cleanup(func() {
-		_, err := c.Exec(context.Background(), "DROP SCHEMA "+schema+" CASCADE")
+		c, err := pgx.Connect(context.Background(), coordinator) // the first may have lost a worker
+		require.NoError(t, err)
+		defer c.Close(context.Background())
+		_, err = c.Exec(context.Background(), "DROP SCHEMA "+schema+" CASCADE")
 		require.NoError(t, err)
 	})
 	return u.String()

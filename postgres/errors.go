@@ -19,6 +19,7 @@ const (
 	failedTransaction   = "25P02"
 	deadlockDetected    = "40P01"
 	lockNotAvailable    = "55P03"
+	internalError       = "XX000"
 )
 
 func sqlState(err error) string {
@@ -27,6 +28,8 @@ func sqlState(err error) string {
 	}
 	return ""
 }
+
+func class(e *pgconn.PgError) string { return e.Code[:min(2, len(e.Code))] }
 
 type meaning struct {
 	code   fault.Code
@@ -81,14 +84,23 @@ func classify(err error) *fault.Error {
 	}
 	m, ok := meanings[e.Code]
 	if !ok {
-		m, ok = meanings[e.Code[:min(2, len(e.Code))]]
+		m, ok = meanings[class(e)]
 	}
 	if !ok {
 		m.code = fault.Database
 	}
+	if lostWorker(e) {
+		m.code = fault.Unavailable
+	}
 	f := fault.Wrap(m.code, err, "%s", m.detail)
 	f.Constraint = e.ConstraintName
 	return f
+}
+
+// lostWorker recognizes Citus losing a connection, for which it often has no SQLSTATE of its own.
+func lostWorker(e *pgconn.PgError) bool {
+	return e.Code == internalError &&
+		(strings.HasPrefix(e.File, "remote_") || strings.Contains(e.File, "connection") || e.File == "adaptive_executor.c")
 }
 
 // failure returns the fault for an error of one of Custody's own calls.

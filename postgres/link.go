@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -108,10 +109,10 @@ func noteWarning(c *pgconn.PgConn, n *pgconn.Notice) {
 }
 
 // aborted reports whether err proves that its transaction rolled back.
-// A pooler or a coordinator reports its own lost connection as an ordinary error of class 08 or 57.
+// A pooler or a coordinator reports its own lost connection as an ordinary error of class 08, 57 or XX.
 func aborted(err error) bool {
 	e, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && e.SeverityUnlocalized == "ERROR" && !strings.HasPrefix(e.Code, "08") && !strings.HasPrefix(e.Code, "57")
+	return ok && e.SeverityUnlocalized == "ERROR" && !slices.Contains([]string{"08", "57", "XX"}, class(e))
 }
 
 func (l link) exchange(ctx context.Context, statements []statement) (sent bool, err error) {

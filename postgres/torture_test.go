@@ -42,7 +42,7 @@ func TestCitusTorture(t *testing.T) {
 		}})
 	}
 	report, err := torture.Run(t.Context(), torture.Config{
-		URL: dbURL, Sharded: true, Faults: faults, Duration: 2 * time.Minute, Lease: 2 * time.Second, Gap: 2 * time.Second,
+		URL: dbURL, Sharded: true, Faults: faults, Duration: 5 * time.Minute, Lease: 2 * time.Second, Gap: time.Second,
 		Slack: time.Minute, Log: t.Output(),
 	})
 	t.Log(report)

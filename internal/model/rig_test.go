@@ -67,6 +67,7 @@ type server struct {
 	mishap        atomic.Pointer[mishap]
 	beforeApply   atomic.Pointer[func()]
 	late          atomic.Pointer[engine.Batch]
+	lastBeat      atomic.Pointer[time.Time]
 	poll          time.Duration
 }
 
@@ -158,6 +159,7 @@ func (s *server) Beat(ctx context.Context, b engine.Beat) (engine.Pulse, error) 
 	if s.down.Load() {
 		return engine.Pulse{}, errDown
 	}
+	s.lastBeat.Store(new(time.Now()))
 	return s.Engine.Beat(ctx, b)
 }
 

@@ -112,7 +112,7 @@ func (c *clock) finish(t *rapid.T) {
 	took := time.Since(began)
 	switch {
 	case down && errors.Is(ended, custody.ErrHandedOff):
-		require.GreaterOrEqual(t, time.Since(c.changed), lease-tick, "the record was taken before the lease was over")
+		require.GreaterOrEqual(t, time.Since(*c.holder.lastBeat.Load()), lease, "the record was taken before the lease was over")
 		require.LessOrEqual(t, took, 2*lease)
 		c.holder.down.Store(false)
 		<-c.session.Done()

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,8 +69,13 @@ func (m *machine) transact(t *rapid.T) {
 	x.staged = m.clone()
 	want := body.model()
 	if slices.ContainsFunc(x.members, func(token int) bool { return !m.current(token) }) {
-		// A lost session fails the Tx at the commit, or sooner if it knows already.
-		expect(t, err, custody.ErrLost, cmp.Or(want, custody.ErrLost))
+		// A lost session fails the Tx: at the commit, or sooner if it knows already. Until then the Tx trusts it,
+		// so a Tx that fails anyway may do so at another step than the model's.
+		if want == nil {
+			expect(t, err, custody.ErrLost)
+		} else {
+			require.Error(t, err)
+		}
 		return
 	}
 	if expect(t, err, want); err != nil {

@@ -33,7 +33,7 @@ var plays = []play{
 	{name: "get", weight: 80, run: (*client).get},
 	{name: "offline trade", weight: 10, run: (*client).offline},
 	{name: "read and write", weight: 15, run: (*client).skew},
-	{name: "survey", weight: 5, run: (*client).survey},
+	{name: "survey", weight: 8, run: (*client).survey},
 }
 
 // client is one goroutine of a worker.
@@ -181,8 +181,9 @@ func (c *client) bank(name string, h *held) {
 }
 
 func (c *client) offline(name string, _ *held) {
-	guild, player := pick(c.r, guilds), pick(c.r, players)
-	c.transact(name, func(a *attempt) { a.record(player).give(c.r, a.record(guild)) })
+	if from, to := pick(c.r, pick(c.r, [][]string{players, guilds})), pick(c.r, guilds); from != to {
+		c.transact(name, func(a *attempt) { a.record(from).give(c.r, a.record(to)) })
+	}
 }
 
 // skew reads one guild of a pair and writes the other, which only the validation of reads keeps serializable.
@@ -194,11 +195,15 @@ func (c *client) skew(name string, _ *held) {
 	})
 }
 
-// survey reads every guild in a transaction that writes nothing.
+// survey reads every guild in a transaction that writes nothing. Its first run leaves time for a trade half way.
 func (c *client) survey(name string, _ *held) {
+	delay := upTo(c.r, 20*time.Millisecond)
 	c.transact(name, func(a *attempt) {
-		for _, guild := range guilds {
-			a.read(guild)
+		for i, guild := range guilds {
+			if a.read(guild); i+1 == len(guilds)/2 {
+				time.Sleep(delay)
+				delay = 0
+			}
 		}
 	})
 }

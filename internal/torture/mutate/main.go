@@ -26,13 +26,13 @@ type judge struct {
 func model(engine string) judge {
 	return judge{"the model test on " + engine, "test",
 		[]string{"./internal/model", "-count=1", "-run=TestCalls/" + engine, "-rapid.checks=3000", "-rapid.shrinktime=2s"},
-		regexp.MustCompile(`\[rapid\] failed after.*`)}
+		regexp.MustCompile(`\[rapid\] failed after \d+ tests`)}
 }
 
 // A worker that fails, or a claim that is late, says nothing about the safeguard. The other violations do.
 func harness(engine string) judge {
 	return judge{"the harness on " + engine, "run",
-		[]string{"./internal/torture/run", "-engines=" + engine, "-duration=3m", "-round=4s", "-slack=1m"},
+		[]string{"./internal/torture/run", "-engines=" + engine, "-duration=5m", "-round=4s", "-slack=1m"},
 		regexp.MustCompile(`violation: (.*(\(attempt \d+\)|exists \d+ times|gold, and|not linearizable).*)`)}
 }
 

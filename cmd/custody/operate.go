@@ -115,13 +115,21 @@ func (f *changeFlags) add(cmd *cobra.Command, force string) {
 
 // handOver runs fn, which asks a holder for a record, under --wait.
 func (f *changeFlags) handOver(o *operation, fn func(context.Context) error) error {
+	if f.wait <= 0 {
+		return fault.New(fault.Invalid, "--wait must be above zero")
+	}
 	ctx, cancel := context.WithTimeout(o.ctx, f.wait)
 	defer cancel()
-	err := fn(ctx)
-	if fault.CodeOf(err) == fault.Held && o.ctx.Err() == nil {
-		return fmt.Errorf("%w\nIf that server is stuck, fence it with 'custody release --force'", err)
+	for {
+		switch err := fn(ctx); {
+		case fault.CodeOf(err) != fault.Held:
+			return err
+		case o.ctx.Err() != nil:
+			return fault.Context(o.ctx)
+		case ctx.Err() != nil: // otherwise a claim has given up by its own limit, which is shorter than --wait
+			return fmt.Errorf("%w\nIf that server is stuck, fence it with 'custody release --force'", err)
+		}
 	}
-	return err
 }
 
 // onRecord makes cmd take a kind and an ID, and complete them from the store.

@@ -1,0 +1,73 @@
+package admin
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/sqlite"
+)
+
+// faulty answers each commit of an audit entry with an error. Only fault.OutcomeUnknown lets the commit happen.
+type faulty struct {
+	engine.Database
+	engine.Engine
+	code fault.Code
+}
+
+func (f faulty) Open(ctx context.Context, c engine.Config) (_ engine.Engine, err error) {
+	f.Engine, err = f.Database.Open(ctx, c)
+	return f, err
+}
+
+func (f faulty) Apply(ctx context.Context, b engine.Batch) ([]engine.Verdict, error) {
+	if !slices.ContainsFunc(b.Groups[0].Ops, func(op engine.Op) bool { kind, _ := op.Key.Split(); return kind == AuditKind }) {
+		return f.Engine.Apply(ctx, b)
+	}
+	if f.code == fault.OutcomeUnknown {
+		if _, err := f.Engine.Apply(ctx, b); err != nil {
+			return nil, err
+		}
+	}
+	return nil, fault.New(f.code, "injected")
+}
+
+func TestAnEditGivesCustodyBackAndIsAuditedOnlyIfItLands(t *testing.T) {
+	for code, want := range map[fault.Code]struct {
+		err     error
+		value   string
+		entries int64
+	}{
+		fault.Database:       {fault.Database, `{"gold":1}`, 0},
+		fault.OutcomeUnknown: {nil, `{"gold":2}`, 1},
+	} {
+		ctx := t.Context()
+		c, err := core.Open(ctx, faulty{Database: sqlite.File(filepath.Join(t.TempDir(), "game.db")), code: code}, core.Config{})
+		require.NoError(t, err)
+		t.Cleanup(func() { assert.NoError(t, c.Close()) })
+		gold := func(n string) []engine.Part { return []engine.Part{{Name: "gold", Data: []byte(n)}} }
+		require.NoError(t, c.Writer.Commit(ctx, engine.Group{Ops: []engine.Op{core.Put("player/a", engine.Head{}, 0, gold("1"))}}, nil))
+		a := New(c)
+		r, err := a.Get(ctx, "player", "a")
+		require.NoError(t, err)
+
+		_, err = a.Edit(ctx, Edit{Kind: "player", ID: "a", Read: r.Read, Parts: gold("2"), By: By{Actor: "sam"}})
+		assert.ErrorIs(t, err, want.err)
+		require.Eventually(t, func() bool {
+			r, err = a.Get(ctx, "player", "a")
+			return err == nil && r.Holder == nil
+		}, time.Minute, time.Millisecond)
+		assert.Equal(t, want.value, string(r.Value))
+		status, err := a.Status(ctx)
+		require.NoError(t, err)
+		assert.Equal(t, want.entries, status.AuditEntries)
+	}
+}

@@ -13,6 +13,9 @@ import (
 	"gorm.io/gorm/logger"
 )
 
+// byIndex gives the baselines the planner settings that Custody gives itself: one cached plan, by index.
+const byIndex = "&plan_cache_mode=force_generic_plan&enable_seqscan=off&enable_bitmapscan=off&jit=off"
+
 // A pool is a baseline's connections. pgx prepares each statement once on each of them.
 type pool struct {
 	*pgxpool.Pool
@@ -34,7 +37,7 @@ func poolSizes(writers int) []int {
 }
 
 func openPool(ctx context.Context, s *site, sizes []int) (*pool, error) {
-	p := &pool{url: s.url, sizes: sizes}
+	p := &pool{url: s.url + byIndex, sizes: sizes}
 	if err := p.resize(ctx, sizes[0]); err != nil {
 		return nil, err
 	}
@@ -53,11 +56,15 @@ func (p *pool) withGORM(s *site) (err error) {
 
 // resize opens every connection at once, so that no round pays for logging in.
 func (p *pool) resize(ctx context.Context, size int) error {
+	same := size == p.size
 	p.size = size
 	if p.orm != nil {
 		p.ormPool.SetMaxOpenConns(size)
 		p.ormPool.SetMaxIdleConns(size)
 		return fill(ctx, size, p.ormPool.Conn, func(c *sql.Conn) { _ = c.Close() })
+	}
+	if same {
+		return nil
 	}
 	next, err := pgxpool.New(ctx, fmt.Sprint(p.url, "&pool_max_conns=", size))
 	if err != nil {

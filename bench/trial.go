@@ -55,20 +55,27 @@ func (t *trial) warmUp(ctx context.Context, l *lab) error {
 		_, err := t.round(ctx, l, short/4)
 		return err
 	}
-	var best result
-	for _, size := range t.pool.sizes {
-		if err := resize(size); err != nil || len(t.pool.sizes) == 1 {
-			return err
+	// The two fastest sizes run again, for longer, since one short round can be lucky.
+	sizes := slices.Clone(t.pool.sizes)
+	for _, keep := range []int{2, 1} {
+		if len(sizes) <= keep {
+			continue
 		}
-		r, err := t.round(ctx, l, short)
-		if err != nil {
-			return err
+		rates := map[int]float64{}
+		for _, size := range sizes {
+			if err := resize(size); err != nil {
+				return err
+			}
+			r, err := t.round(ctx, l, short*time.Duration(3-keep))
+			if err != nil {
+				return err
+			}
+			rates[size] = r.rate
 		}
-		if r.rate > best.rate {
-			best = r
-		}
+		slices.SortFunc(sizes, func(a, b int) int { return cmp.Compare(rates[b], rates[a]) })
+		sizes = sizes[:keep]
 	}
-	return resize(best.pool)
+	return resize(sizes[0])
 }
 
 // round runs the work for about d. Every op that starts is finished and counted, and each worker does at least one.
@@ -144,6 +151,8 @@ func parallel(ctx context.Context, n, width int, fn func(ctx context.Context, i 
 	g, ctx := errgroup.WithContext(ctx)
 	for first := range min(n, width) {
 		g.Go(func() error {
+			ctx, cancel := context.WithCancel(ctx) // so that the goroutines do not contend for one context's lock
+			defer cancel()
 			for i := first; i < n; i += width {
 				if err := fn(ctx, i); err != nil {
 					return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/custody/custody/internal/console"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/server"
@@ -19,6 +20,7 @@ import (
 type serveFlags struct {
 	listen, cert, key, logLevel string
 	plaintext                   bool
+	consoleHosts                []string
 	options                     server.Options
 }
 
@@ -46,6 +48,7 @@ Logs go to standard error. SIGTERM lets the calls in flight finish.`,
 	flags.Int64Var(&f.options.MaxBytes, "max-bytes", server.DefaultMaxBytes, "bytes of commits in flight")
 	flags.DurationVar(&f.options.ReadTimeout, "read-timeout", server.DefaultReadTimeout, "how long a client may take to send a request")
 	flags.DurationVar(&f.options.Drain, "drain", server.DefaultDrain, "how long calls in flight may go on after SIGTERM")
+	flags.StringSliceVar(&f.consoleHosts, "console-host", nil, "a host name by which people reach the console, beyond localhost and the certificate's names")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	return cmd
 }
@@ -89,6 +92,10 @@ func (a *app) serve(ctx context.Context, f serveFlags, out, logs io.Writer) (err
 	if err != nil {
 		return err
 	}
+	hosts, err := f.consoleNames()
+	if err != nil {
+		return err
+	}
 	l, err := net.ListenTCP("tcp", address)
 	if err != nil {
 		return fault.Wrap(fault.Config, err, "--listen")
@@ -100,6 +107,7 @@ func (a *app) serve(ctx context.Context, f serveFlags, out, logs io.Writer) (err
 	}
 	defer func() { err = errors.Join(err, c.Close()) }()
 	s := server.New(c, f.options)
+	s.Handle("/", console.New(c, s, hosts))
 	// A signal must not come between storing the token and showing it.
 	token, err := s.Tokens().Bootstrap(context.WithoutCancel(ctx))
 	if err != nil {
@@ -123,7 +131,7 @@ func (a *app) printServing(out io.Writer, url, token string) error {
 			Token string `json:"token,omitzero"`
 		}{url, token})
 	}
-	text := "Listening on " + url + "\n"
+	text := "Listening on " + url + "\nThe console is at " + url + "/\n"
 	if token != "" {
 		text += "The admin token, shown only this once:\n\n  export CUSTODY_TOKEN=" + token + "\n\n"
 	}

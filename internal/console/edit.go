@@ -1,0 +1,124 @@
+package console
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/custody/custody/internal/admin"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+// maxEditable is the most text that the editor opens.
+const maxEditable = 1 << 20
+
+// editor is an edit under way. The form carries it from page to page, so the server keeps nothing.
+type editor struct {
+	admin.Summary
+	Part         string // "" for the whole record
+	Read         admin.Stamp
+	Text, Reason string
+	Stale        string // what was typed, once Text has had to start afresh
+	Diffs        []diff
+	Misfits      []string
+}
+
+// open starts e from r as it is now. It leaves e alone if it fails.
+func (e *editor) open(v *visit, r admin.Record) error {
+	data, err := v.chosen(r)
+	if err != nil {
+		return err
+	}
+	src := source(data)
+	if len(src) > maxEditable {
+		return &problem{http.StatusUnprocessableEntity, "Too large to edit here",
+			"This is " + size(len(src)) + " of text, and the editor takes " + size(maxEditable) + ". Edit a smaller part, or use custody edit."}
+	}
+	e.Summary, e.Read, e.Text = r.Summary, r.Read, src
+	return nil
+}
+
+func (e *editor) parts() ([]engine.Part, error) {
+	data := []byte(e.Text)
+	if e.Part == "" {
+		return admin.Split(data)
+	}
+	if err := new(jsontext.Value(e.Text)).Compact(); err != nil {
+		return nil, fault.New(fault.Invalid, "%s", admin.Explain(data, err))
+	}
+	return []engine.Part{{Name: e.Part, Data: data}}, nil
+}
+
+func (c *console) editPage(v *visit) error {
+	r, err := c.get(v)
+	if err != nil {
+		return err
+	}
+	e := &editor{Part: v.query.Get("part")}
+	if err := e.open(v, r); err != nil {
+		return err
+	}
+	return v.show("edit", "Edit "+r.ID, e)
+}
+
+// edit takes the form at each of its steps. Whatever goes wrong, the page that it shows has what was typed.
+func (c *console) edit(v *visit) error {
+	e := &editor{Part: v.query.Get("part"), Read: admin.Stamp(v.PostForm.Get("read")), Text: v.PostForm.Get("text"), Reason: v.by().Reason}
+	e.Kind, e.ID = v.target()
+	err := c.advance(v, e)
+	if err == nil {
+		return nil
+	}
+	p := describe(err)
+	switch {
+	case errors.Is(err, admin.ErrNoChange):
+		p = &problem{http.StatusBadRequest, "Nothing to save", "The text has the value that you read."}
+	case errors.Is(err, fault.Conflict):
+		// The old text under a new stamp would undo what the game has done since, so the editor starts from the saved value.
+		typed := e.Text
+		if r, err := c.get(v); err == nil && e.open(v, r) == nil {
+			e.Stale = typed
+		}
+	}
+	return v.refuse(p, "edit", "Edit "+e.ID, e)
+}
+
+func (c *console) advance(v *visit, e *editor) error {
+	ctx, step := v.Context(), v.PostForm.Get("step")
+	r, err := c.get(v)
+	if err != nil {
+		return err
+	}
+	e.Summary = r.Summary
+	if step == "back" {
+		return v.show("edit", "Edit "+e.ID, e)
+	}
+	parts, err := e.parts()
+	if err != nil {
+		return err
+	}
+	edit := admin.Edit{Kind: e.Kind, ID: e.ID, Read: e.Read, Parts: parts, Whole: e.Part == "", Force: v.PostForm.Has("force"), By: v.by()}
+	plan, err := c.admin.Plan(ctx, edit)
+	if err != nil {
+		return err
+	} else if plan.Changes == nil {
+		return admin.ErrNoChange
+	}
+	var refusal *problem
+	if step == "save" {
+		if edit.Force || plan.Misfits == nil {
+			if _, err := c.admin.Edit(ctx, edit); err != nil {
+				return err
+			}
+			return v.redirect(about("/record", e.Kind, e.ID, "done", "edit"))
+		}
+		refusal = describe(plan.Refusal())
+	}
+	e.Misfits = plan.Misfits
+	if e.Diffs, err = diffs(plan.Changes); err != nil {
+		return err
+	}
+	return v.refuse(refusal, "review", "Review the edit of "+e.ID, e)
+}

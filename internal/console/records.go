@@ -1,0 +1,154 @@
+package console
+
+import (
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/custody/custody/internal/admin"
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/fault"
+)
+
+// glance is how many letters and audit entries a record's own page shows.
+const glance = 5
+
+func (c *console) records(v *visit) (err error) {
+	ctx := v.Context()
+	page := struct {
+		admin.Filter
+		Kinds       []string
+		Exact, Rows []admin.Summary
+		Pager       pager
+	}{Filter: admin.Filter{Kind: v.query.Get("kind"), Prefix: v.query.Get("q"), After: v.query.Get("after")}}
+	if holder := v.query.Get("holder"); holder != "" {
+		if page.Holder, err = strconv.ParseInt(holder, 10, 64); err != nil {
+			return fault.New(fault.Invalid, "a server's ID is a whole number")
+		}
+	}
+	if page.Kinds, err = c.admin.Kinds(ctx); err != nil {
+		return err
+	}
+	var more bool
+	if page.Rows, more, err = take(c.admin.List(ctx, page.Filter), 0, pageRows, whole); err != nil {
+		return err
+	}
+	// An ID may end in a space, but more often a pasted one has picked it up.
+	if trimmed := strings.TrimSpace(page.Prefix); page.Rows == nil && trimmed != page.Prefix && trimmed != "" {
+		return v.redirect(link("/records", "kind", page.Kind, "q", trimmed, "holder", v.query.Get("holder")))
+	}
+	end := last(page.Rows)
+	if page.Kind == "" {
+		end.ID = end.Kind + "/" + end.ID
+	}
+	page.Pager = v.pager("after", end.ID, more)
+	// The matches of one kind must not bury the very record that was asked for, in a later one.
+	if more && page.Kind == "" && page.Prefix != "" && page.After == "" && page.Holder == 0 {
+		for _, kind := range page.Kinds {
+			first, _, err := take(c.admin.List(ctx, admin.Filter{Kind: kind, Prefix: page.Prefix}), 0, 1, whole)
+			if err != nil {
+				return err
+			}
+			if last(first).ID == page.Prefix {
+				page.Exact = append(page.Exact, first...)
+			}
+		}
+	}
+	return v.show("records", "Records", page)
+}
+
+func (c *console) get(v *visit) (admin.Record, error) {
+	kind, id := v.target()
+	return c.admin.Get(v.Context(), kind, id)
+}
+
+func (c *console) record(v *visit) (err error) {
+	var page struct {
+		admin.Record
+		Letters               []letter
+		Entries               []admin.Entry
+		MoreMail, MoreEntries bool
+	}
+	kind, id := v.target()
+	page.Entries, page.MoreEntries, err = take(c.admin.Audit(v.Context(), admin.AuditFilter{Kind: kind, ID: id}), 0, glance, withoutValues)
+	if err != nil {
+		return err
+	}
+	if page.Letters, page.MoreMail, err = c.letters(v, 0, glance); err != nil {
+		return err
+	}
+	page.Record, err = c.get(v)
+	if fault.CodeOf(err) == fault.NotFound { // a deleted record still has its history, and perhaps mail
+		page.Kind, page.ID = kind, id
+		return v.refuse(describe(err), "record", id, page)
+	} else if err != nil {
+		return err
+	}
+	return v.show("record", id, page)
+}
+
+// chosen returns the part of r that the query names, or else all of r.
+func (v *visit) chosen(r admin.Record) ([]byte, error) {
+	name := v.query.Get("part")
+	if name == "" {
+		return r.Value, nil
+	}
+	if data := core.PartData(r.Parts, name); data != nil {
+		return data, nil
+	}
+	return nil, fault.New(fault.NotFound, "the record has no part %.64q", name)
+}
+
+func (c *console) recordJSON(v *visit) error {
+	r, err := c.get(v)
+	if err != nil {
+		return err
+	}
+	data, err := v.chosen(r)
+	if err != nil {
+		return err
+	}
+	return v.showJSON(data)
+}
+
+// letter is an admin.Letter with a preview in place of its value.
+type letter struct {
+	admin.Letter
+	Preview preview
+	Link    string
+}
+
+func (c *console) letters(v *visit, skip, n int) ([]letter, bool, error) {
+	kind, id := v.target()
+	return take(c.admin.Mail(v.Context(), kind, id), skip, n, func(l admin.Letter) letter {
+		p := newPreview(l.Value)
+		l.Value = nil
+		return letter{l, p, about("/record/letter", kind, id, "mailbox", l.Mailbox, "letter", l.ID)}
+	})
+}
+
+func (c *console) mail(v *visit) error {
+	letters, more, err := c.letters(v, v.skip(), pageRows)
+	if err != nil {
+		return err
+	}
+	kind, id := v.target()
+	return v.show("mail", "Mail to "+id, struct {
+		Kind, ID string
+		Letters  []letter
+		Pager    pager
+	}{kind, id, letters, v.pager("skip", strconv.Itoa(v.skip()+pageRows), more)})
+}
+
+func (c *console) letterJSON(v *visit) error {
+	kind, id := v.target()
+	for l, err := range c.admin.Mail(v.Context(), kind, id) {
+		if err != nil {
+			return err
+		}
+		if l.Mailbox == v.query.Get("mailbox") && l.ID == v.query.Get("letter") {
+			return v.showJSON(l.Value)
+		}
+	}
+	return &problem{http.StatusNotFound, "Not found", "No such letter waits. The game may have taken it."}
+}

@@ -1,0 +1,57 @@
+package console
+
+import "github.com/custody/custody/internal/admin"
+
+// confirm shows the page that asks before a release or a deletion, on the record as it is now.
+// failed is the error of the attempt before, if there was one.
+func (c *console) confirm(v *visit, page, verb string, failed error) error {
+	r, err := c.get(v)
+	var p *problem
+	switch {
+	case failed != nil && err != nil:
+		return failed
+	case err != nil:
+		return err
+	case failed != nil:
+		p = describe(failed)
+	}
+	return v.refuse(p, page, verb+" "+r.ID, struct {
+		admin.Record
+		Reason string
+	}{r, v.by().Reason})
+}
+
+func (c *console) releasePage(v *visit) error { return c.confirm(v, "release", "Release", nil) }
+
+func (c *console) release(v *visit) error {
+	kind, id := v.target()
+	wasHeld, err := c.admin.Release(v.Context(), kind, id)
+	switch {
+	case err != nil:
+		return c.confirm(v, "release", "Release", err)
+	case !wasHeld:
+		return v.redirect(about("/record", kind, id, "done", "free"))
+	}
+	return v.redirect(about("/record", kind, id, "done", "release"))
+}
+
+func (c *console) fence(v *visit) error {
+	kind, id := v.target()
+	if _, err := c.admin.Fence(v.Context(), kind, id, v.PostForm.Get("claim"), v.by()); err != nil {
+		return c.confirm(v, "release", "Release", err)
+	}
+	return v.redirect(about("/record", kind, id, "done", "fence"))
+}
+
+func (c *console) deletePage(v *visit) error { return c.confirm(v, "delete", "Delete", nil) }
+
+func (c *console) delete(v *visit) error {
+	kind, id := v.target()
+	e, err := c.admin.Delete(v.Context(), admin.Deletion{
+		Kind: kind, ID: id, Read: admin.Stamp(v.PostForm.Get("read")), Force: v.PostForm.Has("force"), By: v.by(),
+	})
+	if err != nil {
+		return c.confirm(v, "delete", "Delete", err)
+	}
+	return v.redirect(link("/audit/entry", "entry", e.Entry, "done", "delete"))
+}

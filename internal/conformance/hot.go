@@ -17,6 +17,7 @@ var hotCases = []func(*world){
 	queuedEditsFormOneHistory,
 	queuedEditsSurviveEachOthersFailures,
 	badRecordFailsNoOtherEditOfAHotOne,
+	sharedCommitInDoubtBarsEverySession,
 	queuedEditSeesTheLettersOfEarlierOnes,
 	oneOfManyQueuedPutsWins,
 }
@@ -99,6 +100,26 @@ func badRecordFailsNoOtherEditOfAHotOne(w *world) {
 		w.ErrorIs(errs[1], custody.ErrDatabase)
 	}
 	w.Equal(3, a.stored("bank").Value.Gold)
+}
+
+func sharedCommitInDoubtBarsEverySession(w *world) {
+	a := w.open("a")
+	a.create("bank", 0)
+	sessions := a.crowd(5, 0)
+	a.vague.Store(true)
+	lost := a.trap(loseReply, "player/bank")
+	rush := start(func() error {
+		return errors.Join(a.rush(len(sessions), func(ctx context.Context, i int, _ *player) error { return credit(ctx, sessions[i], 1) })...)
+	})
+	await(w, lost.caught)
+	for _, s := range sessions {
+		if a.stored(s.ID()).Value.Gold == 1 {
+			w.ErrorIs(s.Update(w.ctx, add(100)), custody.ErrUnavailable)
+		}
+	}
+	a.heal()
+	w.NoError(await(w, rush))
+	w.Equal(len(sessions), a.stored("bank").Value.Gold)
 }
 
 func queuedEditSeesTheLettersOfEarlierOnes(w *world) {

@@ -254,6 +254,7 @@ func txWithLocksDoesNotWaitForASession(w *world) {
 				})
 			})
 			w.NoError(await(w, has))
+			w.ErrorIs(credit(ctx, zoe, 10), custody.ErrBusy, "it must let go and start over")
 		}
 		return credit(ctx, zoe, 10)
 	})

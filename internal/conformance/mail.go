@@ -320,7 +320,6 @@ func bigMailboxIsReadInPages(w *world) {
 		sent := len(want)
 		a.tx(func(ctx context.Context) error {
 			want = want[:sent]
-			w.NoError(a.creditFree(ctx, "alice", 0))
 			for i := range each {
 				want = append(want, nth(sent+i))
 				must(a.gifts.Send(ctx, "alice", nth(sent+i)))(w)

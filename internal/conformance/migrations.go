@@ -12,6 +12,7 @@ import (
 var migrationCases = []func(*world){
 	migrationsRunOnLoadAndAreStoredWithTheNextWrite,
 	migrationsRunInOrderFromTheStoredNumber,
+	renamingAPartThatARecordLacksIsHarmless,
 	migrationSurvivesAFailedWrite,
 	unknownPartsPassThroughAnOlderServer,
 	newerSchemaIsRefusedBeforeAnyHandoff,
@@ -90,6 +91,18 @@ func migrationsRunInOrderFromTheStoredNumber(w *world) {
 	for id, coins := range map[string]int{"oldest": 107, "newer": 17, "current": 1} {
 		w.Equal(coins, must(players.Get(w.ctx, id))(w).Value.Coins)
 	}
+}
+
+func renamingAPartThatARecordLacksIsHarmless(w *world) {
+	type original struct{ Name string }
+	a := w.open("a")
+	must(newKind(a, "player", custody.KindOptions[original]{}).Create(w.ctx, "alice", original{"alice"}))(w)
+	players := newKind(a, "player", custody.KindOptions[player2]{Migrations: []migration{func(parts map[string]json.RawMessage) error {
+		parts["Coins"] = parts["Gold"]
+		delete(parts, "Gold")
+		return nil
+	}}})
+	w.Equal(player2{Name: "alice"}, must(players.Get(w.ctx, "alice"))(w).Value)
 }
 
 func migrationSurvivesAFailedWrite(w *world) {

@@ -12,7 +12,7 @@ var replyCases = []func(*world){
 	grantWithALostReplyHappensOnce,
 	everyKindOfWriteResolvesItsDoubt,
 	lostReplyIsResolvedAfterOthersHaveWritten,
-	oldAttemptCannotLandAfterItsRetry,
+	oldAttemptCannotLandOnceItIsRetried,
 	delayedAutosaveNeverLands,
 	txInDoubtBarsItsSessions,
 	saveInDoubtDoesNotStopTheGame,
@@ -84,13 +84,18 @@ func lostReplyIsResolvedAfterOthersHaveWritten(w *world) {
 }
 
 // The retry posts a letter with another ID, so only the receipt can stop the first attempt.
-func oldAttemptCannotLandAfterItsRetry(w *world) {
+func oldAttemptCannotLandOnceItIsRetried(w *world) {
 	a := w.open("a")
 	a.create("alice", 0)
-	delayed := a.trap(delayCommit, "")
-	a.send("alice", "rose")
+	delayed, retry := a.trap(delayCommit, ""), a.trap(holdCommit, "")
+	send := start(func() error {
+		return a.Tx(w.ctx, func(ctx context.Context) error { return errOf(a.gifts.Send(ctx, "alice", "rose")) })
+	})
+	await(w, retry.caught)
 	delayed.release()
 	w.ErrorIs(await(w, delayed.landed), engine.ErrFenced)
+	retry.release()
+	w.NoError(await(w, send))
 	w.Equal([]string{"rose"}, a.waiting("alice"))
 }
 

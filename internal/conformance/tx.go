@@ -28,6 +28,7 @@ var txCases = []func(*world){
 	concurrentUseOfATxIsRefused,
 	strayOuterContextDoesNotWaitForever,
 	txMayUseAThousandRecordsAndNoMore,
+	runawayNestingIsRefused,
 }
 
 func txCommitsWholeOrNotAtAll(w *world) {
@@ -391,4 +392,13 @@ func txMayUseAThousandRecordsAndNoMore(w *world) {
 		return a.creditFree(ctx, nth(0), 1)
 	})
 	w.EqualValues(1001, w.census().Kinds["player"].Records)
+}
+
+func runawayNestingIsRefused(w *world) {
+	a := w.open("a")
+	alice := a.join("alice", 0)
+	var nest func(context.Context) error
+	nest = func(ctx context.Context) error { return cmp.Or(credit(ctx, alice, 1), a.Tx(ctx, nest)) }
+	w.ErrorIs(a.Tx(w.ctx, nest), custody.ErrInvalid)
+	w.Zero(w.view(alice).Gold)
 }

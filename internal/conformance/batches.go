@@ -35,7 +35,7 @@ func (s *server) saveTogether(sessions []*session, meanwhile func()) []error {
 	for _, t := range jammed {
 		t.release()
 	}
-	await(w, saves)
+	w.NoError(await(w, saves))
 	return errs
 }
 
@@ -120,11 +120,11 @@ func overloadWaitsAndDropsNothing(w *world) {
 	waiting, leaving := create(w.ctx, "waited", waited), create(hasty, "gave up", gaveUp)
 	silent(w, leaving)
 	cancel()
-	await(w, leaving)
+	w.NoError(await(w, leaving))
 	w.allAre(custody.ErrCanceled, gaveUp...)
 	silent(w, waiting)
 	a.heal()
-	await(w, waiting)
+	w.NoError(await(w, waiting))
 	w.Equal(slices.Repeat([]error{nil}, n), waited)
 	w.Len(a.ids(custody.ListOptions{Prefix: "waited"}), n)
 	w.Empty(a.ids(custody.ListOptions{Prefix: "gave up"}))

@@ -176,7 +176,7 @@ func TestDatabaseCrashLosesNoAcknowledgedWrite(t *testing.T) {
 	admin := must(pgx.Connect(w.ctx, url))(w)
 	checkpoint := start(func() error { return cmp.Or(errOf(admin.Exec(w.ctx, "CHECKPOINT")), admin.Close(w.ctx)) })
 	w.NoError(db.Restart(w.ctx))
-	await(w, checkpoint)
+	_ = await(w, checkpoint) // the crash may have cut it short
 	progress()
 	stop.Store(true)
 	w.NoError(await(w, writers))

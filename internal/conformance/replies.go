@@ -113,7 +113,7 @@ func delayedAutosaveNeverLands(w *world) {
 		}
 		before := a.stored(s.ID())
 		delayed.release()
-		await(w, delayed.landed)
+		w.ErrorIs(await(w, delayed.landed), engine.ErrFenced)
 		w.Equal(before, a.stored(s.ID()))
 		w.Equal(2, before.Value.Gold)
 	}

@@ -165,7 +165,7 @@ func depositSurvivesACrashAtEachStep(w *world) {
 		w.Equal([]string{"sword"}, copies(), "%+v", crash)
 		w.NoError(b.deposit(next, stash))
 		a.heal()
-		await(w, zombie)
+		_ = await(w, zombie) // its result depends on the step; the copies must not
 		w.NoError(a.Close())
 		w.Equal([]string{"sword"}, copies(), "%+v, after the server came back to life", crash)
 	}

@@ -34,7 +34,8 @@ type convoy struct {
 	mu     sync.Mutex
 	closed bool
 	image  State
-	others engine.Group // everything but the hot record
+	others engine.Group        // everything but the hot record
+	keys   map[engine.Key]bool // of others.Ops
 	size   int
 }
 
@@ -61,10 +62,15 @@ func (c *convoy) board(g engine.Group, r *Record) bool {
 	defer c.mu.Unlock()
 	size := c.size
 	for i := range ops {
-		size += engine.Size(ops[i].Parts)
+		if size += engine.Size(ops[i].Parts); c.keys[ops[i].Key] {
+			return false // a group names each key once
+		}
 	}
 	if c.closed || size > maxConvoySize || len(c.others.Ops)+len(ops) >= core.MaxTxRecords {
 		return false
+	}
+	for i := range ops {
+		c.keys[ops[i].Key] = true
 	}
 	c.image, c.size = r.State, size
 	c.others.Ops, c.others.Alerts = append(c.others.Ops, ops...), append(c.others.Alerts, g.Alerts...)
@@ -95,10 +101,13 @@ func (c *convoy) outwait(ctx context.Context) error {
 }
 
 // mayShare reports whether the transaction can be in a convoy on r: it leaves r in existence, runs no SQL,
-// and has every other record to itself, so that no two members of the convoy name the same one.
+// and has the lock of every other record that it read, so that no member has changed one ahead of it.
 func (t *Tx) mayShare(r *Record) bool {
 	if r == nil || !r.Exists() || r.stored.Holder != 0 || t.usesSQL || t.alone {
 		return false
+	}
+	if slices.ContainsFunc(t.members, func(m member) bool { return m.guard.Key() == r.Key }) {
+		return false // the session's condition on the record would be lost in the image
 	}
 	for key, other := range t.records {
 		if !other.fresh && !slices.Contains(t.guards, Guard(keyGuard{t.runner, key})) {
@@ -127,7 +136,7 @@ func (t *Tx) lead(g engine.Group) engine.Group {
 		if !queued || !t.mayShare(r) {
 			continue
 		}
-		c := &convoy{guard: hot, sealed: make(chan struct{}), done: make(chan struct{}), doubted: make(chan struct{})}
+		c := &convoy{guard: hot, keys: map[engine.Key]bool{}, sealed: make(chan struct{}), done: make(chan struct{}), doubted: make(chan struct{})}
 		c.doubt = sync.OnceFunc(func() { close(c.doubted) })
 		if !c.board(g, r) {
 			return g

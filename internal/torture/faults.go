@@ -17,8 +17,9 @@ import (
 type seat struct {
 	*round
 	*process
-	r      *rand.Rand
-	orders orders
+	r        *rand.Rand
+	orders   orders
+	progress counter // its share of the round's
 	link
 }
 
@@ -37,7 +38,12 @@ type injection struct {
 
 func (s *seat) start(ctx context.Context) error {
 	s.orders.Seed = s.r.Uint64()
-	p, err := s.spawn(ctx, s.orders)
+	p, err := s.spawn(ctx, s.orders, func(e *entry) {
+		if s.record(e); e.Outcome == acknowledged && e.Name != opUpdate {
+			s.progress.next()
+			s.round.progress.next()
+		}
+	})
 	if err == nil {
 		s.process = p
 	}
@@ -148,19 +154,40 @@ func within(ctx context.Context, d time.Duration, done <-chan struct{}) bool {
 	return false
 }
 
-// keepInjecting deals faults from a shuffled deck, a mean of gap apart, until calm ends. It lets the last one finish.
-func (r *round) keepInjecting(ctx, calm context.Context, random *rand.Rand, gap time.Duration, faults []injection) error {
+// siege is the faults of one target, which come one after another.
+type siege struct {
+	faults []injection
+	random *rand.Rand
+	gap    time.Duration // the mean pause before each
+	// The pause also lasts until progress has risen by quota, so that faults never outrun recovery on a slow machine.
+	progress *counter
+	quota    int64
+}
+
+// pause reports false if calm ended first.
+func (s siege) pause(calm context.Context) bool {
+	goal := s.progress.Load() + s.quota
+	for d := upTo(s.random, 2*s.gap); sleep(calm, d); d = 10 * time.Millisecond {
+		if s.progress.Load() >= goal {
+			return true
+		}
+	}
+	return false
+}
+
+// keepInjecting deals faults from a shuffled deck until calm ends. It lets the last one finish.
+func (r *round) keepInjecting(ctx, calm context.Context, s siege) error {
 	var deck []injection
-	for _, f := range faults {
+	for _, f := range s.faults {
 		r.tally.expect(f.name)
 		for range f.weight {
 			deck = append(deck, f)
 		}
 	}
 	for len(deck) > 0 {
-		random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+		s.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		for _, f := range deck {
-			if !sleep(calm, upTo(random, 2*gap)) {
+			if !s.pause(calm) {
 				return nil
 			}
 			struck, err := f.inject(ctx)

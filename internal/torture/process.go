@@ -24,8 +24,8 @@ type process struct {
 }
 
 // spawn starts a worker, and returns once it is playing. If the worker fails, so does the round.
-func (r *round) spawn(ctx context.Context, o orders) (*process, error) {
-	o.Number, o.Round, o.Lease = r.spawned.next(), r.number, r.Lease
+func (r *round) spawn(ctx context.Context, o orders, record func(*entry)) (*process, error) {
+	o.Number, o.Round, o.Lease, o.Updates = r.spawned.next(), r.number, r.Lease, r.Updates
 	text, err := json.Marshal(o)
 	program, programErr := os.Executable()
 	if err = errors.Join(err, programErr); err != nil {
@@ -47,7 +47,7 @@ func (r *round) spawn(ctx context.Context, o orders) (*process, error) {
 	p := &process{number: o.Number, cmd: cmd, commands: gob.NewEncoder(in), replies: make(chan bool, 1), exited: make(chan struct{})}
 	go func() {
 		defer close(p.exited)
-		readErr := p.read(out, r.record)
+		readErr := p.read(out, record)
 		if err := errors.Join(readErr, cmd.Wait()); complaints.Len() > 0 || readErr != nil || err != nil && !p.killed.Load() {
 			r.fail(violation("worker %d failed: %v\n%s", p.number, err, &complaints))
 		}

@@ -17,7 +17,8 @@ import (
 const (
 	roundOperations = 300_000 // bounds the memory of a history
 	auditInterval   = 250 * time.Millisecond
-	databaseGaps    = 8 // a fault of the database stops every worker, so it comes this many times less often
+	workerQuota     = 20 // calls that a worker must get through to the database between two of its faults
+	databaseGaps    = 8  // a fault of the database stops every worker, so it comes this many times less often
 )
 
 // round is a stretch of play from one known world to the next, whose history is checked and then forgotten.
@@ -28,6 +29,7 @@ type round struct {
 	seats     []*seat
 	instances []*instance
 	streams   uint64
+	progress  counter // acknowledged calls that reached the database
 	closers   []func()
 
 	mu      sync.Mutex
@@ -153,25 +155,25 @@ func (r *round) storm(ctx context.Context, before totals) error {
 	var storms sync.WaitGroup
 	defer storms.Wait()
 	defer stop()
-	inject := func(random *rand.Rand, gap time.Duration, faults []injection) {
+	inject := func(s siege) {
 		storms.Go(func() {
-			if err := r.keepInjecting(ctx, calm, random, gap, faults); err != nil {
+			if err := r.keepInjecting(ctx, calm, s); err != nil {
 				r.fail(err)
 			}
 		})
 	}
 	for _, s := range r.seats {
-		inject(s.r, r.Gap, s.injections())
+		inject(siege{s.injections(), s.r, r.Gap, &s.progress, workerQuota})
 	}
 	for _, in := range r.instances {
-		inject(in.r, instances*r.Gap, in.injections())
+		inject(siege{in.injections(), in.r, instances * r.Gap, &r.progress, instances * workerQuota})
 	}
 	random := r.stream()
 	var shared []injection
 	for _, f := range r.faults {
 		shared = append(shared, injection{f.Name, 1, func(ctx context.Context) (bool, error) { return true, f.Inject(ctx, random) }})
 	}
-	inject(random, databaseGaps*r.Gap, shared)
+	inject(siege{shared, random, databaseGaps * r.Gap, &r.progress, databaseGaps * workerQuota})
 	if !r.Sharded {
 		storms.Go(func() { r.keepAuditing(calm) })
 	}
@@ -183,7 +185,7 @@ func (r *round) storm(ctx context.Context, before totals) error {
 			if elapsed > r.Round || t.operations-before.operations > roundOperations || r.finished() {
 				return nil
 			}
-		case elapsed > max(r.Round, patience) || elapsed > r.Round && commits > 0:
+		case elapsed > r.Round+r.Slack:
 			return fmt.Errorf("it proves nothing: %d saves were acknowledged and %d faults struck", commits, faults)
 		}
 	}

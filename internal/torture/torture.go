@@ -48,10 +48,12 @@ type Config struct {
 
 	Seed    uint64        // decides the faults and each client's choices; default random
 	Workers int           // game processes; default 4
+	Updates int           // percent of the calls of a client with a session that are updates, below 100; default 70
 	Lease   time.Duration // default 1 s
 	Gap     time.Duration // mean pause between two faults on one worker; default 600 ms
 	Round   time.Duration // longest time between two checks of the history; default 20 s
-	// Slack is added to the two leases within which every record must be claimed, for a machine that is busy.
+	// Slack is for a busy machine. It is added to the two leases within which every record must be claimed,
+	// and to the time in which a round must have a save and a fault.
 	Slack time.Duration
 	Log   io.Writer // receives the seed and a line for each round; default none
 }
@@ -89,7 +91,7 @@ type run struct {
 func Run(ctx context.Context, c Config) (Report, error) {
 	c.Seed, c.Workers = cmp.Or(c.Seed, rand.Uint64()), cmp.Or(c.Workers, 4)
 	c.Lease, c.Gap, c.Round = cmp.Or(c.Lease, time.Second), cmp.Or(c.Gap, 600*time.Millisecond), cmp.Or(c.Round, 20*time.Second)
-	c.Log = cmp.Or(c.Log, io.Discard)
+	c.Log, c.Updates = cmp.Or(c.Log, io.Discard), cmp.Or(c.Updates, 70)
 	if c.URL != "" {
 		c.Engine = cmp.Or(c.Engine, Postgres)
 	}
@@ -108,8 +110,8 @@ func (r *run) play(ctx context.Context) (err error) {
 		return errUnsupported
 	case os.Getenv(workerVariable) != "":
 		return errors.New("the program must call torture.WorkerMain first")
-	case r.Workers < 2 || r.Gap < 0 || r.Round < 0:
-		return errors.New("a run needs two workers or more, and no negative time")
+	case r.Workers < 2 || r.Updates < 0 || r.Updates > 99 || min(r.Gap, r.Round, r.Slack) < 0:
+		return errors.New("a run needs two workers or more, 1 to 99 percent of updates, and no negative time")
 	}
 	if r.site, err = openSite(ctx, r.Config); err != nil {
 		return err
@@ -127,7 +129,7 @@ func (r *run) play(ctx context.Context) (err error) {
 	for number := 1; !r.finished(); number++ {
 		if r.reached() && overtime.IsZero() {
 			overtime = time.Now()
-		} else if r.reached() && time.Since(overtime) > patience {
+		} else if r.reached() && time.Since(overtime) > patience+3*r.Slack {
 			return fmt.Errorf("these never succeeded or struck: %v", r.missing())
 		}
 		if err := r.round(ctx, number); err != nil {
@@ -146,7 +148,7 @@ func (r *run) finished() bool { return r.reached() && len(r.missing()) == 0 }
 
 // missing names the operations that have never succeeded, and the faults that have never struck.
 func (r *run) missing() []string {
-	operations := []string{opClaim, opTryClaim, opRelease, opTake, opPut}
+	operations := []string{opClaim, opTryClaim, opRelease, opUpdate, opTake, opPut}
 	var withSQL []string
 	for _, p := range plays {
 		if p.sql {

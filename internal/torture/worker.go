@@ -29,6 +29,7 @@ const (
 // orders are what a worker is started with.
 type orders struct {
 	Number    int64 // no two processes of a run share one
+	Updates   int
 	Round     int
 	Seed      uint64
 	Lease     time.Duration
@@ -207,7 +208,7 @@ func (w *worker) obey(c command) (struck bool, err error) {
 		w.canceling.Store(false)
 		return w.interrupted.Load() > before, nil
 	case doExhaust:
-		return w.driver.(*local).exhaust(c.For), nil
+		return w.driver.(*local).exhaust(c.For, 3*w.Lease), nil
 	case doFill:
 		return limitFiles(c.Size, c.For)
 	case doPause:
@@ -229,9 +230,9 @@ func (w *worker) obey(c command) (struck bool, err error) {
 	return false, err
 }
 
-// exhaust keeps the game's pool busy for d, and reports whether it got every connection.
-func (l *local) exhaust(d time.Duration) bool {
-	ctx, cancel := context.WithTimeout(context.Background(), d)
+// exhaust keeps the game's pool busy for d, and reports whether it got every connection in time.
+func (l *local) exhaust(d, limit time.Duration) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), limit+d)
 	defer cancel()
 	size := l.store.Stats().Pool.Size
 	var hogs sync.WaitGroup
@@ -247,6 +248,7 @@ func (l *local) exhaust(d time.Duration) bool {
 				defer holding.Add(-1)
 				if holding.next() == int64(size) {
 					full.Store(true)
+					time.AfterFunc(d, cancel)
 				}
 				<-ctx.Done()
 				return nil

@@ -11,7 +11,7 @@ import (
 	"github.com/custody/custody/internal/fault"
 )
 
-// play is one kind of operation.
+// play is one kind of operation that reaches the database.
 type play struct {
 	name    string
 	weight  int
@@ -21,12 +21,11 @@ type play struct {
 }
 
 var plays = []play{
-	{name: opUpdate, weight: 700, session: true, run: (*client).update},
 	{name: opSave, weight: 50, session: true, run: (*client).save},
 	{name: "trade", weight: 60, session: true, run: (*client).trade},
 	{name: "guild bank", weight: 20, session: true, run: (*client).bank},
 	{name: "send", weight: 15, session: true, run: (*client).send},
-	{name: "list mail", weight: 20, session: true, run: (*client).collect},
+	{name: "list mail", weight: 25, session: true, run: (*client).collect},
 	{name: "once", weight: 10, session: true, run: (*client).reward},
 	{name: "vault", weight: 6, session: true, sql: true, run: (*client).vault},
 	{name: "assert", weight: 6, sql: true, run: (*client).assert},
@@ -52,7 +51,10 @@ func (c *client) keepPlaying() {
 		}
 	}
 	for c.playing.Err() == nil {
-		if p, h := pick(c.r, deck), c.live.pick(c.r); h != nil || !p.session {
+		switch p, h := pick(c.r, deck), c.live.pick(c.r); {
+		case h != nil && c.r.IntN(100) < c.Updates:
+			c.update(h)
+		case h != nil || !p.session:
 			p.run(c, p.name, h)
 		}
 	}
@@ -98,7 +100,7 @@ func (c *client) adopt(h *held) {
 	c.watchers.Go(func() {
 		select {
 		case <-wanted:
-			watcher.update(opUpdate, h)
+			watcher.update(h)
 			watcher.release(h)
 		case <-h.Done():
 		}
@@ -127,8 +129,8 @@ func (c *client) do(name string, fn func(context.Context, *entry) error) error {
 	return err
 }
 
-func (c *client) update(name string, h *held) {
-	_ = c.do(name, func(ctx context.Context, e *entry) error {
+func (c *client) update(h *held) {
+	_ = c.do(opUpdate, func(ctx context.Context, e *entry) error {
 		err := h.Update(ctx, func(v *account) error {
 			a := c.attempt(ctx, e, nil)
 			a.write(h.id, h.number, v).rearrange(c.r)
@@ -208,8 +210,11 @@ func (c *client) survey(name string, _ *held) {
 	})
 }
 
+// addressee returns the session's player, or one of a few whose letters everyone races to take.
+func (c *client) addressee(h *held) string { return pick(c.r, []string{h.id, pick(c.r, players[:4])}) }
+
 func (c *client) send(name string, h *held) {
-	to := pick(c.r, players)
+	to := c.addressee(h)
 	c.transact(name, func(a *attempt) {
 		parcel := account{Stamp: a.Stamp}
 		a.session(h).give(c.r, &parcel)
@@ -218,9 +223,8 @@ func (c *client) send(name string, h *held) {
 	})
 }
 
-// collect takes a letter: the player's own, or another's, for which takers race.
 func (c *client) collect(name string, h *held) {
-	to := pick(c.r, []string{h.id, pick(c.r, players)})
+	to := c.addressee(h)
 	var letters []string
 	if c.do(name, func(ctx context.Context, _ *entry) (err error) {
 		letters, err = c.driver.letters(ctx, to)

@@ -30,10 +30,11 @@ func run() error {
 	flag.DurationVar(&c.Duration, "duration", 0, "least time on each engine")
 	flag.Uint64Var(&c.Seed, "seed", 0, "seed of the faults and the clients (default random)")
 	flag.IntVar(&c.Workers, "workers", 0, "game processes (default 4)")
+	flag.IntVar(&c.Updates, "updates", 0, "percent of a client's calls that are updates of a session (default 70)")
 	flag.DurationVar(&c.Lease, "lease", 0, "lease of each worker (default 1s)")
 	flag.DurationVar(&c.Gap, "gap", 0, "mean pause between two faults on one worker (default 600ms)")
 	flag.DurationVar(&c.Round, "round", 0, "longest time between two checks of the history (default 20s)")
-	flag.DurationVar(&c.Slack, "slack", 0, "time beyond two leases in which every record must be claimed, on a busy machine")
+	flag.DurationVar(&c.Slack, "slack", 0, "for a busy machine: extra time to claim every record, and to make progress")
 	if flag.Parse(); flag.NArg() > 0 {
 		return fmt.Errorf("%q is not a flag; see -help", flag.Arg(0))
 	}

@@ -97,9 +97,6 @@ func churn(ctx context.Context, r *realm[character], period time.Duration) (load
 		var saved, first float64
 		last := start
 		for i := range scalePeriods*slicesAPeriod + 1 {
-			if err := sleep(ctx, min(time.Duration(i), 1)*period/slicesAPeriod); err != nil {
-				return err
-			}
 			stats, now := r.store.Stats(), time.Now()
 			total := float64(stats.Batches.Count) * stats.Batches.Mean
 			if i == 0 {
@@ -110,6 +107,9 @@ func churn(ctx context.Context, r *realm[character], period time.Duration) (load
 			saved, last = total, now
 			load.lag = max(load.lag, float64(stats.OldestUnsaved)/float64(period))
 			load.heap = max(load.heap, float64(memStats().HeapAlloc))
+			if err := sleep(ctx, period/slicesAPeriod); err != nil {
+				return err
+			}
 		}
 		load.peak = slices.Max(rates) / ((saved - first) / last.Sub(start).Seconds())
 		return nil

@@ -138,5 +138,6 @@ func memStats() (m runtime.MemStats) {
 
 func liveHeap() float64 {
 	runtime.GC()
+	runtime.GC() // the second empties each sync.Pool
 	return float64(memStats().HeapAlloc)
 }

@@ -93,7 +93,11 @@ func BenchmarkRoutes(b *testing.B) {
 		require.NoError(b, err)
 		benchmarkRoute(b, URL(url))
 	})
-	b.Run("citus", func(b *testing.B) { benchmarkRoute(b, distributing{URL(citusSchema(b))}) })
+	b.Run("citus", func(b *testing.B) {
+		db := URL(citusSchema(b))
+		require.NoError(b, Distribute(b.Context(), db))
+		benchmarkRoute(b, db)
+	})
 }
 
 func benchmarkRoute(b *testing.B, db custody.Database) {

@@ -20,15 +20,19 @@ func Distribute(ctx context.Context, db custody.Database) error {
 	if !ok {
 		return fault.New(fault.Config, "only a store on PostgreSQL can be distributed")
 	}
+	return src.distribute(ctx, engine.Buckets)
+}
+
+func (src source) distribute(ctx context.Context, shards int) error {
 	s, err := src.open(ctx, engine.Config{})
 	if err != nil {
 		return err
 	}
 	defer s.Close()
-	return s.admin.with(ctx, func(l link) error { return distribute(ctx, l) })
+	return s.admin.with(ctx, func(l link) error { return createShards(ctx, l, shards) })
 }
 
-func distribute(ctx context.Context, l link) error {
+func createShards(ctx context.Context, l link, shards int) error {
 	if installed, err := hasCitus(ctx, l); err != nil {
 		return err
 	} else if !installed {
@@ -58,7 +62,7 @@ func distribute(ctx context.Context, l link) error {
 		SELECT create_distributed_table('custody_lanes', 'bucket', colocate_with => 'custody_heads');
 		SELECT truncate_local_data_after_distributing_table(t)
 			FROM unnest('{custody_heads, custody_parts, custody_lanes}'::regclass[]) t;
-		COMMIT`, engine.Buckets)).Close()
+		COMMIT`, shards)).Close()
 }
 
 func hasCitus(ctx context.Context, l link) (installed bool, err error) {

@@ -47,11 +47,12 @@ func citusSchema(t testing.TB) string {
 }
 
 // distributing is a database whose store is distributed from the moment that it is created.
+// It has few shards, which are slow to create.
 type distributing struct{ engine.Database }
 
 func (d distributing) Open(ctx context.Context, c engine.Config) (engine.Engine, error) {
 	if !c.Existing {
-		if err := Distribute(ctx, d.Database); err != nil {
+		if err := d.Database.(source).distribute(ctx, 4); err != nil {
 			return nil, err
 		}
 	}

@@ -72,7 +72,7 @@ func open(ctx context.Context, db Database, o Options) (*Store, error) {
 // Calling it again returns the same result.
 func (s *Store) Close() error {
 	s.closeOnce.Do(func() {
-		unsaved := s.sessions.Close()
+		unsaved := s.sessions.Close(s.runner.Interrupt)
 		ctx, cancel := context.WithTimeout(context.Background(), s.core.MaxWait)
 		defer cancel()
 		if !s.core.Healthy() {

@@ -13,6 +13,16 @@ import (
 	"github.com/custody/custody/internal/retry"
 )
 
+const (
+	// OptimisticTries is the conflicts after which a claim or a transaction locks its records before it reads them.
+	OptimisticTries = 2
+	// MaxConflicts ends a claim or a transaction that even locking does not help.
+	MaxConflicts = 100
+)
+
+// errLookAgain ends one step of a claim's wait.
+var errLookAgain = errors.New("the record may be free")
+
 // Claim asks for custody of a record.
 type Claim struct {
 	Lease        // the record, and a fresh token that the holder already knows as its own
@@ -31,27 +41,46 @@ type Claim struct {
 func (c *Core) Claim(ctx context.Context, claim Claim) (r engine.Record, err error) {
 	h := handoff{c: c, stop: claim.Stop}
 	defer h.withdraw()
-	err = c.Retry.Do(ctx, func() error {
-		for {
-			if r, err = c.tryClaim(ctx, &claim); errors.Is(err, commit.ErrStale) {
-				continue
+	for stale, again := 0, true; again; {
+		// Each step has the whole retry policy, so that two faults in a long wait do not count as one outage.
+		retried := false
+		err = c.Retry.Do(ctx, func() error {
+			h.faulted, retried = retried, true
+			if r, err = c.tryClaim(ctx, &claim, stale >= OptimisticTries); claim.Wait && fault.CodeOf(err) == fault.Held {
+				return h.await(ctx, r, err)
 			}
-			if !claim.Wait || fault.CodeOf(err) != fault.Held {
-				return err
+			return err
+		})
+		if errors.Is(err, commit.ErrStale) {
+			if stale++; stale > MaxConflicts {
+				return r, fault.New(fault.Busy, "the record had changed on each of %d tries", stale)
 			}
-			if err = h.await(ctx, r, err); err != nil {
-				return err
-			}
+		} else {
+			again, stale = errors.Is(err, errLookAgain), 0
 		}
-	})
+	}
 	if code := fault.CodeOf(err); h.held != nil && (code == fault.Timeout || code == fault.Canceled) {
 		err = h.gaveUp(err)
 	}
 	return r, err
 }
 
-// tryClaim claims against the version of one consistent load.
-func (c *Core) tryClaim(ctx context.Context, claim *Claim) (engine.Record, error) {
+// tryClaim claims against the version of one consistent load. With lock, nobody can write the record in between.
+func (c *Core) tryClaim(ctx context.Context, claim *Claim, lock bool) (engine.Record, error) {
+	write := c.Writer.Commit
+	if lock {
+		life, cancel := context.WithTimeout(ctx, 2*c.MaxWait)
+		defer cancel()
+		tx, err := c.Writer.Begin(life, true)
+		if err != nil {
+			return engine.Record{}, err
+		}
+		defer tx.Rollback() //nolint:errcheck // the claim's own error says more
+		if _, err := c.Lock(ctx, tx, []engine.Key{claim.Key}, engine.Exclusive); err != nil {
+			return engine.Record{}, err
+		}
+		write = tx.Commit
+	}
 	r, err := c.Load(ctx, engine.Query{Key: claim.Key, Parts: true, Mail: true})
 	if err != nil {
 		return r, err
@@ -82,7 +111,7 @@ func (c *Core) tryClaim(ctx context.Context, claim *Claim) (engine.Record, error
 	if claim.Holder == c.ID {
 		watcher = abandoned{c, claim.Lease}
 	}
-	if err := c.Writer.Commit(ctx, g, watcher); err != nil {
+	if err := write(ctx, g, watcher); err != nil {
 		return r, err
 	}
 	if r.Holder != 0 {
@@ -117,10 +146,11 @@ type handoff struct {
 	stop     <-chan struct{}
 	deadline time.Time
 	held     *fault.Error  // who was last seen holding the record
+	faulted  bool          // the step began with a transient fault, so it ends as soon as the database answers
 	request  engine.Signal // outstanding, if its ID is set
 }
 
-// await asks the holder of r to hand over, and returns nil once the record may have become free.
+// await asks the holder of r to hand over, and returns errLookAgain once the record may have become free.
 func (h *handoff) await(ctx context.Context, r engine.Record, held error) error {
 	c := h.c
 	if h.held == nil {
@@ -146,7 +176,7 @@ func (h *handoff) await(ctx context.Context, r engine.Record, held error) error 
 		select {
 		case <-released:
 			h.request = engine.Signal{} // the holder has read it, and dismisses it
-			return nil
+			return errLookAgain
 		case <-time.After(pause.Next()):
 		case <-ctx.Done():
 			return fault.Context(ctx)
@@ -162,10 +192,14 @@ func (h *handoff) await(ctx context.Context, r engine.Record, held error) error 
 		}
 		if now.Token != r.Token || now.Holder == 0 {
 			h.request = engine.Signal{}
-			return nil
+			return errLookAgain
 		}
 		if err := c.Vacant(ctx, now.Head); fault.CodeOf(err) != fault.Held {
-			return err
+			return cmp.Or(err, errLookAgain)
+		}
+		if h.faulted {
+			h.faulted = false
+			return errLookAgain
 		}
 	}
 }

@@ -82,6 +82,22 @@ func (c *Core) Call(ctx context.Context, call func(context.Context) error) error
 	return commit.Within(ctx, c.Timeout(), call)
 }
 
+// Locker is a database transaction.
+type Locker interface {
+	Lock(context.Context, []engine.Key, engine.Lock) ([]engine.Head, error)
+}
+
+// Lock locks heads in a transaction, waiting at most MaxWait. After an error, the transaction must be rolled back.
+func (c *Core) Lock(ctx context.Context, tx Locker, keys []engine.Key, l engine.Lock) ([]engine.Head, error) {
+	bounded, cancel := context.WithTimeout(ctx, c.MaxWait)
+	defer cancel()
+	heads, err := tx.Lock(bounded, keys, l)
+	if err != nil && bounded.Err() != nil && ctx.Err() == nil {
+		err = fault.New(fault.Busy, "another transaction has kept a record locked for %v", c.MaxWait)
+	}
+	return heads, err
+}
+
 // Load reads one record, without retrying.
 func (c *Core) Load(ctx context.Context, q engine.Query) (engine.Record, error) {
 	records, err := c.Loader.Load(ctx, q)

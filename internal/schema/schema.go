@@ -145,12 +145,14 @@ func (s *Schema[T]) Next(old Doc[T], draft *T) (Doc[T], []engine.Part, error) {
 	return next, parts, nil
 }
 
-// Keep returns a function that puts draft back as it is now. base is a trusted value like it.
-func (s *Schema[T]) Keep(base, draft *T) (restore func(), err error) {
-	kept, _, err := s.Advance(base, draft)
+// Keep returns a function that puts draft back as it is now. *last is a trusted value like draft, and is replaced by
+// a copy of it, so that keeping an unchanged draft again costs only a comparison.
+func (s *Schema[T]) Keep(last **T, draft *T) (restore func(), err error) {
+	kept, _, err := s.Advance(*last, draft)
 	if err != nil {
 		return nil, fault.Wrap(fault.Invalid, err, "")
 	}
+	*last = kept
 	return func() { s.Assign(draft, kept) }, nil
 }
 

@@ -32,6 +32,9 @@ type Hold struct {
 	dirty    []engine.Part // changed, and not yet in flight
 	dirtyAt  moment        // of the first change in dirty
 	flightAt moment        // of the first change in the write in flight
+	inTx     bool          // a Tx has it
+	sending  bool          // a write may be on its way
+	seized   bool          // Close is releasing it behind the back of a Tx that has stalled
 	queued   bool          // it is on the autosave wheel
 	closing  *fault.Error  // set once it takes no more changes: what Err will be after the release
 	ended    *fault.Error

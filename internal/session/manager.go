@@ -97,8 +97,9 @@ func (m *Manager) Stats() (held int, oldestUnsaved time.Duration) {
 const closedOn = "the store closed before it could be released"
 
 // Close saves and releases every session. It gives up when none has ended for MaxWait, on top of any Grace,
-// and returns an error for each session whose changes it could not save.
-func (m *Manager) Close() error {
+// and returns an error for each session whose changes it could not save. Before that, it takes sessions from
+// transactions that have stalled, calling interrupt to end what those have in the database.
+func (m *Manager) Close(interrupt func()) error {
 	m.mu.Lock()
 	close(m.closing)
 	m.mu.Unlock()
@@ -114,12 +115,18 @@ func (m *Manager) Close() error {
 		case <-m.progress:
 		case <-time.After(max(time.Until(graceEnds), 0) + m.core.MaxWait):
 			stuck = true
+			for _, h := range m.all() {
+				if h.seize() {
+					interrupt()
+					stuck = false
+				}
+			}
 		}
 	}
 	var errs []error
 	for _, h := range holds {
 		h.mu.Lock()
-		h.unknown = h.unknown || h.ended == nil && len(h.slot) > 0
+		h.unknown = h.unknown || h.ended == nil && h.sending
 		h.mu.Unlock()
 		h.end(h.fault(fault.Lost, closedOn))
 		if err := h.loss(); err != nil {

@@ -27,6 +27,7 @@ func (g guard) Acquire(ctx context.Context, wait bool) error {
 	}
 	h.mu.Lock()
 	err := h.refusalLocked()
+	h.inTx = true
 	h.mu.Unlock()
 	if err != nil {
 		g.Unlock()
@@ -38,6 +39,7 @@ func (g guard) Unlock() {
 	h := g.h
 	h.mu.Lock()
 	h.barred.Store(h.ended)
+	h.inTx, h.sending = false, h.sending && h.seized
 	h.mu.Unlock()
 	<-h.edit
 	<-h.slot
@@ -56,6 +58,7 @@ const (
 type member[T any] struct {
 	s     *Session[T]
 	draft *T // nil until Edit
+	kept  *T // draft at the last savepoint
 	fate  fate
 	next  schema.Doc[T]
 	op    engine.Op
@@ -79,7 +82,8 @@ func (s *Session[T]) Edit(ctx context.Context, t *txn.Tx) (*T, error) {
 		return nil, fault.New(fault.NotFound, "this Tx has deleted it")
 	}
 	if m.draft == nil {
-		m.draft = s.schema.Clone(s.doc.Load().Value)
+		m.kept = s.doc.Load().Value
+		m.draft = s.schema.Clone(m.kept)
 	}
 	return m.draft, nil
 }
@@ -115,7 +119,7 @@ func (m *member[T]) Keep() (func(), error) {
 	restore, fate := m.Reset, m.fate
 	if m.draft != nil {
 		var err error
-		if restore, err = m.s.schema.Keep(m.s.doc.Load().Value, m.draft); err != nil {
+		if restore, err = m.s.schema.Keep(&m.kept, m.draft); err != nil {
 			return nil, err
 		}
 	}
@@ -145,11 +149,14 @@ func (m *member[T]) Stage() (engine.Op, error) {
 	switch {
 	case s.ended != nil:
 		return engine.Op{}, s.ended
+	case s.seized:
+		return engine.Op{}, fault.Closed()
 	case m.fate == remove:
 		m.op = core.Delete(s.Key, s.head)
 	default:
 		m.op = s.opLocked(changes, m.fate == release)
 	}
+	s.sending = true
 	return m.op, nil
 }
 

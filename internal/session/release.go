@@ -64,6 +64,18 @@ func (h *Hold) finishRelease(ctx context.Context) {
 	}
 }
 
+// seize saves and releases a session that a stalled Tx has, unless that has begun to commit. The Tx then never can.
+func (h *Hold) seize() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.inTx || h.sending || h.ended != nil || h.closing == nil {
+		return false
+	}
+	h.seized = true
+	f := h.flightLocked(true, nil)
+	return h.m.crew.Go(func() { _ = f.send(h.m.crew.Context()) }) // Close reports a failure
+}
+
 // Wanted is closed when a claimant or Close wants the record. Calling it earns the game Grace to release by itself.
 func (h *Hold) Wanted() <-chan struct{} {
 	h.mu.Lock()

@@ -49,23 +49,36 @@ type flight struct {
 	h       *Hold
 	op      [1]engine.Op
 	changes []engine.Part
+	slot    chan struct{} // to give back, if any
 }
 
 // write commits what is unsaved. The caller has slot, which is given back when the outcome is known.
 func (h *Hold) write(ctx context.Context, release bool) error {
+	var err error
 	h.mu.Lock()
-	if ended := h.ended; ended != nil || len(h.dirty) == 0 && !release {
+	switch {
+	case h.ended != nil:
+		err = h.ended
+	case h.seized:
+		err = fault.Closed()
+	case len(h.dirty) > 0 || release:
+		f := h.flightLocked(release, h.slot)
 		h.mu.Unlock()
-		<-h.slot
-		if ended != nil {
-			return ended
-		}
-		return nil
+		return f.send(ctx)
 	}
-	f := &flight{h: h, op: [1]engine.Op{h.opLocked(nil, release)}, changes: h.dirty}
-	h.dirty, h.dirtyAt, h.flightAt = nil, 0, h.dirtyAt
 	h.mu.Unlock()
+	<-h.slot
+	return err
+}
 
+func (h *Hold) flightLocked(release bool, slot chan struct{}) *flight {
+	f := &flight{h: h, op: [1]engine.Op{h.opLocked(nil, release)}, changes: h.dirty, slot: slot}
+	h.dirty, h.dirtyAt, h.flightAt, h.sending = nil, 0, h.dirtyAt, true
+	return f
+}
+
+func (f *flight) send(ctx context.Context) error {
+	h := f.h
 	err := h.m.core.Writer.Commit(ctx, engine.Group{Ops: f.op[:]}, f)
 	if err != nil && fault.CodeOf(err) == fault.OutcomeUnknown {
 		return err
@@ -81,12 +94,14 @@ func (*flight) Doubt() {}
 
 func (f *flight) Settle(err error) {
 	h := f.h
-	defer func() { <-h.slot }()
+	if f.slot != nil {
+		defer func() { <-f.slot }()
+	}
 	switch {
 	case err == nil:
 		h.mu.Lock()
 		h.storedLocked(&f.op[0])
-		h.flightAt = 0
+		h.flightAt, h.sending = 0, false
 		closing := h.closing
 		h.mu.Unlock()
 		if f.op[0].Next.Holder == 0 {
@@ -99,7 +114,7 @@ func (f *flight) Settle(err error) {
 	default:
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		if h.trouble = err; h.ended == nil && len(f.changes) > 0 {
+		if h.trouble, h.sending = err, false; h.ended == nil && len(f.changes) > 0 {
 			h.dirty, h.dirtyAt, h.flightAt = core.Merge(f.changes, h.dirty), h.flightAt, 0
 			h.scheduleLocked()
 		}

@@ -12,6 +12,7 @@ type draft[T any] struct {
 	record  *Record
 	schema  *schema.Schema[T]
 	value   *T
+	kept    *T            // value at the last savepoint
 	base    schema.Doc[T] // the record, decoded
 	upgrade []engine.Part
 }
@@ -59,7 +60,7 @@ func (d *draft[T]) Reload() error {
 		return err
 	}
 	if d.base, d.upgrade = base, upgrade; d.value == nil {
-		d.value = d.schema.Clone(base.Value)
+		d.value, d.kept = d.schema.Clone(base.Value), base.Value
 	} else {
 		d.schema.Assign(d.value, base.Value)
 	}
@@ -76,8 +77,8 @@ func (d *draft[T]) Flush() error {
 }
 
 func (d *draft[T]) Keep() (func(), error) {
+	restoreValue, err := d.schema.Keep(&d.kept, d.value)
 	kept := *d
-	restoreValue, err := d.schema.Keep(d.base.Value, d.value)
 	return func() {
 		*d = kept
 		restoreValue()

@@ -16,10 +16,8 @@ import (
 )
 
 const (
-	optimisticTries = 2   // conflicts after which a transaction locks its records before it reads them
-	maxConflicts    = 100 // only a function that reads other records on each run gets this far
-	maxDepth        = 100
-	maxRestarts     = 2 * core.MaxTxRecords
+	maxDepth    = 100
+	maxRestarts = 2 * core.MaxTxRecords
 )
 
 // errRestart unwinds a function that must start over to take its locks in a safe order.
@@ -29,6 +27,8 @@ var errRestart = &fault.Error{Code: fault.Busy, Retryable: true, Detail: "the Tx
 type Runner struct {
 	core  *core.Core
 	locks keyLocks
+	life  context.Context // of every database transaction
+	end   context.CancelFunc
 
 	mu      sync.Mutex
 	running int
@@ -37,8 +37,13 @@ type Runner struct {
 
 // NewRunner returns a runner.
 func NewRunner(c *core.Core) *Runner {
-	return &Runner{core: c, locks: keyLocks{byKey: map[engine.Key]*keyLock{}}}
+	r := &Runner{core: c, locks: keyLocks{byKey: map[engine.Key]*keyLock{}}}
+	r.life, r.end = context.WithCancel(c.Crew.Context())
+	return r
 }
+
+// Interrupt rolls back every database transaction that has not begun to commit, and allows no more. It is for Close.
+func (r *Runner) Interrupt() { r.end() }
 
 // Options are those of an outermost transaction.
 type Options struct {
@@ -136,7 +141,7 @@ func (r *Runner) outermost(ctx context.Context, p *plan, fn func(context.Context
 				return fault.New(fault.Busy, "the function wanted other busy records on each of %d runs", restarts)
 			}
 		case errors.Is(err, commit.ErrStale):
-			if conflicts++; conflicts > maxConflicts {
+			if conflicts++; conflicts > core.MaxConflicts {
 				return fault.New(fault.Conflict, "what the function read had changed on each of %d runs", conflicts)
 			}
 			r.core.Retry.Retried(ctx)
@@ -150,7 +155,7 @@ func (r *Runner) outermost(ctx context.Context, p *plan, fn func(context.Context
 		default:
 			return err
 		}
-		if conflicts >= optimisticTries {
+		if conflicts >= core.OptimisticTries {
 			p.lockFirst(t)
 		}
 	}
@@ -169,6 +174,9 @@ func (p *plan) takeFirst(guards ...Guard) {
 // lockFirst makes the next attempt lock what this one read, so that nobody can overtake it again.
 func (p *plan) lockFirst(t *Tx) {
 	p.takeFirst(t.guards...)
+	if c := cmp.Or(t.leading, t.riding); c != nil {
+		p.takeFirst(c.guard) // it has been passed on
+	}
 	for key, r := range t.records {
 		if !r.fresh {
 			p.lockKeys = append(p.lockKeys, key)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/custody/custody/internal/commit"
 	"github.com/custody/custody/internal/core"
@@ -19,7 +20,7 @@ type database struct {
 	db interface {
 		engine.Querier
 		Raw(func(driverConn any) error) error
-		Lock(context.Context, []engine.Key, engine.Lock) ([]engine.Head, error)
+		core.Locker
 		Rollback() error
 	}
 	writer     *commit.Tx // db, if it can commit
@@ -66,9 +67,15 @@ func (t *Tx) begin(ctx context.Context, forSQL bool) error {
 	// The transaction lasts as long as the attempt, whichever call begins it, and no longer than the store.
 	c := t.runner.core
 	life, cancel := context.WithCancel(t.ctx)
-	stopOnClose, stopOnCall := context.AfterFunc(c.Crew.Context(), cancel), context.AfterFunc(ctx, cancel)
+	stopOnClose, stopOnCall := context.AfterFunc(t.runner.life, cancel), context.AfterFunc(ctx, cancel)
 	defer stopOnCall()
 	t.end = func() { stopOnClose(); cancel() }
+	// The game's SQL by itself waits for a connection under its ctx. Nothing may keep a session waiting that long.
+	overdue := func() bool { return false }
+	if len(t.guards) > 0 || !forSQL {
+		limit := time.AfterFunc(c.MaxWait, cancel)
+		overdue = func() bool { return !limit.Stop() }
+	}
 	readCommitted := t.ReadCommitted || !forSQL
 	var err error
 	if t.kind != writing {
@@ -80,12 +87,17 @@ func (t *Tx) begin(ctx context.Context, forSQL bool) error {
 	} else if t.writer, err = c.Writer.Begin(life, readCommitted); err == nil {
 		t.db = t.writer
 	}
+	if overdue() {
+		err = fault.New(fault.Unavailable, "no connection was free within %v", c.MaxWait)
+	}
 	t.forSQL = forSQL || t.ReadCommitted
 	for level := 1; err == nil && level <= t.depth; level++ {
 		err = t.savepoint(ctx, "SAVEPOINT", level)
 	}
 	if err != nil && ctx.Err() != nil {
 		err = fault.Context(ctx)
+	} else if err != nil && t.runner.life.Err() != nil {
+		err = fault.Closed()
 	}
 	if err != nil {
 		t.failed = err
@@ -105,8 +117,10 @@ func (t *Tx) rollback() (err error) {
 }
 
 func (t *Tx) savepoint(ctx context.Context, verb string, level int) error {
-	_, err := t.db.ExecContext(ctx, verb+" custody_"+strconv.Itoa(level))
-	return t.classify(ctx, err)
+	return t.runner.core.Call(ctx, func(ctx context.Context) error {
+		_, err := t.db.ExecContext(ctx, verb+" custody_"+strconv.Itoa(level))
+		return t.classify(ctx, err)
+	})
 }
 
 // nest runs fn in a savepoint: if it fails or panics, what it staged and the SQL that it ran are undone.
@@ -160,8 +174,7 @@ func (t *Tx) undo(ctx context.Context, cause error) error {
 		return cause
 	}
 	for _, verb := range []string{"ROLLBACK TO SAVEPOINT", "RELEASE SAVEPOINT"} {
-		err := t.runner.core.Call(t.ctx, func(ctx context.Context) error { return t.savepoint(ctx, verb, t.depth) })
-		if err != nil {
+		if err := t.savepoint(t.ctx, verb, t.depth); err != nil {
 			return t.abort(ctx, cmp.Or(cause, err))
 		}
 	}
@@ -180,12 +193,12 @@ func (t *Tx) abort(ctx context.Context, cause error) error {
 // lose rolls back after cause. It returns cause, unless the real one is that the transaction had been lost.
 func (t *Tx) lose(ctx context.Context, cause error) error {
 	lost := t.rollback()
+	if t.db != nil && t.runner.life.Err() != nil {
+		return fault.Closed()
+	}
 	// An interrupted statement takes its connection with it, and would only be interrupted again.
 	if code := fault.CodeOf(cause); lost == nil || ctx.Err() != nil || code == fault.Timeout || code == fault.Canceled {
 		return cause
-	}
-	if t.runner.core.Crew.Context().Err() != nil {
-		return fault.Closed()
 	}
 	if e, ok := errors.AsType[*fault.Error](lost); ok {
 		return fault.Wrap(e.Code, cause, "%s", cmp.Or(e.Detail, "the transaction was lost"))
@@ -241,9 +254,10 @@ func (t *Tx) Assert(ctx context.Context, leases []core.Lease, allowUnclaimed boo
 	if err := t.begin(ctx, true); err != nil {
 		return nil, err
 	}
-	heads, err := t.db.Lock(ctx, keys, engine.Pin)
+	heads, err := t.runner.core.Lock(ctx, t.db, keys, engine.Pin)
 	if err != nil {
-		return nil, t.abort(ctx, err)
+		t.failed = err
+		return nil, err
 	}
 	verdicts := make([]error, len(leases))
 	for i, l := range leases {

@@ -172,7 +172,7 @@ func (t *Tx) lock(ctx context.Context, keys []engine.Key) error {
 	if err := t.begin(ctx, t.usesSQL); err != nil {
 		return err
 	}
-	_, err := t.db.Lock(ctx, keys, engine.Exclusive)
+	_, err := t.runner.core.Lock(ctx, t.db, keys, engine.Exclusive)
 	if err != nil {
 		t.failed = err
 	}

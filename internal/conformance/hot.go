@@ -20,6 +20,8 @@ var hotCases = []func(*world){
 	sharedCommitInDoubtBarsEverySession,
 	queuedEditSeesTheLettersOfEarlierOnes,
 	oneOfManyQueuedPutsWins,
+	displacedSessionCannotPayItsOwnHotRecord,
+	claimOfAHotRecordLocksFirst,
 }
 
 // rush runs n transactions that each add a coin to "bank" and then call fn with its value. The first keeps the record
@@ -149,4 +151,49 @@ func oneOfManyQueuedPutsWins(w *world) {
 	}))
 	w.oneWinner(errs, custody.ErrConflict)
 	w.NoError(errs[a.stored("bank").Value.Gold])
+}
+
+func displacedSessionCannotPayItsOwnHotRecord(w *world) {
+	a := w.open("a")
+	old := a.join("bank", 10)
+	w.displace("bank")
+	errs := a.rush(2, func(ctx context.Context, i int, _ *player) error {
+		if i > 0 {
+			return nil
+		}
+		return credit(ctx, old, -1)
+	})
+	w.ErrorIs(errs[0], custody.ErrLost)
+	w.NoError(errs[1])
+	w.Equal(11, a.stored("bank").Value.Gold)
+}
+
+// Validate runs between a claim's load and its commit, so a write from there overtakes every claim that has no lock.
+func claimOfAHotRecordLocksFirst(w *world) {
+	a, b := w.open("a"), w.open("b")
+	b.create("bank", 0)
+	var writes []<-chan error
+	overtaken := newKind(a, "player", custody.KindOptions[player]{Validate: func(*player) error {
+		done := make(chan struct{})
+		writes = append(writes, start(func() error {
+			defer close(done)
+			return b.Tx(w.ctx, func(ctx context.Context) error { return b.creditFree(ctx, "bank", 1) })
+		}))
+		select {
+		case <-done:
+		case <-time.After(5 * moment):
+		}
+		return nil
+	}})
+	held := must(overtaken.TryClaim(w.ctx, "bank"))(w)
+	landed := 0
+	for _, write := range writes {
+		if err := await(w, write); err == nil {
+			landed++
+		} else {
+			w.ErrorIs(err, custody.ErrHeld)
+		}
+	}
+	w.LessOrEqual(len(writes), 3)
+	w.Equal(landed, w.view(held).Gold)
 }

@@ -277,3 +277,13 @@ func TestLockedHeadDelaysNoOtherEditOfAHotRecord(t *testing.T) {
 	w.NoError(await(w, rush))
 	w.Equal(2, a.stored("bank").Value.Gold)
 }
+
+func TestAssertWaitsForALockedHeadNoLongerThanMaxWait(t *testing.T) {
+	w := newNetwork(t).world
+	a := w.open("a", func(o *custody.Options) { o.MaxWait = 10 * moment })
+	alice := a.join("alice", 0)
+	lock := must(w.engine.Begin(w.ctx, engine.TxOptions{ReadCommitted: true}))(w)
+	defer lock.Rollback() //nolint:errcheck // it only frees the lock
+	must(lock.Lock(w.ctx, []engine.Key{engine.NewKey("player", "alice")}, engine.Exclusive))(w)
+	w.ErrorIs(a.Tx(w.ctx, func(ctx context.Context) error { return a.Assert(ctx, alice.Lease()) }), custody.ErrBusy)
+}

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,7 @@ var storeCases = []func(*world){
 	closeSavesAndReleasesEverySession,
 	closeGivesGraceToAWatchedSession,
 	closeWaitsForARunningTx,
+	closeSavesASessionThatAStalledTxHas,
 	closeNamesEachUnsavedSession,
 	closeDoesNotDenyASaveThatMayHaveLanded,
 	closeEndsAWaitingClaim,
@@ -197,6 +199,26 @@ func closeWaitsForARunningTx(w *world) {
 	commit()
 	w.NoError(await(w, closed))
 	w.Equal(5, b.stored("alice").Value.Gold)
+}
+
+func closeSavesASessionThatAStalledTxHas(w *world) {
+	a := w.open("a", func(o *custody.Options) { o.MaxWait = 20 * moment })
+	alice := a.join("alice", 0)
+	w.earn(alice, 1)
+	stalled := make(chan struct{})
+	result := start(func() error {
+		return a.Tx(w.ctx, func(ctx context.Context) error {
+			err := cmp.Or(credit(ctx, alice, 100), a.Assert(ctx, alice.Lease()))
+			close(stalled)
+			<-alice.Done()
+			return err
+		})
+	})
+	await(w, stalled)
+	w.NoError(a.Close())
+	w.ErrorIs(alice.Err(), custody.ErrReleased)
+	w.ErrorIs(await(w, result), custody.ErrUnavailable)
+	w.Equal("1", w.partsOf("player/alice")["Gold"])
 }
 
 func closeNamesEachUnsavedSession(w *world) {

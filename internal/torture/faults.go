@@ -80,7 +80,7 @@ func (s *seat) stop(ctx context.Context) (bool, error) {
 }
 
 func (s *seat) stopInTransaction(ctx context.Context) (bool, error) {
-	if paused, err := s.ask(ctx, command{Verb: doPause, For: s.Lease}); !paused {
+	if paused, err := s.ask(ctx, command{Verb: doPause, For: 10 * s.Lease}); !paused {
 		return false, err
 	}
 	_, stopErr := s.stop(ctx)
@@ -189,6 +189,10 @@ func (r *round) keepInjecting(ctx, calm context.Context, s siege) error {
 		for _, f := range deck {
 			if !s.pause(calm) {
 				return nil
+			}
+			// Kinds that have never struck go first, which keeps a short run short.
+			if unused := r.tally.unused(s.faults); len(unused) > 0 {
+				f = pick(s.random, unused)
 			}
 			struck, err := f.inject(ctx)
 			if err != nil {

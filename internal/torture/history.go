@@ -10,7 +10,7 @@ import (
 	"github.com/custody/custody/internal/fault"
 )
 
-// The names of entries that the checker treats apart.
+// The names of entries that are treated apart.
 const (
 	opClaim    = "claim"
 	opTryClaim = "try claim"
@@ -19,6 +19,7 @@ const (
 	opSave     = "save"
 	opTake     = "take"
 	opPut      = "put"
+	opVault    = "vault"
 	opAudit    = "audit"
 	noteEnd    = "session end" // not an operation
 	noteReply  = "reply"       // to a command; not part of the history

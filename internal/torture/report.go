@@ -104,6 +104,12 @@ func (t *tally) fault(name string) {
 	t.r.Injected++
 }
 
+func (t *tally) unused(faults []injection) []injection {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(faults), func(f injection) bool { return t.r.Faults[f.name] > 0 })
+}
+
 func (t *tally) round(slowestClaim time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -49,6 +49,7 @@ type worker struct {
 	rest              context.CancelFunc
 	clients, watchers sync.WaitGroup
 
+	pausing     atomic.Bool // the harness is waiting for a transaction to halt
 	canceling   atomic.Bool
 	interrupted counter            // operations whose context ended
 	pause       chan chan struct{} // a transaction that receives here waits for that channel to close
@@ -208,10 +209,12 @@ func (w *worker) obey(c command) (struck bool, err error) {
 		w.canceling.Store(false)
 		return w.interrupted.Load() > before, nil
 	case doExhaust:
-		return w.driver.(*local).exhaust(c.For, 3*w.Lease), nil
+		return w.driver.(*local).exhaust(c.For, 10*w.Lease), nil
 	case doFill:
 		return limitFiles(c.Size, c.For)
 	case doPause:
+		w.pausing.Store(true)
+		defer w.pausing.Store(false)
 		w.resume = make(chan struct{})
 		select {
 		case w.pause <- w.resume:

@@ -27,7 +27,7 @@ var plays = []play{
 	{name: "send", weight: 15, session: true, run: (*client).send},
 	{name: "list mail", weight: 25, session: true, run: (*client).collect},
 	{name: "once", weight: 10, session: true, run: (*client).reward},
-	{name: "vault", weight: 6, session: true, sql: true, run: (*client).vault},
+	{name: opVault, weight: 6, session: true, sql: true, run: (*client).vault},
 	{name: "assert", weight: 6, sql: true, run: (*client).assert},
 	{name: "get", weight: 80, run: (*client).get},
 	{name: "offline trade", weight: 10, run: (*client).offline},
@@ -52,6 +52,8 @@ func (c *client) keepPlaying() {
 	}
 	for c.playing.Err() == nil {
 		switch p, h := pick(c.r, deck), c.live.pick(c.r); {
+		case h != nil && hasSQL && c.pausing.Load():
+			c.vault(opVault, h)
 		case h != nil && c.r.IntN(100) < c.Updates:
 			c.update(h)
 		case h != nil || !p.session:

@@ -29,7 +29,7 @@ const maxDocument = 8 * core.MaxRecordSize
 type document struct {
 	Read  admin.Stamp               `json:"read"`
 	Value jsontext.Value            `json:"value"`
-	Rest  map[string]jsontext.Value `json:",embed"`
+	Rest  map[string]jsontext.Value `json:",embed"` //nolint:staticcheck // the linter knows only the older name, "inline"
 }
 
 // openInput opens a file that the user named. "-" is stdin.

@@ -13,9 +13,9 @@ import (
 	"github.com/custody/custody/internal/admin"
 )
 
-// Limits of the diff of one part. The bytes are enough for any edit that the console takes.
+// Limits of the diffs on one page. Each part gets an equal share, so that a large one hides no other.
 const (
-	maxDiffLines = 2000
+	maxDiffLines = 4000
 	maxDiffBytes = 2 * maxEditable
 )
 
@@ -33,7 +33,7 @@ type diffLine struct {
 
 func diffs(changes []admin.Change) (all []diff, err error) {
 	for _, change := range changes {
-		d, err := newDiff(change)
+		d, err := newDiff(change, maxDiffLines/len(changes), maxDiffBytes/len(changes))
 		if err != nil {
 			return nil, err
 		}
@@ -42,7 +42,7 @@ func diffs(changes []admin.Change) (all []diff, err error) {
 	return all, nil
 }
 
-func newDiff(c admin.Change) (diff, error) {
+func newDiff(c admin.Change, maxLines, room int) (diff, error) {
 	lines := func(data []byte) string {
 		if data == nil {
 			return ""
@@ -51,12 +51,12 @@ func newDiff(c admin.Change) (diff, error) {
 	}
 	before, after := lines(c.Old), lines(c.New)
 	unified, err := udiff.ToUnifiedDiff("", "", before, udiff.Lines(before, after), udiff.DefaultContextLines)
-	d, shown, room := diff{Part: c.Name}, 0, maxDiffBytes
+	d, shown := diff{Part: c.Name}, 0
 	for _, hunk := range unified.Hunks {
 		var rows []diffLine
 		from, to := hunk.FromLine, hunk.ToLine
 		for _, line := range hunk.Lines {
-			if d.Cut = d.Cut || shown == maxDiffLines; d.Cut {
+			if d.Cut = d.Cut || shown == maxLines; d.Cut {
 				break
 			}
 			var content string

@@ -15,7 +15,7 @@ const (
 	window     = 5 * time.Minute // of the charts
 	sampleTime = 2 * time.Second
 
-	censusRest = 20                     // times as long as a count took, before the next may start
+	censusRest = 10                     // times as long as a count took, before the next may start
 	censusWait = 150 * time.Millisecond // how long a page waits for a count that has just started
 )
 

@@ -127,6 +127,17 @@ func TestHugePart(t *testing.T) {
 	assert.EqualValues(t, 6, s.saved("alice").Gold)
 }
 
+func TestLongDiffHidesNoOtherPart(t *testing.T) {
+	changes, err := between([]byte(`{"a": [`+strings.Repeat("1,", maxDiffLines)+`1], "b": 1, "same": 0}`), []byte(`{"b": 2, "same": 0}`))
+	require.NoError(t, err)
+	all, err := diffs(changes)
+	require.NoError(t, err)
+	require.Len(t, all, 2)
+	assert.True(t, all[0].Cut)
+	assert.Len(t, all[0].Hunks[0], maxDiffLines/2)
+	assert.Equal(t, diff{Part: "b", Hunks: [][]diffLine{{{"delete", 1, 0, highlight("1")}, {"insert", 0, 1, highlight("2")}}}}, all[1])
+}
+
 func TestCensusIsKept(t *testing.T) {
 	s := onSQLite(t)
 	s.play("alice", player{})

@@ -64,9 +64,9 @@ func text(s string) template.HTML {
 }
 
 // source lays JSON out with its unseen characters escaped, which leaves its value as it is.
-func source(data []byte) string {
-	return escapeWhere(admin.Indent(data), func(r rune) bool { return r != '\n' && unseen(r) })
-}
+func source(data []byte) string { return escapeWhere(admin.Indent(data), unseenInJSON) }
+
+func unseenInJSON(r rune) bool { return r != '\n' && unseen(r) }
 
 // jsonToken matches a string (perhaps cut short) with the colon that makes it a name, a number, or a word.
 var jsonToken = regexp.MustCompile(`"(?:[^"\\]|\\.)*"?:?|-?\d[\d.eE+-]*|true|false|null`)
@@ -105,7 +105,8 @@ type preview struct {
 
 func newPreview(data []byte) preview {
 	const previewBytes, openLines, openBytes = 8 << 10, 40, 2 << 10
-	src, wasCut := cut(source(data), previewBytes)
+	src, wasCut := cut(admin.Indent(data), previewBytes)
+	src = escapeWhere(src, unseenInJSON)
 	return preview{highlight(src), len(data), len(src) > openBytes || strings.Count(src, "\n") > openLines, wasCut}
 }
 

@@ -63,14 +63,16 @@ func (in *instance) start() error {
 	var complaints bytes.Buffer
 	cmd.Stderr = &complaints
 	out, err := cmd.StdoutPipe()
+	exited := make(chan struct{})
 	if err == nil {
-		err = cmd.Start()
+		err = launch(cmd, exited)
 	}
 	if err != nil {
 		return err
 	}
 	var serving struct{ URL, Token string }
 	if err := json.NewDecoder(out).Decode(&serving); err != nil {
+		defer close(exited)
 		_ = cmd.Process.Kill() // it has most likely exited
 		return fmt.Errorf("custody serve did not start: %w\n%s", errors.Join(err, cmd.Wait()), &complaints)
 	}
@@ -78,7 +80,6 @@ func (in *instance) start() error {
 		in.token = serving.Token
 	}
 	in.target.Store(new(strings.TrimPrefix(serving.URL, "http://")))
-	exited := make(chan struct{})
 	go func() {
 		defer close(exited)
 		// The HTTP server survives a handler's panic.

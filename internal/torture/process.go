@@ -41,10 +41,10 @@ func (r *round) spawn(ctx context.Context, o orders, record func(*entry)) (*proc
 	if err := errors.Join(inErr, outErr); err != nil {
 		return nil, err
 	}
-	if err := cmd.Start(); err != nil {
+	p := &process{number: o.Number, cmd: cmd, commands: gob.NewEncoder(in), replies: make(chan bool, 1), exited: make(chan struct{})}
+	if err := launch(cmd, p.exited); err != nil {
 		return nil, err
 	}
-	p := &process{number: o.Number, cmd: cmd, commands: gob.NewEncoder(in), replies: make(chan bool, 1), exited: make(chan struct{})}
 	go func() {
 		defer close(p.exited)
 		readErr := p.read(out, record)

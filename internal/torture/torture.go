@@ -116,7 +116,7 @@ func (r *run) play(ctx context.Context) (err error) {
 	if r.site, err = openSite(ctx, r.Config); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, r.site.close()) }()
+	defer func() { err = errors.Join(err, r.close()) }()
 	if r.auditor, err = openLocal(ctx, r.address, custody.Options{Server: "auditor", Lease: r.Lease}); err != nil {
 		return err
 	}

@@ -75,6 +75,24 @@ func (t *try) cycle(path []*try) []*try {
 	return nil
 }
 
+// narrow moves each write's call past those of the operations that must precede it, since no value recurs.
+// That rules out no order, and spares the search from backing out of every update that it took too early.
+func narrow(history []porcupine.Operation, ch *chain) {
+	writes, reads := make([]*porcupine.Operation, len(ch.changes)), map[state]int64{}
+	for i, op := range history {
+		if t := op.Input.(*touch); t.After != 0 {
+			writes[ch.at[t.After]-1] = &history[i]
+		} else {
+			reads[t.Before] = max(reads[t.Before], op.Call)
+		}
+	}
+	var floor int64
+	for i, w := range writes {
+		w.Call = min(max(w.Call, floor+1, reads[ch.changes[i].Before]+1), w.Return)
+		floor = w.Call
+	}
+}
+
 // checkLinearizable has porcupine check each record and vault as a register, in real time. A write whose outcome was
 // unknown takes part if its chain shows it. An update may take effect at any time until it was promised to be durable.
 func (c *checker) checkLinearizable() {
@@ -97,6 +115,7 @@ func (c *checker) checkLinearizable() {
 		}
 	}
 	for id, history := range histories {
+		narrow(history, c.chains[id])
 		register := porcupine.Model{
 			Init: func() any { return c.first.accounts[id].state() },
 			Step: func(current, input, _ any) (bool, any) {

@@ -87,13 +87,14 @@ func (r *round) play(ctx context.Context) error {
 	if auditErr != nil && !errors.Is(auditErr, ErrViolation) {
 		return auditErr
 	}
+	checking := time.Now()
 	if err := errors.Join(auditErr, check(first, last, r.history)); err != nil {
 		return err
 	}
 	r.tally.round(slowest)
 	after := r.tally.totals()
-	fmt.Fprintf(r.Log, "%s: round %d is sound; %d operations and %d faults in %v\n",
-		r.Engine, r.number, after.operations, after.faults, time.Since(r.started).Round(time.Second))
+	fmt.Fprintf(r.Log, "%s: round %d is sound (checked in %v); %d operations and %d faults in %v\n",
+		r.Engine, r.number, time.Since(checking).Round(time.Millisecond), after.operations, after.faults, time.Since(r.started).Round(time.Second))
 	return nil
 }
 

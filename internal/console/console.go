@@ -185,7 +185,7 @@ var problems = map[fault.Code]problem{
 	fault.Invalid:        {Status: http.StatusBadRequest, Title: "That is not valid"},
 	fault.NotFound:       {Status: http.StatusNotFound, Title: "Not found", Text: "It does not exist."},
 	fault.Conflict:       {Status: http.StatusConflict, Title: "Refused: the record has changed"},
-	fault.Held:           {Status: http.StatusConflict, Title: "The holder did not hand over", Text: "Nothing was changed."},
+	fault.Held:           {Status: http.StatusConflict, Title: "Nothing was changed: the holder may be stuck"},
 	fault.HasMail:        {Status: http.StatusConflict, Title: "Refused: mail is waiting"},
 	fault.Schema:         {Status: http.StatusUnprocessableEntity, Title: "Refused: this changes the record's shape"},
 	fault.Unavailable:    {Status: http.StatusServiceUnavailable, Title: "The database is unavailable"},

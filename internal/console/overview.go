@@ -47,7 +47,7 @@ func (c *console) overview(v *visit) error {
 	commits, conflicts, latency := c.history.read()
 	calls := stats.Calls["Commit"]
 	page.Started = stats.Started
-	page.Held = chart{Name: "held", Title: "Held records", Note: "Counted while the console is open"}.draw(t.held, now, gap+2*t.rest)
+	page.Held = chart{Name: "held", Title: "Held records", Note: "Counted while the console is open"}.draw(t.held, now, time.Minute+2*t.rest)
 	page.Charts = []chart{
 		chart{Name: "commits", Title: "Commits", Unit: "per second",
 			Note: fmt.Sprintf("Since start: %s, and %s failed", count(stats.Commits), count(stats.Failures))}.draw(commits, now, gap),

@@ -17,10 +17,41 @@ import (
 	"github.com/custody/custody/internal/testbed"
 )
 
-func direct(t *testing.T) engine.Database  { return URL(testbed.Postgres(t)) }
-func bounced(t *testing.T) engine.Database { return URL(testbed.PgBouncer(t)) }
+func direct(t *testing.T) engine.Database { return URL(testbed.Postgres(t)) }
 
 func byBucket(t *testing.T) engine.Database { return source{dsn: testbed.Postgres(t), byBucket: true} }
+
+// recycled lends the cases of a suite a few databases, emptied after each use. Creating one costs more than most cases.
+func recycled(suite *testing.T, create func(testing.TB) string, byBucket bool) func(*testing.T) engine.Database {
+	suite.Parallel()
+	free := make(chan string, 4)
+	for range cap(free) {
+		free <- create(suite)
+	}
+	return func(t *testing.T) engine.Database {
+		select {
+		case dbURL := <-free:
+			t.Cleanup(func() {
+				execute(t, dbURL, "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+				free <- dbURL
+			})
+			return source{dsn: dbURL, byBucket: byBucket}
+		default:
+			return source{dsn: create(t), byBucket: byBucket}
+		}
+	}
+}
+
+// execute runs SQL on a new connection, even during cleanup.
+func execute(t testing.TB, dbURL, sql string) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	c, err := pgx.Connect(ctx, dbURL)
+	require.NoError(t, err)
+	defer c.Close(ctx)
+	_, err = c.Exec(ctx, sql)
+	require.NoError(t, err)
+}
 
 // citusSchema returns the URL of an empty schema on the coordinator that CUSTODY_TEST_CITUS names.
 func citusSchema(t testing.TB) string {
@@ -34,15 +65,8 @@ func citusSchema(t testing.TB) string {
 	q := u.Query()
 	q.Set("search_path", schema)
 	u.RawQuery = q.Encode()
-	c := dial(t, u.String())
-	run(t, c, "CREATE SCHEMA "+schema)
-	t.Cleanup(func() {
-		c, err := pgx.Connect(context.Background(), coordinator) // the first may have lost a worker
-		require.NoError(t, err)
-		defer c.Close(context.Background())
-		_, err = c.Exec(context.Background(), "DROP SCHEMA "+schema+" CASCADE")
-		require.NoError(t, err)
-	})
+	execute(t, coordinator, "CREATE SCHEMA "+schema)
+	t.Cleanup(func() { execute(t, coordinator, "DROP SCHEMA "+schema+" CASCADE") })
 	return u.String()
 }
 
@@ -61,11 +85,11 @@ func (d distributing) Open(ctx context.Context, c engine.Config) (engine.Engine,
 
 func citus(t *testing.T) engine.Database { return distributing{URL(citusSchema(t))} }
 
-func TestStorePgBouncer(t *testing.T) { conformance.Run(t, bounced) }
-func TestStoreByBucket(t *testing.T)  { conformance.Run(t, byBucket) }
+func TestStorePgBouncer(t *testing.T) { conformance.Run(t, recycled(t, testbed.PgBouncer, false)) }
+func TestStoreByBucket(t *testing.T)  { conformance.Run(t, recycled(t, testbed.Postgres, true)) }
 func TestCitusStore(t *testing.T)     { conformance.Run(t, citus) }
 
-func TestEngine(t *testing.T)          { enginetest.Run(t, direct) }
-func TestEnginePgBouncer(t *testing.T) { enginetest.Run(t, bounced) }
-func TestEngineByBucket(t *testing.T)  { enginetest.Run(t, byBucket) }
+func TestEngine(t *testing.T)          { enginetest.Run(t, recycled(t, testbed.Postgres, false)) }
+func TestEnginePgBouncer(t *testing.T) { enginetest.Run(t, recycled(t, testbed.PgBouncer, false)) }
+func TestEngineByBucket(t *testing.T)  { enginetest.Run(t, recycled(t, testbed.Postgres, true)) }
 func TestCitusEngine(t *testing.T)     { enginetest.Run(t, citus) }

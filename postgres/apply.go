@@ -33,7 +33,11 @@ func (o *outcome) refuse(group int, v engine.Verdict) { o.verdicts[group] = max(
 func (c *change) statements(out []statement, b engine.Batch, o *outcome) []statement {
 	for g := range b.Groups {
 		for i := range b.Groups[g].Ops {
-			c.addOp(g, &b.Groups[g].Ops[i])
+			if op := &b.Groups[g].Ops[i]; isBirth(op) {
+				c.addBirth(g, op)
+			} else {
+				c.addOp(g, op)
+			}
 		}
 		for _, a := range b.Groups[g].Alerts {
 			c.addAlert(g, a)
@@ -53,10 +57,16 @@ func (c *change) statements(out []statement, b engine.Batch, o *outcome) []state
 		}
 	}}
 	if c.unused.key.n == 0 {
-		return append(out, apply)
+		out = append(out, apply)
+	} else {
+		unused := args(&c.unused.key, &c.unused.bucket)
+		out = append(out, statement{sql: reserveSQL, args: unused}, apply, statement{sql: unreserveSQL, args: unused})
 	}
-	unused := args(&c.unused.key, &c.unused.bucket)
-	return append(out, statement{sql: reserveSQL, args: unused}, apply, statement{sql: unreserveSQL, args: unused})
+	if born := &c.births; born.key.n > 0 {
+		lane := [][]byte{int8Arg(b.Lane.ID), int2Arg(b.Lane.Bucket)}
+		out = append(out, statement{sql: unbirthSQL, args: append(args(&born.group, &born.key, &born.bucket), lane...)})
+	}
+	return out
 }
 
 func (s *store) Apply(ctx context.Context, b engine.Batch) ([]engine.Verdict, error) {

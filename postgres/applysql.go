@@ -24,6 +24,13 @@ const (
 		WHERE h` + ofKey + ` AND h.bucket = w.bucket AND h.version = 0`
 )
 
+// unbirthSQL removes the heads that this transaction inserted for groups that were then refused, or for all of them if
+// it wrote no receipt.
+var unbirthSQL = `DELETE FROM custody_heads h USING ` + unnested(nil) + `
+	WHERE (w.g <> ALL ((SELECT refused FROM custody_lanes
+		WHERE id = $4::int8 AND bucket = $5::int2 AND xmin = pg_current_xact_id()::xid)::int4[])) IS NOT TRUE
+	AND h` + ofKey + ` AND h.bucket = w.bucket AND h.xmin = pg_current_xact_id()::xid`
+
 const (
 	insertParts  = "INSERT INTO custody_parts (key, name, bucket, data) "
 	replaceParts = " ON CONFLICT (key, name, bucket) DO UPDATE SET data = excluded.data"
@@ -115,9 +122,17 @@ func (s shape) compose() string {
 	var b strings.Builder
 	l := lists{used: 3}
 	place, stale := s.locks()
-	fmt.Fprintf(&b, `WITH op AS MATERIALIZED (SELECT w.*, %s AS place FROM %s),
-		receipt AS (UPDATE custody_lanes SET seq = $3::int8, refused = ARRAY(SELECT g FROM op WHERE place IS NULL)
-			WHERE id = $1::int8 AND bucket = $2::int2 AND seq < $3 RETURNING refused)`, place, l.next(opColumns))
+	fmt.Fprintf(&b, "WITH op AS MATERIALIZED (SELECT w.*, %s AS place FROM %s)", place, l.next(opColumns))
+	taken := "" // starts a list of refused groups with those whose new key was in use
+	if s&births != 0 {
+		taken = "ARRAY(SELECT g FROM birth WHERE key NOT IN (SELECT key FROM born)) || "
+		fmt.Fprintf(&b, `, birth AS MATERIALIZED (SELECT * FROM %s),
+			born AS (INSERT INTO custody_heads (key, bucket, version, token, holder, changed, schema, deleted)
+				SELECT key, bucket, version, token, holder, changed, schema, deleted FROM birth
+				ORDER BY key COLLATE "C" ON CONFLICT DO NOTHING RETURNING key)`, l.next(opColumns))
+	}
+	fmt.Fprintf(&b, `, receipt AS (UPDATE custody_lanes SET seq = $3::int8, refused = %sARRAY(SELECT g FROM op WHERE place IS NULL)
+		WHERE id = $1::int8 AND bucket = $2::int2 AND seq < $3 RETURNING refused)`, taken)
 	for _, e := range edits {
 		if s&e.shape == 0 {
 			continue
@@ -132,13 +147,16 @@ func (s shape) compose() string {
 		fmt.Fprintf(&b, ", put AS (%s SELECT key, name, bucket, data FROM %s WHERE %s %s)",
 			insertParts, l.next(partColumns), accepted, replaceParts)
 	}
+	if s&adds != 0 {
+		fmt.Fprintf(&b, ", added AS (%s SELECT key, name, bucket, data FROM %s WHERE %s)", insertParts, l.next(partColumns), accepted)
+	}
 	if s&alerts != 0 {
 		fmt.Fprintf(&b, `, alerted AS (INSERT INTO custody_signals (holder, id, token, bucket, reason, key)
 			SELECT h.holder, w.id, h.token, w.bucket, w.reason, w.key FROM %s,
 				LATERAL (SELECT holder, token FROM custody_heads WHERE key = w.key AND bucket = w.bucket OFFSET 0) h
 			WHERE h.holder <> 0 AND %s ON CONFLICT DO NOTHING)`, l.next(alertColumns), accepted)
 	}
-	fmt.Fprintf(&b, " SELECT (SELECT refused FROM receipt), ARRAY(SELECT g FROM op w WHERE place IS NULL AND %s)", stale)
+	fmt.Fprintf(&b, " SELECT (SELECT refused FROM receipt), %sARRAY(SELECT g FROM op w WHERE place IS NULL AND %s)", taken, stale)
 	return b.String()
 }
 
@@ -146,7 +164,8 @@ func (s shape) compose() string {
 func (c *change) args(lane engine.Lane, seq int64) [][]byte {
 	out := append(make([][]byte, 0, 35), int8Arg(lane.ID), int2Arg(lane.Bucket), int8Arg(seq))
 	for i, list := range [...][]*array{
-		c.ops.columns(), c.rewrites.columns(), c.cuts.columns(), c.puts.columns(), c.alerts.columns(),
+		c.ops.columns(), c.births.columns(), c.rewrites.columns(), c.cuts.columns(), c.puts.columns(), c.adds.columns(),
+		c.alerts.columns(),
 	} {
 		if i == 0 || list[0].n > 0 {
 			for _, a := range list {

@@ -19,6 +19,8 @@ const (
 	rewrites                   // replaces a part that is known to be there
 	puts                       // stores any other part
 	cuts                       // removes a part
+	births                     // creates a head
+	adds                       // stores a part of a new head
 	alerts                     // leaves a signal
 	waits                      // waits for locks
 )
@@ -72,11 +74,11 @@ var (
 
 // change is a batch laid out in columns.
 type change struct {
-	shape                shape
-	ops                  opList
-	unused               target // the keys that must have no head
-	rewrites, puts, cuts partList
-	alerts               alertList
+	shape                      shape
+	ops, births                opList
+	unused                     target // the keys that must have no head
+	rewrites, puts, cuts, adds partList
+	alerts                     alertList
 }
 
 var changes = sync.Pool{New: func() any { return new(change) }}
@@ -88,7 +90,7 @@ const maxKept = 4 << 20
 func (c *change) release() {
 	c.shape = 0
 	for _, list := range [...][]*array{c.ops.columns(), c.rewrites.columns(), c.puts.columns(), c.cuts.columns(),
-		c.alerts.columns(), {&c.unused.group, &c.unused.key, &c.unused.bucket}} {
+		c.births.columns(), c.adds.columns(), c.alerts.columns(), {&c.unused.group, &c.unused.key, &c.unused.bucket}} {
 		for _, a := range list {
 			if a.reset(); cap(a.buf) > maxKept {
 				a.buf = nil
@@ -100,9 +102,7 @@ func (c *change) release() {
 
 func newChange() *change { return changes.Get().(*change) }
 
-func (c *change) addOp(group int, op *engine.Op) {
-	bucket := op.Key.Bucket()
-	l := &c.ops
+func (l *opList) addOp(group int, op *engine.Op, bucket int16) {
 	l.add(group, op.Key, bucket)
 	l.mode.int2(int16(op.Mode))
 	l.oldVersion.int8(op.Version)
@@ -113,6 +113,33 @@ func (c *change) addOp(group int, op *engine.Op) {
 	l.changed.int8(op.Next.Changed)
 	l.schema.int4(op.Next.Schema)
 	l.deleted.bool(op.Next.Deleted)
+}
+
+func (l *partList) addPart(group int, key engine.Key, bucket int16, p *engine.Part) {
+	l.add(group, key, bucket)
+	l.name.text(p.Name)
+	l.data.bytea(p.Data)
+}
+
+// isBirth reports whether op writes a key that must be unused.
+func isBirth(op *engine.Op) bool { return op.Mode == engine.Write && op.Version == 0 && op.Token == 0 }
+
+// addBirth is addOp for such an op, at less than half the cost: the head is inserted as it is to be, not reserved first.
+func (c *change) addBirth(group int, op *engine.Op) {
+	bucket := op.Key.Bucket()
+	c.shape |= births
+	c.births.addOp(group, op, bucket)
+	for i := range op.Parts {
+		if p := &op.Parts[i]; p.Data != nil && !op.Next.Deleted {
+			c.shape |= adds
+			c.adds.addPart(group, op.Key, bucket, p)
+		}
+	}
+}
+
+func (c *change) addOp(group int, op *engine.Op) {
+	bucket := op.Key.Bucket()
+	c.ops.addOp(group, op, bucket)
 	if op.Version == 0 {
 		c.unused.add(group, op.Key, bucket)
 	}
@@ -141,9 +168,7 @@ func (c *change) addOp(group int, op *engine.Op) {
 			list, piece = &c.rewrites, rewrites
 		}
 		c.shape |= piece
-		list.add(group, op.Key, bucket)
-		list.name.text(p.Name)
-		list.data.bytea(p.Data)
+		list.addPart(group, op.Key, bucket, p)
 	}
 }
 

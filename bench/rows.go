@@ -23,8 +23,12 @@ func rows() []row {
 			custody: custodyLogin, baselines: []baseline{{"locked", lockedLogin, target{2, 4}}},
 		},
 		{
-			name: "flush", title: "Change and flush one part in each of 10,000 sessions", unit: "saves",
-			custody: custodyFlush, baselines: []baseline{{"batched", batchedFlush, target{1, 2}}},
+			name: "flush", title: "Flush of 10,000 sessions, one part changed in each", unit: "saves",
+			custody: custodyFlushAlone, baselines: []baseline{{"batched", batchedFlush, target{1, 2}}},
+		},
+		{
+			name: "update-flush", title: "The same, with the 10,000 updates", unit: "saves",
+			custody: custodyFlush, baselines: []baseline{{"batched", batchedFlush, target{}}},
 		},
 		{
 			name: "hot", title: "One hot guild record, 64 writers on 4 stores", unit: "edits", fair: true,

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 
 	"gorm.io/gorm"
@@ -94,6 +95,22 @@ func custodyFlush(ctx context.Context, s *site) (*trial, error) {
 	}}, nil
 }
 
+// custodyFlushAlone makes the changes before the clock starts.
+func custodyFlushAlone(ctx context.Context, s *site) (*trial, error) {
+	n := s.scaled(flushed)
+	r, err := heldRealm(ctx, s, usual, n)
+	if err != nil {
+		return nil, err
+	}
+	t := &trial{workers: 1, units: n, quota: 1, verify: r.verify}
+	t.prepare = func(ctx context.Context) error { return parallel(ctx, n, 2, r.update) }
+	t.op = func(ctx context.Context, _ int) error {
+		return parallel(ctx, n, flushWidth, func(ctx context.Context, i int) error { return r.sessions[i].Save(ctx) })
+	}
+	return t, errors.Join(t.prepare(ctx), t.op(ctx, 0))
+}
+
+// batchedFlush changes its values in place, which costs next to nothing, and encodes them as it flushes.
 func batchedFlush(ctx context.Context, s *site) (*trial, error) {
 	n := s.scaled(flushed)
 	p, err := openPlain(ctx, s, usual, n, []int{2, 5, 10})

@@ -97,8 +97,9 @@ func (s *Server) initdb(ctx context.Context, cfg Config) error {
 	if err := s.dir.write("password", s.password); err != nil {
 		return err
 	}
+	// Tests open thousands of connections, and SCRAM is slow by design.
 	args := []string{
-		"--pgdata=data", "--username=" + superuser, "--pwfile=password", "--auth=scram-sha-256",
+		"--pgdata=data", "--username=" + superuser, "--pwfile=password", "--auth=md5",
 		"--encoding=UTF8", "--locale=C", "--no-sync",
 	}
 	// A linguistic collation, as in production, exposes SQL that assumes byte

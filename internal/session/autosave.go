@@ -79,14 +79,7 @@ func (h *Hold) autosave(ctx context.Context) {
 	clean := len(h.dirty) == 0
 	h.queued = !clean
 	h.mu.Unlock()
-	if clean {
-		return
-	}
-	select {
-	case h.slot <- struct{}{}:
-	case <-h.done:
-		return
-	case <-ctx.Done():
+	if clean || !h.awaitSlot(ctx) {
 		return
 	}
 	h.mu.Lock()

@@ -132,6 +132,17 @@ func (h *Hold) acquire(ctx context.Context, sem chan struct{}, wait bool) error 
 	}
 }
 
+// awaitSlot takes slot for background work, however long that takes. It reports false if the session or ctx ends first.
+func (h *Hold) awaitSlot(ctx context.Context) bool {
+	select {
+	case h.slot <- struct{}{}:
+		return true
+	case <-h.done:
+	case <-ctx.Done():
+	}
+	return false
+}
+
 func (h *Hold) inDoubt() *fault.Error {
 	return h.fault(fault.Unavailable, "a Tx on the session may have committed, and the database has not yet said whether it did")
 }

@@ -50,14 +50,7 @@ func (h *Hold) startRelease(reason fault.Code) {
 // finishRelease tries until the session has ended or the store closes.
 func (h *Hold) finishRelease(ctx context.Context) {
 	pause := retry.NewPause(h.m.core.Retry.MinDelay, time.Second)
-	for {
-		select {
-		case h.slot <- struct{}{}:
-		case <-h.done:
-			return
-		case <-ctx.Done():
-			return
-		}
+	for h.awaitSlot(ctx) {
 		if h.write(ctx, true) == nil || h.Err() != nil || !pause.Sleep(ctx) {
 			return
 		}

@@ -116,12 +116,9 @@ func (m *Manager) check(ctx context.Context, holds []*Hold) error {
 
 // loseUnlessEnding waits for the write in flight, which may be the session's own deletion or release.
 func (h *Hold) loseUnlessEnding(ctx context.Context) {
-	select {
-	case h.slot <- struct{}{}:
+	if h.awaitSlot(ctx) {
 		h.lose(displaced)
 		<-h.slot
-	case <-h.done:
-	case <-ctx.Done():
 	}
 }
 

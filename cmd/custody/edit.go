@@ -83,7 +83,7 @@ func (f *editFlags) parts() (parts []engine.Part, err error) {
 	for _, assignment := range f.set {
 		name, data, ok := strings.Cut(assignment, "=")
 		if !ok || !jsontext.Value(data).IsValid() {
-			return nil, fault.New(fault.Invalid, `--set %.80q is not NAME=JSON; a string needs quotes, as in --set 'title="Sir"'`, assignment)
+			return nil, fault.New(fault.Invalid, `--set %#.80q is not NAME=JSON; a string needs quotes, as in --set 'title="Sir"'`, assignment)
 		}
 		parts = append(parts, engine.Part{Name: name, Data: []byte(data)})
 	}
@@ -103,7 +103,10 @@ func (o *operation) review(e admin.Edit) (admin.Plan, error) {
 		printDiff(o.note, plan.Changes)
 	}
 	if !e.Force {
-		return plan, plan.Refusal()
+		if err := plan.Refusal(); err != nil {
+			return plan, fmt.Errorf("%w, with --force", err)
+		}
+		return plan, nil
 	}
 	for _, misfit := range plan.Misfits {
 		_ = say(o.note, "Forced: %s.", misfit)
@@ -181,7 +184,9 @@ read it. The audit log keeps the last value.`,
 				entry, err = o.Delete(ctx, d)
 				return err
 			})
-			if err != nil {
+			if fault.CodeOf(err) == fault.HasMail {
+				return fmt.Errorf("%w, with --force", err)
+			} else if err != nil {
 				return err
 			}
 			return a.result(o.out, changed{true, &entry}, "Deleted %s %q.%s", d.Kind, d.ID, handedOver(entry))

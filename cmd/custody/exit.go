@@ -45,9 +45,15 @@ func exitCode(err error) int {
 func (a *app) report(cmd *cobra.Command, err error) int {
 	exit, code := exitCode(err), string(fault.CodeOf(err))
 	message := strings.TrimPrefix(err.Error(), "custody: ")
-	if !a.started {
+	switch {
+	case !a.started:
 		exit, code = exitUsage, "usage"
-		message += fmt.Sprintf("\nSee '%s --help'.", cmd.CommandPath())
+		// Cobra indents its suggestions with tabs, which safeLines would escape.
+		message = strings.ReplaceAll(strings.TrimSpace(message), "\t", "  ") + fmt.Sprintf("\nSee '%s --help'.", cmd.CommandPath())
+	case exit == exitInterrupted:
+		message = strings.Replace(message, "canceled: context canceled", "interrupted", 1)
+	case code == string(fault.Config) && !cmd.Flags().Changed("db") && strings.Contains(message, a.db):
+		message += "\nName the store with --db or CUSTODY_DB."
 	}
 	if a.json {
 		_ = printJSON(cmd.ErrOrStderr(), struct {

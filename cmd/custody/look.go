@@ -19,7 +19,7 @@ func statusCommand(a *app) *cobra.Command {
 		Use:     "status",
 		Short:   "Show the servers, their leases and what the store holds",
 		Example: "  custody status\n  custody status --json | jq '.servers[] | select(.state != \"live\")'",
-		Args:    cobra.NoArgs,
+		Args:    asInUse,
 		RunE: a.operate(toRead, func(o *operation) error {
 			s, err := o.Status(o.ctx)
 			if err != nil {

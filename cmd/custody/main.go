@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -80,6 +81,19 @@ func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 		cmd.GroupID = title
 		root.AddCommand(cmd)
 	}
+}
+
+// asInUse requires the arguments that cmd.Use names. It repeats none of those given, since a stray URL may hold a password.
+func asInUse(cmd *cobra.Command, args []string) error {
+	names := strings.Fields(cmd.Use)[1:]
+	takes := cmp.Or(strings.Join(names, " "), "no argument")
+	switch {
+	case len(args) < len(names):
+		return fmt.Errorf("%s takes %s", cmd.Name(), takes)
+	case len(args) > len(names):
+		return fmt.Errorf("%s takes %s; anything else needs a flag, as in --db game.db", cmd.Name(), takes)
+	}
+	return nil
 }
 
 // readVariables gives each flag that the command line left out the value of its CUSTODY_* variable.

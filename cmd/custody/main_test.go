@@ -196,7 +196,13 @@ func (g game) free(id string) hero {
 func TestFlagsAndVariables(t *testing.T) {
 	t.Parallel()
 	s := onSQLite(t)
-	s.fails(exitUsage, "unknown command", "stauts")
+	s.fails(exitUsage, "\n  status\n", "stauts")
+	s.fails(exitUsage, "import takes FILE", "import")
+	s.fails(exitUsage, "as in --db game.db", "status", "game.db")
+	s.with("CUSTODY_DB=").fails(exitUsage, "Name the store with --db", "status")
+	s.input("\x1f\x8b\x08").fails(exitUsage, "gunzip", "import", "-")
+	s.input("SQLite format 3\x00").fails(exitUsage, "a backup needs no import", "import", "-")
+	s.input("[{}]").fails(exitUsage, "jq -c '.[]'", "import", "-")
 	s.fails(exitUsage, "takes a kind and an ID", "get", "alice")
 	s.fails(exitUsage, `"code":"usage"`, "--json", "status", "--nope")
 	s.with("CUSTODY_LIMIT=many").fails(exitUsage, "CUSTODY_LIMIT", "list")
@@ -206,6 +212,8 @@ func TestFlagsAndVariables(t *testing.T) {
 	assert.FileExists(t, filepath.Join(s.folder, "custody.db"))
 	for _, db := range []string{"mysql://u:secret@localhost/game", "dbname=game password=secret"} {
 		_, note := s.exits(exitUsage, "migrate", "--db", db)
+		assert.NotContains(t, note, "secret")
+		_, note = s.exits(exitUsage, "migrate", db)
 		assert.NotContains(t, note, "secret")
 	}
 }

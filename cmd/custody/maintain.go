@@ -23,7 +23,7 @@ func backupCommand(a *app) *cobra.Command {
 		Long: `Copy a SQLite store, with the game's own tables, while the game runs.
 The copy shows one moment, appears only once it is whole, and never replaces a file.`,
 		Example: "  custody backup --db game.db backups/game-$(date +%F).db",
-		Args:    cobra.ExactArgs(1),
+		Args:    asInUse,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if a.onPostgres() {
 				return fault.New(fault.Config, "backup copies a SQLite file; on PostgreSQL use pg_basebackup, pg_dump or custody export")
@@ -48,7 +48,7 @@ func checkCommand(a *app) *cobra.Command {
 		Short:   "Verify the store's tables and records, while the game runs",
 		Long:    "Verify the store's tables and records, while the game runs. It lists up to 100 faults, repairs none, and exits with 1 if it finds any.",
 		Example: "  custody check --db backups/game.db",
-		Args:    cobra.NoArgs,
+		Args:    asInUse,
 		RunE: a.operate(toRead, func(o *operation) error {
 			bar := progress(o.note, "checking", -1)
 			faults, err := o.Check(o.ctx, maxFaults, func() { _ = bar.Add(1) })
@@ -78,7 +78,7 @@ func migrateCommand(a *app) *cobra.Command {
 		Long: `Create the store, or bring its tables up to this build's format. Servers do the same when they start;
 this command lets you do it first, or as another database user. Your records' own schemas are the game's to migrate.`,
 		Example: "  custody migrate --db game.db\n  custody migrate --distribute --db postgres://game@coordinator.example.com/game",
-		Args:    cobra.NoArgs,
+		Args:    asInUse,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if distribute {
 				db, err := a.database()
@@ -119,7 +119,7 @@ func versionCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Show this build's version and stored format",
-		Args:  cobra.NoArgs,
+		Args:  asInUse,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			v := struct {
 				Version  string `json:"version"`

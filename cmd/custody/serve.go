@@ -33,7 +33,7 @@ func serveCommand(a *app) *cobra.Command {
 
 It creates the store if there is none. The first start makes an admin token and shows it once.
 Logs go to standard error. SIGTERM lets the calls in flight finish.`,
-		Args: cobra.NoArgs,
+		Args: asInUse,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.serve(cmd.Context(), f, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},

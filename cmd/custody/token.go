@@ -25,7 +25,7 @@ func tokenCommand(a *app) *cobra.Command {
 
 	var role string
 	create := &cobra.Command{
-		Use: "create NAME", Short: "Make a token and show it once", Args: cobra.ExactArgs(1),
+		Use: "create NAME", Short: "Make a token and show it once", Args: asInUse,
 		RunE: withTokens(func(cmd *cobra.Command, args []string, tokens *auth.Tokens) error {
 			secret, err := tokens.Create(cmd.Context(), args[0], auth.Role(role))
 			if err != nil {
@@ -41,7 +41,7 @@ func tokenCommand(a *app) *cobra.Command {
 	create.Flags().StringVar(&role, "role", string(auth.ReadOnly), "read-only, server or admin")
 
 	list := &cobra.Command{
-		Use: "list", Short: "List the tokens", Args: cobra.NoArgs,
+		Use: "list", Short: "List the tokens", Args: asInUse,
 		RunE: withTokens(func(cmd *cobra.Command, _ []string, tokens *auth.Tokens) error {
 			all, err := tokens.List(cmd.Context())
 			if err != nil {
@@ -62,7 +62,7 @@ func tokenCommand(a *app) *cobra.Command {
 	}
 
 	revoke := &cobra.Command{
-		Use: "revoke NAME", Short: "End a token, on every instance within " + auth.CacheTime.String(), Args: cobra.ExactArgs(1),
+		Use: "revoke NAME", Short: "End a token, on every instance within " + auth.CacheTime.String(), Args: asInUse,
 		RunE: withTokens(func(cmd *cobra.Command, args []string, tokens *auth.Tokens) error {
 			if err := tokens.Revoke(cmd.Context(), args[0]); err != nil {
 				return err

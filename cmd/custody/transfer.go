@@ -35,7 +35,7 @@ func exportCommand(a *app) *cobra.Command {
 It has the records, tombstones, letters, once-keys and the audit log. It has no access tokens, no holders,
 and none of the game's own SQL tables.`,
 		Example: "  custody export | gzip > game.jsonl.gz\n  custody export --db game.db | custody import - --db postgres://game@db.example.com/game",
-		Args:    cobra.NoArgs,
+		Args:    asInUse,
 		RunE: a.operate(toRead, func(o *operation) error {
 			if output == "" && isTerminal(o.out) {
 				_, err := dump.Export(o.ctx, o.core, safeWriter{o.out}, func() {})
@@ -90,7 +90,7 @@ func importCommand(a *app) *cobra.Command {
 The whole input is checked before anything is written. What the store has already is skipped, never overwritten,
 so an import can be run again. The exit code is 4 if a skipped line differs from what the store has.`,
 		Example: "  custody import players.jsonl\n  gunzip < game.jsonl.gz | custody import -",
-		Args:    cobra.ExactArgs(1),
+		Args:    asInUse,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			staged, err := stage(cmd, args[0])
 			if err != nil {

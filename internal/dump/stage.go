@@ -102,8 +102,8 @@ func (s *Staged) fill(ctx context.Context, r io.Reader, found *problems) error {
 		text := bytes.TrimPrefix(in.Bytes(), []byte("\uFEFF"))
 		if bare := bytes.TrimSpace(text); len(bare) == 0 {
 			continue
-		} else if !f.begun && (bare[0] == '[' || string(bare) == "{") {
-			found.add(number, invalid("this is not JSON Lines, which has one whole object on each line; convert it with jq -c"))
+		} else if instead := otherFormat(bare); !f.begun && instead != "" {
+			found.add(number, invalid("this is not JSON Lines, which has one whole object on each line; %s", instead))
 			return nil
 		}
 		it, err := f.read(number, text)
@@ -215,4 +215,19 @@ func describe(key engine.Key) string {
 		kind = "audit entry"
 	}
 	return fmt.Sprintf("%s %q", kind, id)
+}
+
+// otherFormat says what to do with an input whose first line shows that it is something else, or returns "".
+func otherFormat(first []byte) string {
+	switch {
+	case first[0] == '[':
+		return "convert an array with jq -c '.[]'"
+	case string(first) == "{":
+		return "convert it with jq -c ."
+	case bytes.HasPrefix(first, []byte("\x1f\x8b")):
+		return "it is compressed, so pipe it through gunzip"
+	case bytes.HasPrefix(first, []byte("SQLite format 3\x00")):
+		return "it is a SQLite file, and a backup needs no import: give it to --db"
+	}
+	return ""
 }

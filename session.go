@@ -130,6 +130,7 @@ func (s *Session[T]) Mail() <-chan struct{} { return s.held.Mail() }
 func (s *Session[T]) Done() <-chan struct{} { return s.held.Done() }
 
 // Err returns nil until the session has ended, and then ErrReleased, ErrHandedOff or ErrLost, to test with errors.Is.
+// A session that is being released refuses changes a moment before it has ended; wait on Done.
 func (s *Session[T]) Err() error { return s.held.Err() }
 
 // Lease returns the claim, for [Store.Assert].

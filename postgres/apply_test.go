@@ -37,7 +37,7 @@ func TestABatchIsOneRoundTrip(t *testing.T) {
 // onEachHead runs a PL/pgSQL body for each head that changes.
 func onEachHead(t *testing.T, c *pgx.Conn, body string) {
 	run(t, c, `CREATE FUNCTION watch() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN `+body+`; RETURN NEW; END $$;
-		CREATE TRIGGER watch AFTER UPDATE ON custody_heads FOR EACH ROW EXECUTE FUNCTION watch()`)
+		CREATE TRIGGER watch AFTER INSERT OR UPDATE ON custody_heads FOR EACH ROW EXECUTE FUNCTION watch()`)
 }
 
 func TestCommitsAreDurableWhateverTheDefaults(t *testing.T) {

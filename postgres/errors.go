@@ -132,10 +132,10 @@ func failure(ctx context.Context, err error) error {
 
 // unreachable returns the fault for a failed login. It leaves e out of the chain, because e holds the password.
 func unreachable(e *pgconn.ConnectError) error {
-	code := fault.Unavailable
+	code, cause := fault.Unavailable, e.Unwrap()
 	if pg, ok := errors.AsType[*pgconn.PgError](e); ok {
 		if classify(pg).Code != fault.Unavailable && pg.Code != "55000" || refusedByPooler(pg) {
-			code = fault.Config
+			code, cause = fault.Config, pg // the other tries, such as one with TLS, only hide it
 		}
 	} else if _, ok := errors.AsType[*tls.CertificateVerificationError](e); ok {
 		code = fault.Config
@@ -143,7 +143,7 @@ func unreachable(e *pgconn.ConnectError) error {
 	if errors.Is(e, pgconn.ErrReadOnlyConnection) {
 		return fault.Wrap(code, e.Unwrap(), "no host accepts writes; a standby cannot hold a store")
 	}
-	return fault.Wrap(code, e.Unwrap(), "cannot connect to database %q as %q", e.Config.Database, e.Config.User)
+	return fault.Wrap(code, cause, "cannot connect to database %q as %q", e.Config.Database, e.Config.User)
 }
 
 // refusedByPooler recognizes PgBouncer's lasting refusals, which share one SQLSTATE with its passing ones.

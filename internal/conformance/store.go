@@ -66,7 +66,7 @@ func badOptionsAreRefusedByName(w *world) {
 	for cause, o := range map[string]custody.Options{
 		"Lease": {Lease: -1}, "Autosave": {Autosave: -1}, "Grace": {Grace: -1}, "MaxUnsaved": {MaxUnsaved: -1},
 		"MaxWait": {MaxWait: -1}, "SlowThreshold": {SlowThreshold: -1}, "MaxAttempts": {Retry: custody.RetryPolicy{MaxAttempts: -1}},
-		"lease of 10ns": {Lease: 10}, "server name": {Server: "a\x00"},
+		"lease of 10ns": {Lease: 10}, "Autosave is 5ns": {Autosave: 5}, "server name": {Server: "a\x00"},
 	} {
 		_, err := custody.Open(w.ctx, w.db, o)
 		w.ErrorIs(err, custody.ErrInvalid)

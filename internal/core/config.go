@@ -40,6 +40,9 @@ func (c *Config) complete() error {
 			return fault.New(fault.Invalid, "Options.%s is negative", name)
 		}
 	}
+	if c.Autosave > 0 && c.Autosave < time.Millisecond {
+		return fault.New(fault.Invalid, "Options.Autosave is %v; the least is 1ms", c.Autosave)
+	}
 	if c.Server == "" {
 		host, _ := os.Hostname()
 		c.Server = fmt.Sprintf("%s:%d", host, os.Getpid())

@@ -80,7 +80,9 @@ func (c *Core) Vacant(ctx context.Context, head engine.Head) error {
 		}
 	}
 	held := fault.New(fault.Held, "")
-	held.Holder = h.Name
+	if held.Holder = h.Name; head.Holder == c.ID {
+		held.Detail = "that is this store, so use the record's session"
+	}
 	return held
 }
 

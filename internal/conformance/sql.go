@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"fmt"
 	"slices"
 	"sync"
@@ -25,6 +26,7 @@ var sqlCases = slices.Concat(assertCases, []func(*world){
 	violationsHaveTheSameCodesAndAreNotRetried,
 	gamesOwnErrorsStayVisible,
 	endedContextStopsAStatement,
+	connectionBrokenByCancelingIsACancellation,
 	exhaustedRetriesReportCauseAndAttempts,
 	retriesBackOff,
 	autocommitRunsOneStatementForGood,
@@ -298,6 +300,21 @@ func endedContextStopsAStatement(w *world) {
 		w.Equal(1, runs)
 		w.Empty(w.entries())
 	}
+}
+
+// database/sql says only "bad connection" if the context's end closed the connection first.
+func connectionBrokenByCancelingIsACancellation(w *world) {
+	a := w.withLedger("a")
+	ctx, cancel := context.WithCancel(w.ctx)
+	defer cancel()
+	err := a.Tx(ctx, func(ctx context.Context) error {
+		return a.Write(ctx, func(context.Context, custody.Querier) error {
+			cancel()
+			return driver.ErrBadConn
+		})
+	})
+	w.ErrorIs(err, custody.ErrCanceled)
+	w.ErrorIs(err, context.Canceled)
 }
 
 func exhaustedRetriesReportCauseAndAttempts(w *world) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"slices"
 	"strconv"
@@ -184,7 +185,13 @@ func (t *Tx) undo(ctx context.Context, cause error) error {
 // abort fails the whole attempt, because a savepoint could not be set or returned to after cause.
 func (t *Tx) abort(ctx context.Context, cause error) error {
 	t.failed = t.lose(ctx, cause)
-	if fault.CodeOf(t.failed) == "" {
+	switch {
+	case fault.CodeOf(t.failed) != "":
+	case ctx.Err() != nil:
+		t.failed = fault.Wrap(fault.Context(ctx).Code, errors.Join(ctx.Err(), cause), "")
+	case errors.Is(cause, driver.ErrBadConn):
+		t.failed = fault.Wrap(fault.Unavailable, cause, "the transaction lost its connection")
+	default:
 		t.failed = fault.Wrap(fault.Database, cause, "the Tx could not return to its savepoint")
 	}
 	return t.failed
@@ -211,7 +218,9 @@ func (t *Tx) classify(ctx context.Context, err error) error {
 	if err == nil || fault.CodeOf(err) != "" {
 		return err
 	}
-	if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, sql.ErrTxDone)) {
+	// The end of ctx takes the transaction with it, and often the connection.
+	broken := errors.Is(err, sql.ErrTxDone) || errors.Is(err, sql.ErrConnDone) || errors.Is(err, driver.ErrBadConn)
+	if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || broken) {
 		ended := fault.Context(ctx)
 		if errors.Is(err, ctx.Err()) {
 			ended.Err = err

@@ -89,15 +89,16 @@ type remote struct {
 	memory[character]
 	client custodyv1connect.CustodyServiceClient
 	leases []string
+	bare   bool // its saves carry no request ID, as the protocol allows
 	verify func(context.Context) error
 }
 
-func openRemote(ctx context.Context, s *site, n int) (*remote, error) {
+func openRemote(ctx context.Context, s *site, n int, bare bool) (*remote, error) {
 	local, err := freeRealm(ctx, s, usual, n)
 	if err != nil {
 		return nil, err
 	}
-	r := &remote{memory: newMemory(usual, n), leases: make([]string, n), verify: local.verify}
+	r := &remote{memory: newMemory(usual, n), leases: make([]string, n), bare: bare, verify: local.verify}
 	r.ledger = local.ledger
 	if r.client, err = serve(ctx, s); err != nil {
 		return nil, err
@@ -124,12 +125,13 @@ func (r *remote) save(ctx context.Context, from, to int) error {
 		if err != nil {
 			return err
 		}
-		request.Transactions = append(request.Transactions, &pb.Transaction{
-			RequestId: r.ids[i] + "-" + strconv.FormatInt(version, 10),
-			Writes: []*pb.Write{{
-				On: &pb.Basis{Lease: r.leases[i], Version: version - 1}, Schema: new(int32), Set: map[string]string{r.part: string(data)},
-			}},
-		})
+		t := &pb.Transaction{Writes: []*pb.Write{{
+			On: &pb.Basis{Lease: r.leases[i], Version: version - 1}, Schema: new(int32), Set: map[string]string{r.part: string(data)},
+		}}}
+		if !r.bare {
+			t.RequestId = r.ids[i] + "-" + strconv.FormatInt(version, 10)
+		}
+		request.Transactions = append(request.Transactions, t)
 	}
 	reply, err := r.client.Commit(ctx, request)
 	for k, outcome := range reply.GetOutcomes() {
@@ -141,21 +143,25 @@ func (r *remote) save(ctx context.Context, from, to int) error {
 	return err
 }
 
-func remoteSave(ctx context.Context, s *site) (*trial, error) {
-	r, err := openRemote(ctx, s, s.scaled(remoteCallers))
-	if err != nil {
-		return nil, err
+func remoteSave(bare bool) setup {
+	return func(ctx context.Context, s *site) (*trial, error) {
+		r, err := openRemote(ctx, s, s.scaled(remoteCallers), bare)
+		if err != nil {
+			return nil, err
+		}
+		return &trial{workers: len(r.ids), verify: r.verify, op: func(ctx context.Context, i int) error { return r.save(ctx, i, i+1) }}, nil
 	}
-	return &trial{workers: len(r.ids), verify: r.verify, op: func(ctx context.Context, i int) error { return r.save(ctx, i, i+1) }}, nil
 }
 
-func remoteFlush(ctx context.Context, s *site) (*trial, error) {
-	n := s.scaled(flushed)
-	r, err := openRemote(ctx, s, n)
-	if err != nil {
-		return nil, err
+func remoteFlush(bare bool) setup {
+	return func(ctx context.Context, s *site) (*trial, error) {
+		n := s.scaled(flushed)
+		r, err := openRemote(ctx, s, n, bare)
+		if err != nil {
+			return nil, err
+		}
+		return &trial{workers: 1, units: n, verify: r.verify, op: func(ctx context.Context, _ int) error {
+			return inBatches(ctx, n, remoteBatch, remoteCalls, r.save)
+		}}, nil
 	}
-	return &trial{workers: 1, units: n, verify: r.verify, op: func(ctx context.Context, _ int) error {
-		return inBatches(ctx, n, remoteBatch, remoteCalls, r.save)
-	}}, nil
 }

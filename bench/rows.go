@@ -72,14 +72,10 @@ func rows() []row {
 		{name: "migrate", title: "Migrate a kind of 2,000 characters", unit: "records", custody: migrateKind},
 		{name: "recovery", title: "From the end of an outage until 2,000 sessions are saved", unit: "saves", custody: recovery},
 
-		{
-			name: "net-save", title: "Through custody serve: one save for each call, 512 callers", unit: "saves",
-			custody: remoteSave, baselines: []baseline{{"locked, in process", lockedSave(usual, 512), target{2, 4}}},
-		},
-		{
-			name: "net-autosave", title: "Through custody serve: batched saves of 10,000 sessions", unit: "saves",
-			custody: remoteFlush, baselines: []baseline{{"the library", custodyFlush, target{floor: 0.6}}},
-		},
+		netSaveRow("net-save", "Through custody serve: one save for each call, 512 callers", true),
+		netSaveRow("net-save-id", "The same, each with a request ID", false),
+		netAutosaveRow("net-autosave", "Through custody serve: batched saves of 10,000 sessions", true),
+		netAutosaveRow("net-autosave-id", "The same, each with a request ID", false),
 
 		{name: "distance", title: "A lone save with 1 ms added each way", study: distance},
 		besideRow("isolation-large", "64 writers save beside a 16 MiB record that is rewritten each round", savesBesideLarge),
@@ -103,6 +99,16 @@ func bulkRow(name, title string, characters, slots int) row {
 		{"GORM's batched upsert", b.gorm, target{floor: 2}},
 		{"a transaction per character", b.perCharacter, target{floor: 10}},
 	}}
+}
+
+func netSaveRow(name, title string, bare bool) row {
+	return row{name: name, title: title, unit: "saves", custody: remoteSave(bare),
+		baselines: []baseline{{"locked, in process", lockedSave(usual, 512), target{2, 4}}}}
+}
+
+func netAutosaveRow(name, title string, bare bool) row {
+	return row{name: name, title: title, unit: "saves", custody: remoteFlush(bare),
+		baselines: []baseline{{"the library", custodyFlush, target{floor: 0.6}}}}
 }
 
 func besideRow(name, title string, disturbed setup) row {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"slices"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -146,71 +145,6 @@ func (t *tx) Raw(fn func(driverConn any) error) error {
 		return fault.Context(t.ctx)
 	}
 	return t.use(func(c *gameConn) error { return fn(c.stdConn) })
-}
-
-// The game's planner settings are put aside for the one statement.
-var (
-	forbidSeqScan = statement{sql: set(true,
-		setting{"custody.seqscan", "current_setting('enable_seqscan')"}, setting{"enable_seqscan", "'off'"})}
-	restoreSeqScan = statement{sql: set(true, setting{"enable_seqscan", "current_setting('custody.seqscan')"})}
-)
-
-func (t *tx) Lock(ctx context.Context, keys []engine.Key, lock engine.Lock) ([]engine.Head, error) {
-	if t.ctx.Err() != nil {
-		return nil, fault.Context(t.ctx)
-	}
-	// A Write locks FOR UPDATE, which conflicts with KEY SHARE. A Save locks FOR NO KEY UPDATE, which does not.
-	strength := "KEY SHARE"
-	if lock == engine.Exclusive {
-		strength = "UPDATE"
-	}
-	lists := split[target]{sharded: t.store.sharded.Load()}
-	for i, k := range keys {
-		lists.of(k.Bucket()).add(i, k, k.Bucket())
-	}
-	heads := make([]engine.Head, len(keys))
-	statements := []statement{forbidSeqScan}
-	for b, l := range lists.all() {
-		if lists.sharded {
-			statements = append(statements, b.enlist())
-		}
-		statements = append(statements, b.route(statement{
-			sql: "SELECT w.g, " + headColumns + " FROM " + unnested(nil) +
-				", LATERAL (SELECT * FROM custody_heads WHERE key = w.key AND bucket = w.bucket FOR " + strength + ") h",
-			args: args(&l.group, &l.key, &l.bucket),
-			each: func(r row) { heads[r.int4(0)] = r.head(1) },
-		}))
-	}
-	err := t.use(func(*gameConn) error {
-		if t.link.PgConn().IsBusy() {
-			return fault.New(fault.Invalid, "close the rows of an earlier query first")
-		}
-		return t.link.send(ctx, append(statements, restoreSeqScan)...)
-	})
-	if err != nil {
-		return nil, t.failure(ctx, err)
-	}
-	return heads, t.confirmMissing(ctx, keys, heads)
-}
-
-// behind is the fault of a serializable transaction whose snapshot is too old to show a record as it is.
-func behind() error {
-	return fault.New(fault.Unavailable, "a record changed after the transaction's first statement")
-}
-
-// confirmMissing fails if a key seems to have no head only because that is newer than the snapshot.
-func (t *tx) confirmMissing(ctx context.Context, keys []engine.Key, heads []engine.Head) error {
-	var queries []engine.Query
-	for i, h := range heads {
-		if h.Version == 0 && !t.options.ReadCommitted {
-			queries = append(queries, engine.Query{Key: keys[i]})
-		}
-	}
-	records, err := t.store.reader().load(ctx, queries)
-	if slices.ContainsFunc(records, func(r engine.Record) bool { return r.Version != 0 }) {
-		return behind()
-	}
-	return err
 }
 
 // confirmStale fails if ops seemed stale only because what they expect is newer than the snapshot.

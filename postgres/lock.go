@@ -1,0 +1,95 @@
+package postgres
+
+import (
+	"context"
+	"slices"
+
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+)
+
+// The game's planner settings are put aside while heads are locked.
+var (
+	forbidSeqScan = statement{sql: set(true,
+		setting{"custody.seqscan", "current_setting('enable_seqscan')"}, setting{"enable_seqscan", "'off'"})}
+	restoreSeqScan = statement{sql: set(true, setting{"enable_seqscan", "current_setting('custody.seqscan')"})}
+)
+
+// lockRun is how many keys one statement locks. PostgreSQL searches the whole list for each head that changed while
+// it waited, so a long one would take quadratic time.
+const lockRun = 512
+
+func (t *tx) Lock(ctx context.Context, keys []engine.Key, lock engine.Lock) ([]engine.Head, error) {
+	if t.ctx.Err() != nil {
+		return nil, fault.Context(t.ctx)
+	}
+	lists := split[[]engine.Key]{sharded: t.store.sharded.Load()}
+	for _, k := range keys {
+		list := lists.of(k.Bucket())
+		*list = append(*list, k)
+	}
+	heads := make([]engine.Head, len(keys))
+	found := func(r row) {
+		if at, ok := slices.BinarySearch(keys, engine.Key(r[0])); ok {
+			heads[at] = r.head(1)
+		}
+	}
+	statements := []statement{forbidSeqScan}
+	for b, list := range lists.all() {
+		if lists.sharded {
+			statements = append(statements, b.enlist())
+		}
+		query := b.lockSQL(lock)
+		for run := range slices.Chunk(*list, lockRun) {
+			var wanted array
+			for _, k := range run {
+				wanted.text(string(k))
+			}
+			statements = append(statements, b.route(statement{sql: query, args: args(&wanted), each: found}))
+		}
+	}
+	err := t.use(func(*gameConn) error {
+		if t.link.PgConn().IsBusy() {
+			return fault.New(fault.Invalid, "close the rows of an earlier query first")
+		}
+		return t.link.send(ctx, append(statements, restoreSeqScan)...)
+	})
+	if err != nil {
+		return nil, t.failure(ctx, err)
+	}
+	return heads, t.confirmMissing(ctx, keys, heads)
+}
+
+// lockSQL locks heads in key order, in one index scan, which costs half as much as a lookup for each.
+func (b scope) lockSQL(lock engine.Lock) string {
+	// A Write locks FOR UPDATE, which conflicts with KEY SHARE. A Save locks FOR NO KEY UPDATE, which does not.
+	strength := "KEY SHARE"
+	if lock == engine.Exclusive {
+		strength = "UPDATE"
+	}
+	confined := ""
+	if b != everyBucket {
+		confined = " AND bucket = w.bucket"
+	}
+	return "SELECT h.key, " + headColumns + " FROM custody_heads h WHERE key = ANY ($1::text[])" + confined + " ORDER BY key FOR " + strength
+}
+
+// behind is the fault of a serializable transaction whose snapshot is too old to show a record as it is.
+func behind() error {
+	return fault.New(fault.Unavailable, "a record changed after the transaction's first statement")
+}
+
+// confirmMissing fails if a key seems to have no head only because that is newer than the snapshot.
+func (t *tx) confirmMissing(ctx context.Context, keys []engine.Key, heads []engine.Head) error {
+	var queries []engine.Query
+	for i, h := range heads {
+		if h.Version == 0 && !t.options.ReadCommitted {
+			queries = append(queries, engine.Query{Key: keys[i]})
+		}
+	}
+	records, err := t.store.reader().load(ctx, queries)
+	if slices.ContainsFunc(records, func(r engine.Record) bool { return r.Version != 0 }) {
+		return behind()
+	}
+	return err
+}

@@ -33,6 +33,8 @@ CREATE TABLE stacks (
 ) WITH (fillfactor = 50);`
 	upsertStacks = `INSERT INTO stacks (owner, slot, template, count, durability, version)
 		SELECT $1, * FROM unnest($2::int4[], $3::text[], $4::int8[], $5::int4[], $6::int8[])` + newerStack
+	upsertEveryStack = `INSERT INTO stacks (owner, slot, template, count, durability, version)
+		SELECT unnest($1::text[]), unnest($2::int4[]), unnest($3::text[]), unnest($4::int8[]), unnest($5::int4[]), unnest($6::int8[])` + newerStack
 	upsertStack = `INSERT INTO stacks (owner, slot, template, count, durability, version) VALUES ($1, $2, $3, $4, $5, $6)` + newerStack
 	newerStack  = ` ON CONFLICT (owner, slot) DO UPDATE
 		SET template = excluded.template, count = excluded.count, durability = excluded.durability, version = excluded.version
@@ -138,6 +140,26 @@ func (b bulk) gorm(ctx context.Context, s *site) (*trial, error) {
 	})
 }
 
+// batched is the least that PostgreSQL can be asked to do: one lock statement and one upsert.
+func (b bulk) batched(ctx context.Context, s *site) (*trial, error) {
+	ids, p, err := b.owned(ctx, s, []int{1})
+	if err != nil {
+		return nil, err
+	}
+	return b.trial(ctx, s, func(ctx context.Context, rows []stack) error {
+		owners := make([]string, len(rows))
+		for i, r := range rows {
+			owners[i] = r.Owner
+		}
+		return pgx.BeginFunc(ctx, p, func(tx pgx.Tx) error {
+			if err := affect(ctx, tx, len(ids), lockOwners, ids); err != nil {
+				return err
+			}
+			return affect(ctx, tx, len(rows), upsertEveryStack, columns(owners, rows)...)
+		})
+	})
+}
+
 // perCharacter runs its transactions side by side, on as many connections as is fastest.
 func (b bulk) perCharacter(ctx context.Context, s *site) (*trial, error) {
 	ids, p, err := b.owned(ctx, s, []int{min(16, s.scaled(b.characters)), min(64, s.scaled(b.characters))})
@@ -167,9 +189,15 @@ func upsertOwn(ctx context.Context, tx pgx.Tx, rows []stack) error {
 	if n == 1 {
 		return affect(ctx, tx, 1, upsertStack, first.Owner, first.Slot, first.Template, first.Count, first.Durability, first.Version)
 	}
+	return affect(ctx, tx, n, upsertStacks, columns(first.Owner, rows)...)
+}
+
+// columns returns the arguments of an upsert: owner, and then an array for each other column.
+func columns[O string | []string](owner O, rows []stack) []any {
+	n := len(rows)
 	slots, templates, counts, durabilities, versions := make([]int32, n), make([]string, n), make([]int64, n), make([]int32, n), make([]int64, n)
 	for i, r := range rows {
 		slots[i], templates[i], counts[i], durabilities[i], versions[i] = r.Slot, r.Template, r.Count, r.Durability, r.Version
 	}
-	return affect(ctx, tx, n, upsertStacks, first.Owner, slots, templates, counts, durabilities, versions)
+	return []any{owner, slots, templates, counts, durabilities, versions}
 }

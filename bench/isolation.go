@@ -18,6 +18,17 @@ const bystanders = 64 // writers who save beside a disturbance
 
 // savesBesideLock keeps one more session locked from outside for the whole round, with its save waiting.
 func savesBesideLock(ctx context.Context, s *site) (*trial, error) {
+	return savesBesideTx(ctx, s, `SELECT FROM custody_heads WHERE key LIKE '%' || $1 FOR UPDATE`)
+}
+
+// savesBesideIdleTx locks nothing. Any open transaction keeps PostgreSQL from removing old row versions, which slows
+// rows that change hundreds of times a second.
+func savesBesideIdleTx(ctx context.Context, s *site) (*trial, error) {
+	return savesBesideTx(ctx, s, `SELECT pg_current_xact_id(), $1::text`)
+}
+
+// savesBesideTx runs statement, given the ID of one more session, in a transaction that stays open for the round.
+func savesBesideTx(ctx context.Context, s *site, statement string) (*trial, error) {
 	n := s.scaled(bystanders)
 	patient := noAutosave
 	patient.MaxWait = time.Hour
@@ -30,20 +41,20 @@ func savesBesideLock(ctx context.Context, s *site) (*trial, error) {
 		return nil, err
 	}
 	s.onClose(func() error { return conn.Close(ctx) })
-	var lock pgx.Tx
+	var open pgx.Tx
 	t := r.saving()
 	t.workers, t.stretch = n, 5
 	t.prepare = func(ctx context.Context) (err error) {
-		if lock, err = conn.Begin(ctx); err != nil {
+		if open, err = conn.Begin(ctx); err != nil {
 			return err
 		}
-		return affect(ctx, lock, 1, `SELECT FROM custody_heads WHERE key LIKE '%' || $1 FOR UPDATE`, r.ids[n])
+		return affect(ctx, open, 1, statement, r.ids[n])
 	}
 	t.beside = func(ctx context.Context, over <-chan struct{}) error {
 		var waiting errgroup.Group
 		waiting.Go(func() error { return r.save(ctx, n) })
 		<-over
-		return errors.Join(lock.Rollback(ctx), waiting.Wait())
+		return errors.Join(open.Rollback(ctx), waiting.Wait())
 	}
 	return t, nil
 }

@@ -79,7 +79,8 @@ func rows() []row {
 
 		{name: "distance", title: "A lone save with 1 ms added each way", study: distance},
 		besideRow("isolation-large", "64 writers save beside a 16 MiB record that is rewritten each round", savesBesideLarge),
-		besideRow("isolation-lock", "64 writers save while another record is locked for five rounds", savesBesideLock),
+		besideRow("isolation-lock", "64 writers save while another record is locked for five rounds", savesBesideLock,
+			baseline{"beside an open transaction that locks nothing", savesBesideIdleTx, target{floor: 0.75}}),
 		{name: "scale", title: "100,000 sessions, a fifth changing in each autosave period (long)", long: true, study: scale},
 		{name: "endurance", title: "From empty to a million small records in 600 rounds' time (long)", long: true, study: endurance},
 	}
@@ -98,6 +99,7 @@ func bulkRow(name, title string, characters, slots int) row {
 	return row{name: name, title: title, unit: "rows", custody: b.custody, baselines: []baseline{
 		{"GORM's batched upsert", b.gorm, target{floor: 2}},
 		{"a transaction per character", b.perCharacter, target{floor: 10}},
+		{"batched", b.batched, target{}},
 	}}
 }
 
@@ -111,9 +113,9 @@ func netAutosaveRow(name, title string, bare bool) row {
 		baselines: []baseline{{"the library", custodyFlush, target{floor: 0.6}}}}
 }
 
-func besideRow(name, title string, disturbed setup) row {
+func besideRow(name, title string, disturbed setup, more ...baseline) row {
 	return row{name: name, title: title, unit: "saves", custody: disturbed,
-		baselines: []baseline{{"undisturbed", custodySave(usual, bystanders), target{}}}}
+		baselines: append([]baseline{{"undisturbed", custodySave(usual, bystanders), target{}}}, more...)}
 }
 
 // choose returns the rows whose whole name matches pattern, or the short ones if it is empty.

@@ -114,9 +114,10 @@ func errorsCarryTheirDetails(w *world) {
 	a, b := w.open("a"), w.open("b", impatient)
 	alice := a.join("alice", 0)
 
-	held := w.details(errOf(a.players.TryClaim(w.ctx, "alice")), custody.ErrHeld)
+	held := w.details(errOf(b.players.TryClaim(w.ctx, "alice")), custody.ErrHeld)
 	w.Equal(custody.Error{Code: "held", Op: "TryClaim", Kind: "player", ID: "alice", Holder: "a", Retryable: true}, *held)
 	w.EqualError(held, `custody: TryClaim player "alice": held by "a"`)
+	w.ErrorContains(errOf(a.players.TryClaim(w.ctx, "alice")), "use the record's session")
 
 	missing := w.details(errOf(a.players.Get(w.ctx, "nobody")), custody.ErrNotFound)
 	w.Equal(custody.Error{Code: "not_found", Op: "Get", Kind: "player", ID: "nobody"}, *missing)

@@ -80,7 +80,7 @@ func rows() []row {
 		{name: "distance", title: "A lone save with 1 ms added each way", study: distance},
 		besideRow("isolation-large", "64 writers save beside a 16 MiB record that is rewritten each round", savesBesideLarge),
 		besideRow("isolation-lock", "64 writers save while another record is locked for five rounds", savesBesideLock,
-			baseline{"beside an open transaction that locks nothing", savesBesideIdleTx, target{floor: 0.75}}),
+			baseline{"an open transaction, no lock", savesBesideIdleTx, target{floor: 0.75}}),
 		{name: "scale", title: "100,000 sessions, a fifth changing in each autosave period (long)", long: true, study: scale},
 		{name: "endurance", title: "From empty to a million small records in 600 rounds' time (long)", long: true, study: endurance},
 	}

@@ -47,7 +47,7 @@ func openSite(ctx context.Context, c Config) (*site, error) {
 	case c.Engine == SQLite:
 		err = s.makeFile()
 	case c.Engine == Postgres || c.Engine == PgBouncer:
-		err = s.startServer(ctx, c.Engine == PgBouncer)
+		err = s.startServer(ctx, c)
 	default:
 		err = fmt.Errorf("there is no engine %q; choose %s, %s or %s", c.Engine, SQLite, Postgres, PgBouncer)
 	}
@@ -85,7 +85,7 @@ func (s *site) makeFile() error {
 	return err
 }
 
-func (s *site) startServer(ctx context.Context, pooled bool) error {
+func (s *site) startServer(ctx context.Context, c Config) error {
 	// A small log keeps recovery short, so that more of the run is spent working.
 	server, err := pgserver.Start(ctx, pgserver.Config{Settings: map[string]string{"max_connections": "400", "max_wal_size": "64MB"}})
 	if err != nil {
@@ -98,14 +98,18 @@ func (s *site) startServer(ctx context.Context, pooled bool) error {
 			_, err := server.TerminateBackends(ctx)
 			return err
 		}})
-	if s.address, err = server.NewDatabase(ctx); err != nil || !pooled {
+	if s.address, err = server.NewDatabase(ctx); err != nil || c.Engine != PgBouncer {
 		return err
 	}
 	pooler, err := server.StartPgBouncer(ctx)
 	if err != nil {
 		return err
 	}
-	s.closers = append(s.closers, pooler.Close)
+	s.closers = append(s.closers, pooler.Close, pooler.KeepUp(c.Log))
+	s.faults = append(s.faults, Fault{"crash PgBouncer", func(context.Context, *rand.Rand) error {
+		pooler.Kill()
+		return nil
+	}})
 	s.address, err = pooler.Rewrite(s.address)
 	return err
 }

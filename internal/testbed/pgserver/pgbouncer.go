@@ -4,8 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
+	"os"
 	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 )
 
 const bouncerConf = `[databases]
@@ -28,8 +33,10 @@ server_round_robin = 1
 // one server.
 type PgBouncer struct {
 	endpoint
-	dir  *workdir
-	proc *process
+	dir     *workdir
+	program string
+	proc    atomic.Pointer[process]
+	killed  atomic.Bool
 }
 
 // StartPgBouncer starts a pooler for s. ctx bounds only the start. The error is
@@ -43,13 +50,13 @@ func (s *Server) StartPgBouncer(ctx context.Context) (*PgBouncer, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &PgBouncer{endpoint: endpoint{password: s.password}, dir: dir}
+	b := &PgBouncer{endpoint: endpoint{password: s.password}, dir: dir, program: program}
 	b.port, err = onFreePort(func(port int) error {
 		err := errors.Join(
 			dir.write("users", fmt.Sprintf("%q %q\n", superuser, s.password)),
 			dir.write("pgbouncer.ini", fmt.Sprintf(bouncerConf, loopback, s.port, port)))
 		if err == nil {
-			b.proc, err = dir.start(ctx, "process up", program, "pgbouncer.ini")
+			err = b.start(ctx)
 		}
 		return err
 	})
@@ -57,6 +64,47 @@ func (s *Server) StartPgBouncer(ctx context.Context) (*PgBouncer, error) {
 		return nil, errors.Join(err, dir.remove())
 	}
 	return b, nil
+}
+
+func (b *PgBouncer) start(ctx context.Context) error {
+	p, err := b.dir.start(ctx, "process up", b.program, "pgbouncer.ini")
+	if err == nil {
+		b.proc.Store(p)
+	}
+	return err
+}
+
+// KeepUp starts the pooler again whenever it exits, until stop is called. Version 1.18 can exit by itself while
+// queries are being canceled, so the end of its log then goes to report.
+func (b *PgBouncer) KeepUp(report io.Writer) (stop func() error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var restarts errgroup.Group
+	restarts.Go(func() error {
+		for {
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-b.proc.Load().done:
+			}
+			if !b.killed.Swap(false) {
+				log, err := os.ReadFile(b.dir.join(logFile))
+				fmt.Fprintf(report, "PgBouncer exited: %v\n%s", errors.Join(b.proc.Load().err, err), log[max(len(log)-1000, 0):])
+			}
+			if err := b.start(ctx); err != nil && ctx.Err() == nil {
+				return err
+			}
+		}
+	})
+	return func() error {
+		cancel()
+		return restarts.Wait()
+	}
+}
+
+// Kill ends the pooler abruptly.
+func (b *PgBouncer) Kill() {
+	b.killed.Store(true)
+	b.proc.Load().kill()
 }
 
 // Rewrite turns a URL from [Server.NewDatabase] into one that goes through b.
@@ -70,6 +118,6 @@ func (b *PgBouncer) Rewrite(dbURL string) (string, error) {
 
 // Close stops the pooler. It may be called more than once.
 func (b *PgBouncer) Close() error {
-	b.proc.kill()
+	b.Kill()
 	return b.dir.remove()
 }

@@ -24,7 +24,6 @@ func endurance(ctx context.Context, s *site) ([]finding, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := editing(r, &stored)
 	var rates, sizes [enduranceSteps]float64
 	for step := range enduranceSteps {
 		start, from := time.Now(), stored
@@ -32,7 +31,7 @@ func endurance(ctx context.Context, s *site) ([]finding, error) {
 		if err := r.create(ctx, from, stored); err != nil {
 			return nil, err
 		}
-		round, err := t.round(ctx, s.lab, max(30*s.duration-time.Since(start), 10*s.duration))
+		round, err := editing(r, stored).round(ctx, s.lab, max(30*s.duration-time.Since(start), 10*s.duration))
 		if err != nil {
 			return nil, err
 		}
@@ -43,7 +42,7 @@ func endurance(ctx context.Context, s *site) ([]finding, error) {
 			return nil, err
 		}
 	}
-	beside, err := besideFresh(ctx, s.lab, t, 1+n/growingSteps)
+	beside, err := besideFresh(ctx, s.lab, editing(r, stored), 1+n/growingSteps)
 	if err != nil {
 		return nil, err
 	}
@@ -59,8 +58,8 @@ func endurance(ctx context.Context, s *site) ([]finding, error) {
 }
 
 // editing is the trial that edits random records among the first n.
-func editing(r *realm[account], n *int) *trial {
-	return &trial{workers: r.site.scaled(players), op: func(ctx context.Context, _ int) error { return r.editFree(ctx, rand.IntN(*n)) }}
+func editing(r *realm[account], n int) *trial {
+	return &trial{workers: r.site.scaled(players), op: func(ctx context.Context, _ int) error { return r.editFree(ctx, rand.IntN(n)) }}
 }
 
 // besideFresh returns the median of aged's rate over that of a new store of n records. They take turns, since the
@@ -74,7 +73,7 @@ func besideFresh(ctx context.Context, l *lab, aged *trial, n int) (float64, erro
 	if err != nil {
 		return 0, err
 	}
-	fresh, ratios := editing(r, &n), make([]float64, enduranceTurns)
+	fresh, ratios := editing(r, n), make([]float64, enduranceTurns)
 	for i := range ratios {
 		var rates [2]float64
 		for side, t := range []*trial{aged, fresh} {

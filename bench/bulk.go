@@ -140,7 +140,7 @@ func (b bulk) gorm(ctx context.Context, s *site) (*trial, error) {
 	})
 }
 
-// batched is the least that PostgreSQL can be asked to do: one lock statement and one upsert.
+// batched sends one lock statement and one upsert, and nothing else.
 func (b bulk) batched(ctx context.Context, s *site) (*trial, error) {
 	ids, p, err := b.owned(ctx, s, []int{1})
 	if err != nil {

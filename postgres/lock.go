@@ -60,7 +60,7 @@ func (t *tx) Lock(ctx context.Context, keys []engine.Key, lock engine.Lock) ([]e
 	return heads, t.confirmMissing(ctx, keys, heads)
 }
 
-// lockSQL locks heads in key order, in one index scan, which costs half as much as a lookup for each.
+// lockSQL locks heads in key order, in one index scan, which is cheaper than a lookup for each.
 func (b scope) lockSQL(lock engine.Lock) string {
 	// A Write locks FOR UPDATE, which conflicts with KEY SHARE. A Save locks FOR NO KEY UPDATE, which does not.
 	strength := "KEY SHARE"

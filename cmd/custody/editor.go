@@ -29,7 +29,7 @@ const maxDocument = 8 * core.MaxRecordSize
 type document struct {
 	Read  admin.Stamp               `json:"read"`
 	Value jsontext.Value            `json:"value"`
-	Rest  map[string]jsontext.Value `json:",embed"` //nolint:staticcheck // the linter knows only the older name, "inline"
+	Rest  map[string]jsontext.Value `json:",embed,inline"` //nolint:staticcheck // with GOEXPERIMENT=jsonv2, Go 1.26 knows only "inline"
 }
 
 // openInput opens a file that the user named. "-" is stdin.

@@ -35,6 +35,9 @@ var methodInterfaces = map[reflect.Type]methods{
 }
 
 func methodsOf(t reflect.Type) (has methods) {
+	if isJSONNumber(t) {
+		return 0
+	}
 	for iface, method := range methodInterfaces {
 		if reflect.PointerTo(t).Implements(iface) {
 			has |= method

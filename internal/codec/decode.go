@@ -17,6 +17,7 @@ var (
 		json.FormatNilSliceAsNull(true),
 		json.RejectUnknownMembers(true),
 		jsonv1.FormatDurationAsNano(true),
+		numberOptions,
 	)
 	quotedOptions = json.JoinOptions(jsonOptions, json.StringifyNumbers(true))
 )

@@ -124,7 +124,7 @@ func (e *encoder) float(n *node, p unsafe.Pointer) *Error {
 	if math.IsNaN(f) || math.IsInf(f, 0) {
 		return errorf("%v has no JSON form; store a finite number", f)
 	}
-	e.buf = jsontext.AppendFloat(e.buf, f, int(n.size)*8)
+	e.buf = appendFloat(e.buf, f, int(n.size)*8)
 	return nil
 }
 

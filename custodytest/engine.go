@@ -74,8 +74,8 @@ func (l *link) Load(ctx context.Context, queries []engine.Query) ([]engine.Recor
 	return ask(l, func() ([]engine.Record, error) { return l.Engine.Load(ctx, queries) })
 }
 
-func (l *link) Scan(ctx context.Context, r engine.Range) ([]engine.Record, error) {
-	return ask(l, func() ([]engine.Record, error) { return l.Engine.Scan(ctx, r) })
+func (l *link) Scan(ctx context.Context, r engine.Range) (engine.Page, error) {
+	return ask(l, func() (engine.Page, error) { return l.Engine.Scan(ctx, r) })
 }
 
 func (l *link) Resolve(ctx context.Context, lane engine.Lane, seq int64) (committed bool, refused []int, err error) {

@@ -86,10 +86,10 @@ func TestCitusDistributesAStoreThatIsOpen(t *testing.T) {
 
 	w := newWriter(t, db)
 	assert.True(t, w.Traits().Sharded)
-	records, err := w.Scan(ctx, engine.Range{Prefix: "player/", Parts: true, Limit: 1000})
+	page, err := w.Scan(ctx, engine.Range{Prefix: "player/", Parts: true, Limit: 1000})
 	require.NoError(t, err)
-	require.Len(t, records, len(ops))
-	assert.Equal(t, kilobyte, records[len(ops)-1].Parts[0].Data)
+	require.Len(t, page.Records, len(ops))
+	assert.Equal(t, kilobyte, page.Records[len(ops)-1].Parts[0].Data)
 	assert.Greater(t, scalar[int](t, dial(t, dbURL),
 		"SELECT count(DISTINCT nodeport) FROM citus_shards WHERE table_name = 'custody_heads'::regclass"), 1)
 }
@@ -186,7 +186,7 @@ func TestCitusSnapshotSeesOneMomentOrFails(t *testing.T) {
 	})
 	versions := func(s engine.Scanner) (seen []int64, err error) {
 		page, err := s.Scan(ctx, engine.Range{Parts: true, Limit: 100})
-		for _, r := range page {
+		for _, r := range page.Records {
 			seen = append(seen, r.Version)
 		}
 		return seen, err

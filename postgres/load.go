@@ -47,7 +47,7 @@ func (s *store) Load(ctx context.Context, queries []engine.Query) ([]engine.Reco
 	return s.reader().load(ctx, queries)
 }
 
-func (s *store) Scan(ctx context.Context, r engine.Range) ([]engine.Record, error) {
+func (s *store) Scan(ctx context.Context, r engine.Range) (engine.Page, error) {
 	return s.reader().Scan(ctx, r)
 }
 
@@ -106,24 +106,25 @@ func loadStatements(queries []engine.Query, sharded bool, records []engine.Recor
 }
 
 // Scan lists heads with the size of their records, and then loads as many as fit in a page.
-func (rd reader) Scan(ctx context.Context, r engine.Range) ([]engine.Record, error) {
+func (rd reader) Scan(ctx context.Context, r engine.Range) (engine.Page, error) {
 	for {
 		page, err := rd.list(ctx, r)
-		if err != nil || !r.Parts || len(page) == 0 {
+		if err != nil || !r.Parts || len(page.Records) == 0 {
 			return page, err
 		}
-		queries := make([]engine.Query, len(page))
-		for i := range page {
-			queries[i] = engine.Query{Key: page[i].Key, Parts: true}
+		queries := make([]engine.Query, len(page.Records))
+		for i, listed := range page.Records {
+			queries[i] = engine.Query{Key: listed.Key, Parts: true}
 		}
-		if page, err = rd.load(ctx, queries); err != nil {
-			return nil, err
+		loaded, err := rd.load(ctx, queries)
+		if err != nil {
+			return engine.Page{}, err
 		}
-		page = slices.DeleteFunc(page, func(rec engine.Record) bool { return !selects(r, rec.Head) })
-		if len(page) > 0 {
+		page.Records = slices.DeleteFunc(loaded, func(rec engine.Record) bool { return !selects(r, rec.Head) })
+		if len(page.Records) > 0 || !page.More {
 			return page, nil
 		}
-		r.After = queries[len(queries)-1].Key // they all changed meanwhile, but an empty page would mark the end
+		r.After = queries[len(queries)-1].Key // they all changed meanwhile
 	}
 }
 
@@ -132,7 +133,7 @@ func selects(r engine.Range, h engine.Head) bool {
 		(r.Holder == 0 || h.Holder == r.Holder) && (r.Before == 0 || h.Changed < r.Before)
 }
 
-func (rd reader) list(ctx context.Context, r engine.Range) ([]engine.Record, error) {
+func (rd reader) list(ctx context.Context, r engine.Range) (engine.Page, error) {
 	size, from, filter := "0::int8", "h.key >= $1::text", ""
 	if r.Parts {
 		size = `(SELECT coalesce(sum(octet_length(data)), 0) FROM custody_parts p WHERE p.key = h.key AND p.bucket = h.bucket)`
@@ -149,7 +150,7 @@ func (rd reader) list(ctx context.Context, r engine.Range) ([]engine.Record, err
 		filter += " AND NOT h.deleted"
 	}
 	var (
-		page  []engine.Record
+		page  engine.Page
 		total int64
 	)
 	err := rd.read(ctx, statement{
@@ -159,12 +160,13 @@ func (rd reader) list(ctx context.Context, r engine.Range) ([]engine.Record, err
 		each: func(r row) {
 			if total <= engine.PageBytes {
 				total += r.int8(1)
-				page = append(page, engine.Record{Key: engine.Key(r[0]), Head: r.head(2)})
+				page.Records = append(page.Records, engine.Record{Key: engine.Key(r[0]), Head: r.head(2)})
 			}
 		},
 	})
 	if err != nil {
-		return nil, err
+		return engine.Page{}, err
 	}
+	page.More = len(page.Records) == max(r.Limit, 1) || total > engine.PageBytes
 	return page, nil
 }

@@ -47,11 +47,11 @@ type snapshot struct {
 	conn *conn // nil once the snapshot has ended
 }
 
-func (s *snapshot) Scan(ctx context.Context, r engine.Range) ([]engine.Record, error) {
+func (s *snapshot) Scan(ctx context.Context, r engine.Range) (engine.Page, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.conn == nil || s.conn.GetAutocommit() {
-		return nil, fault.New(fault.TxScope, "the snapshot has ended")
+		return engine.Page{}, fault.New(fault.TxScope, "the snapshot has ended")
 	}
 	s.conn.SetInterrupt(ctx)
 	page, err := s.conn.scan(r)

@@ -68,7 +68,7 @@ func (c *conn) parts(k engine.Key) (parts []engine.Part, err error) {
 	return parts, err
 }
 
-func (s *store) Scan(ctx context.Context, r engine.Range) (page []engine.Record, err error) {
+func (s *store) Scan(ctx context.Context, r engine.Range) (page engine.Page, err error) {
 	err = s.records.view(ctx, func(c *conn) (err error) {
 		page, err = c.scan(r)
 		return err
@@ -76,10 +76,10 @@ func (s *store) Scan(ctx context.Context, r engine.Range) (page []engine.Record,
 	return page, err
 }
 
-func (c *conn) scan(r engine.Range) ([]engine.Record, error) {
+func (c *conn) scan(r engine.Range) (engine.Page, error) {
 	const where = `key >= ? AND key < ? AND changed <= ? AND deleted <= ? ORDER BY key`
 	if r.Limit <= 0 {
-		return nil, nil
+		return engine.Page{}, nil
 	}
 	from, latest := r.Prefix, int64(math.MaxInt64)
 	if r.After != "" {
@@ -94,7 +94,7 @@ func (c *conn) scan(r engine.Range) ([]engine.Record, error) {
 	}
 
 	var (
-		page     []engine.Record
+		page     engine.Page
 		size     int
 		partsErr error
 	)
@@ -104,14 +104,15 @@ func (c *conn) scan(r engine.Range) ([]engine.Record, error) {
 			record.Parts, partsErr = c.parts(record.Key)
 			size += engine.Size(record.Parts)
 		}
-		page = append(page, record)
-		return partsErr == nil && len(page) < r.Limit && size <= engine.PageBytes
+		page.Records = append(page.Records, record)
+		page.More = len(page.Records) == r.Limit || size > engine.PageBytes
+		return partsErr == nil && !page.More
 	})
 	if err == nil {
 		err = partsErr
 	}
 	if err != nil {
-		return nil, err
+		return engine.Page{}, err
 	}
 	return page, nil
 }

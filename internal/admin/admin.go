@@ -190,19 +190,19 @@ func failed[T any](err error) iter.Seq2[T, error] {
 // Kinds returns the game's kinds that have records or tombstones, at the cost of one look-up each.
 func (a *Admin) Kinds(ctx context.Context) (kinds []string, err error) {
 	for r := (engine.Range{Tombstones: true, Limit: 1}); ; {
-		var page []engine.Record
+		var page engine.Page
 		err := a.core.Retry.Do(ctx, func() (err error) {
 			page, err = a.core.Page(ctx, r)
 			return err
 		})
-		if err != nil || len(page) == 0 {
+		if err != nil || len(page.Records) == 0 {
 			return kinds, err
 		}
-		kind, _ := page[0].Key.Split()
+		kind, _ := page.Last().Split()
 		if !Reserved(kind) {
 			kinds = append(kinds, kind)
 		}
-		r.After = max(engine.NewKey(kind, "").End(), page[0].Key)
+		r.After = max(engine.NewKey(kind, "").End(), page.Last())
 	}
 }
 

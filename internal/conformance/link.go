@@ -196,9 +196,9 @@ func (e linked) Load(ctx context.Context, queries []engine.Query) ([]engine.Reco
 	})
 }
 
-func (e linked) Scan(ctx context.Context, r engine.Range) ([]engine.Record, error) {
-	page, err := pass(e.l, func() ([]engine.Record, error) { return e.Engine.Scan(ctx, r) })
-	e.l.scanned.Add(int64(len(page)))
+func (e linked) Scan(ctx context.Context, r engine.Range) (engine.Page, error) {
+	page, err := pass(e.l, func() (engine.Page, error) { return e.Engine.Scan(ctx, r) })
+	e.l.scanned.Add(int64(len(page.Records)))
 	return page, err
 }
 

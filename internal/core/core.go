@@ -120,9 +120,9 @@ func (c *Core) Get(ctx context.Context, key engine.Key) (r engine.Record, err er
 }
 
 // Page reads one page of a range, without retrying.
-func (c *Core) Page(ctx context.Context, r engine.Range) (page []engine.Record, err error) {
+func (c *Core) Page(ctx context.Context, r engine.Range) (page engine.Page, err error) {
 	if c.Crew.Context().Err() != nil {
-		return nil, fault.Closed()
+		return page, fault.Closed()
 	}
 	// A filtered page may pass over many rows, so it gets longer than a round trip.
 	err = commit.Within(ctx, c.Timeout()+c.MaxWait, func(ctx context.Context) error {
@@ -134,7 +134,7 @@ func (c *Core) Page(ctx context.Context, r engine.Range) (page []engine.Record, 
 
 // Scan streams a range in key order, retrying transient faults. It holds nothing in the database between pages.
 func (c *Core) Scan(ctx context.Context, r engine.Range) iter.Seq2[engine.Record, error] {
-	return Pages(r, func(r engine.Range) (page []engine.Record, err error) {
+	return Pages(r, func(r engine.Range) (page engine.Page, err error) {
 		err = c.Retry.Do(ctx, func() error {
 			page, err = c.Page(ctx, r)
 			return err
@@ -144,7 +144,7 @@ func (c *Core) Scan(ctx context.Context, r engine.Range) iter.Seq2[engine.Record
 }
 
 // Pages streams a range through a function that reads one page. Pages start small, for callers that stop early.
-func Pages(r engine.Range, read func(engine.Range) ([]engine.Record, error)) iter.Seq2[engine.Record, error] {
+func Pages(r engine.Range, read func(engine.Range) (engine.Page, error)) iter.Seq2[engine.Record, error] {
 	return func(yield func(engine.Record, error) bool) {
 		r := r
 		for r.Limit = 64; ; r.Limit = min(4*r.Limit, 1024) {
@@ -153,17 +153,15 @@ func Pages(r engine.Range, read func(engine.Range) ([]engine.Record, error)) ite
 				yield(engine.Record{}, err)
 				return
 			}
-			size := 0
-			for _, record := range page {
-				size += engine.Size(record.Parts)
+			for _, record := range page.Records {
 				if !yield(record, nil) {
 					return
 				}
 			}
-			if len(page) < r.Limit && size < engine.PageBytes {
+			if !page.More {
 				return
 			}
-			r.After = page[len(page)-1].Key
+			r.After = page.Last()
 		}
 	}
 }

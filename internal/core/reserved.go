@@ -49,17 +49,17 @@ func (c *Core) Prune(ctx context.Context, kind string, age time.Duration) (remov
 	for done := false; !done && err == nil; {
 		err = c.Retry.Do(ctx, func() error {
 			page, err := c.Page(ctx, r)
-			if done = len(page) == 0 && err == nil; len(page) == 0 {
+			if done = len(page.Records) == 0 && err == nil; len(page.Records) == 0 {
 				return err
 			}
 			var g engine.Group
-			for _, record := range page {
+			for _, record := range page.Records {
 				g.Ops = append(g.Ops, Purge(record.Key, record.Head))
 			}
 			if err = c.Writer.Commit(ctx, g, nil); errors.Is(err, commit.ErrStale) {
 				return nil // another server is pruning too: read the page again
 			} else if err == nil {
-				removed, r.After = removed+len(page), page[len(page)-1].Key
+				removed, r.After = removed+len(page.Records), page.Last()
 			}
 			return err
 		})

@@ -27,7 +27,7 @@ func Export(ctx context.Context, c *core.Core, w io.Writer, wrote func()) (lines
 		if err := write(line{Type: headerType, Format: format, Encoding: canary, Changed: time.Now().UTC().Truncate(time.Second)}); err != nil {
 			return err
 		}
-		page := func(r engine.Range) ([]engine.Record, error) { return s.Scan(ctx, r) }
+		page := func(r engine.Range) (engine.Page, error) { return s.Scan(ctx, r) }
 		for r, err := range core.Pages(engine.Range{Tombstones: true, Parts: true}, page) {
 			if err != nil {
 				return err

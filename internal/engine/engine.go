@@ -78,7 +78,7 @@ type Records interface {
 // Scanner lists records.
 type Scanner interface {
 	// Scan returns one page of a range.
-	Scan(ctx context.Context, r Range) ([]Record, error)
+	Scan(ctx context.Context, r Range) (Page, error)
 }
 
 // Leases tracks holders and carries signals between them. Nothing else can starve it of connections.

@@ -56,10 +56,20 @@ type Range struct {
 	Before     int64 // if not 0, only heads whose Changed is below this
 	Tombstones bool  // include deleted records
 	Parts      bool
-	// Limit is the most records to return. With Parts, a page also ends with the record that takes it past PageBytes,
-	// so only an empty page marks the end.
+	// Limit is the most records to return. With Parts, a page also ends with the record that takes it past PageBytes.
 	Limit int
 }
+
+// Page is the start of a range. Its length says nothing about where the range ends, since records can be deleted or
+// shrink while it is read.
+type Page struct {
+	Records []Record
+	// More is false only if the range has nothing after Records. If it is true, Records is not empty.
+	More bool
+}
+
+// Last returns the key of the last record, after which the next page starts. The page must not be empty.
+func (p Page) Last() Key { return p.Records[len(p.Records)-1].Key }
 
 // PageBytes bounds the data in one page of a scan.
 const PageBytes = 8 << 20

@@ -44,21 +44,17 @@ func (s *service) Get(ctx context.Context, r *pb.GetRequest) (*pb.GetResponse, e
 	return &pb.GetResponse{Record: record}, err
 }
 
-// page reads one page of a range, and reports whether more may follow.
-func (s *service) page(ctx context.Context, r engine.Range, limit int32) (page []engine.Record, more bool, err error) {
+// page reads one page of a range.
+func (s *service) page(ctx context.Context, r engine.Range, limit int32) (page engine.Page, err error) {
 	if err := checkRange("limit", int(limit), maxItems); err != nil {
-		return nil, false, err
+		return page, err
 	}
 	r.Parts, r.Limit = true, int(cmp.Or(limit, 100))
 	err = s.core.Retry.Do(ctx, func() error {
 		page, err = s.core.Page(ctx, r)
 		return err
 	})
-	size := 0
-	for _, record := range page {
-		size += engine.Size(record.Parts)
-	}
-	return page, len(page) == r.Limit || size >= engine.PageBytes, err
+	return page, err
 }
 
 func (s *service) List(ctx context.Context, r *pb.ListRequest) (*pb.ListResponse, error) {
@@ -66,18 +62,18 @@ func (s *service) List(ctx context.Context, r *pb.ListRequest) (*pb.ListResponse
 	if err = cmp.Or(core.CheckName("the kind", r.Kind), err); err != nil {
 		return nil, err
 	}
-	page, more, err := s.page(ctx, rng, r.Limit)
+	page, err := s.page(ctx, rng, r.Limit)
 	if err != nil {
 		return nil, err
 	}
-	reply := &pb.ListResponse{Records: make([]*pb.Record, len(page))}
-	for i, stored := range page {
+	reply := &pb.ListResponse{Records: make([]*pb.Record, len(page.Records))}
+	for i, stored := range page.Records {
 		if reply.Records[i], err = s.snapshot(ctx, stored); err != nil {
 			return nil, err
 		}
 	}
-	if more {
-		reply.Next = reply.Records[len(page)-1].Id
+	if page.More {
+		reply.Next = reply.Records[len(page.Records)-1].Id
 	}
 	return reply, nil
 }
@@ -94,17 +90,17 @@ func (s *service) ListMail(ctx context.Context, r *pb.ListMailRequest) (*pb.List
 		return nil, err
 	}
 	prefix := key.Mailbox(r.Mailbox)
-	page, more, err := s.page(ctx, engine.Range{Prefix: prefix, After: prefix + engine.Key(r.After)}, r.Limit)
+	page, err := s.page(ctx, engine.Range{Prefix: prefix, After: prefix + engine.Key(r.After)}, r.Limit)
 	if err != nil {
 		return nil, err
 	}
-	reply := &pb.ListMailResponse{Letters: make([]*pb.Letter, len(page))}
-	for i, stored := range page {
+	reply := &pb.ListMailResponse{Letters: make([]*pb.Letter, len(page.Records))}
+	for i, stored := range page.Records {
 		_, _, id, _ := stored.Key.Letter()
 		reply.Letters[i] = &pb.Letter{Id: id, SentUs: core.LetterSent(id).UnixMicro(), Value: string(core.PartData(stored.Parts, core.ValuePart))}
 	}
-	if more {
-		reply.Next = reply.Letters[len(page)-1].Id
+	if page.More {
+		reply.Next = reply.Letters[len(page.Records)-1].Id
 	}
 	return reply, nil
 }

@@ -99,7 +99,7 @@ func (t *Tx) letters(ctx context.Context, r engine.Range) ([]*Record, error) {
 		if err != nil {
 			return nil, t.fail(err)
 		}
-		for _, stored := range page {
+		for _, stored := range page.Records {
 			if _, known := t.records[stored.Key]; !known {
 				if err := t.hasRoom(); err != nil {
 					return nil, err
@@ -109,16 +109,16 @@ func (t *Tx) letters(ctx context.Context, r engine.Range) ([]*Record, error) {
 		}
 		var letters []*Record
 		for key, letter := range t.records {
-			inPage := key > r.After && (len(page) == 0 || key <= page[len(page)-1].Key)
+			inPage := key > r.After && (!page.More || key <= page.Last())
 			if inPage && letter.Exists() && strings.HasPrefix(string(key), string(r.Prefix)) {
 				letters = append(letters, letter)
 			}
 		}
-		if len(letters) > 0 || len(page) == 0 {
+		if len(letters) > 0 || !page.More {
 			slices.SortFunc(letters, func(a, b *Record) int { return strings.Compare(string(a.Key), string(b.Key)) })
 			return letters, nil
 		}
-		r.After = page[len(page)-1].Key
+		r.After = page.Last()
 	}
 }
 

@@ -191,8 +191,8 @@ var applyCases = []testCase{
 			require.Equal(f, want, f.apply(groups...))
 			page, err := f.e.Scan(f.ctx, engine.Range{Tombstones: true, Parts: true, Limit: 100})
 			require.NoError(f, err)
-			require.Len(f, page, len(m.heads))
-			for _, r := range page {
+			require.Len(f, page.Records, len(m.heads))
+			for _, r := range page.Records {
 				require.Equal(f, m.heads[r.Key], r.Head)
 				require.True(f, maps.Equal(m.parts[r.Key], byName(r.Parts)), "%s has %v, want %v", r.Key, byName(r.Parts), m.parts[r.Key])
 			}

@@ -20,7 +20,7 @@ var inspectCases = []testCase{
 			page, err = view.Scan(f.ctx, engine.Range{Parts: true, Limit: 10})
 			require.NoError(f, err)
 			require.Equal(f, []engine.Key{alice, bob}, keysOf(page))
-			assert.Equal(f, map[string]string{"gold": "1"}, byName(page[1].Parts))
+			assert.Equal(f, map[string]string{"gold": "1"}, byName(page.Records[1].Parts))
 			return assert.AnError
 		})
 		if f.e.Traits().Sharded && fault.CodeOf(err) != "" {

@@ -103,13 +103,15 @@ var readCases = []testCase{
 		page, err := f.e.Scan(f.ctx, engine.Range{Parts: true, Limit: 10})
 		require.NoError(f, err)
 		require.Equal(f, []engine.Key{alice, bob}, keysOf(page))
-		assert.Equal(f, len(big.Data)+1, engine.Size(page[1].Parts))
+		assert.True(f, page.More)
+		assert.Equal(f, len(big.Data)+1, engine.Size(page.Records[1].Parts))
 		assert.Equal(f, []engine.Key{carol}, f.scan(engine.Range{Parts: true, After: bob}))
 
 		page, err = f.e.Scan(f.ctx, engine.Range{Limit: 10})
 		require.NoError(f, err)
-		require.Len(f, page, 3)
-		assert.Empty(f, page[0].Parts)
+		require.Len(f, page.Records, 3)
+		assert.False(f, page.More)
+		assert.Empty(f, page.Records[0].Parts)
 	}},
 }
 
@@ -124,9 +126,9 @@ func (f *fixture) scan(r engine.Range) []engine.Key {
 	return keysOf(page)
 }
 
-func keysOf(page []engine.Record) []engine.Key {
+func keysOf(page engine.Page) []engine.Key {
 	keys := []engine.Key{}
-	for _, r := range page {
+	for _, r := range page.Records {
 		keys = append(keys, r.Key)
 	}
 	return keys

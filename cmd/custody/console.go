@@ -18,7 +18,7 @@ func (f *serveFlags) consoleNames() ([]string, error) {
 	}
 	names := append(slices.Clone(f.consoleHosts), f.listen)
 	if f.options.TLS != nil {
-		names = append(names, f.options.TLS.Certificates[0].Leaf.DNSNames...)
+		names = append(names, f.certificate.pair.Load().Leaf.DNSNames...)
 	}
 	return names, nil
 }

@@ -8,6 +8,9 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -22,6 +25,7 @@ type serveFlags struct {
 	plaintext                   bool
 	consoleHosts                []string
 	options                     server.Options
+	certificate                 *certificate // set by check, if there is one
 }
 
 func serveCommand(a *app) *cobra.Command {
@@ -32,7 +36,8 @@ func serveCommand(a *app) *cobra.Command {
 		Long: `Serve the store to game servers in any language, over gRPC and JSON.
 
 It creates the store if there is none. The first start makes an admin token and shows it once.
-Logs go to standard error. SIGTERM lets the calls in flight finish.`,
+Off a terminal and without --json, it writes the token to the file custody-admin-token instead.
+Logs go to standard error. SIGTERM lets the calls in flight finish. SIGHUP reads the certificate again.`,
 		Args: asInUse,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.serve(cmd.Context(), f, cmd.OutOrStdout(), cmd.ErrOrStderr())
@@ -44,8 +49,8 @@ Logs go to standard error. SIGTERM lets the calls in flight finish.`,
 	flags.StringVar(&f.key, "tls-key", "", "a PEM file with the private key")
 	flags.BoolVar(&f.plaintext, "allow-plaintext", false, "listen beyond loopback without TLS, which shows tokens to the network")
 	flags.StringVar(&f.logLevel, "log-level", "info", "debug (logs every call), info, warn or error")
-	flags.IntVar(&f.options.MaxCalls, "max-calls", server.DefaultMaxCalls, "calls in flight, for each of heartbeats, waiting calls and the rest")
-	flags.Int64Var(&f.options.MaxBytes, "max-bytes", server.DefaultMaxBytes, "bytes of commits in flight")
+	flags.IntVar(&f.options.MaxCalls, "max-calls", server.DefaultMaxCalls, "calls in flight, for each of heartbeats, waiting calls, monitoring and the rest")
+	flags.Int64Var(&f.options.MaxBytes, "max-bytes", server.DefaultMaxBytes, "bytes of requests, records and replies in flight")
 	flags.DurationVar(&f.options.ReadTimeout, "read-timeout", server.DefaultReadTimeout, "how long a client may take to send a request")
 	flags.DurationVar(&f.options.Drain, "drain", server.DefaultDrain, "how long calls in flight may go on after SIGTERM")
 	flags.StringSliceVar(&f.consoleHosts, "console-host", nil, "a host name by which people reach the console, beyond localhost and the certificate's names")
@@ -62,11 +67,11 @@ func (f *serveFlags) check() (*net.TCPAddr, error) {
 		return nil, fault.New(fault.Config, "--max-bytes must be at least %d, to fit the largest call", server.LeastMaxBytes)
 	}
 	if f.cert != "" {
-		pair, err := tls.LoadX509KeyPair(f.cert, f.key)
-		if err != nil {
+		f.certificate = &certificate{chain: f.cert, key: f.key}
+		if _, err := f.certificate.load(); err != nil {
 			return nil, fault.Wrap(fault.Config, err, "--tls-cert and --tls-key")
 		}
-		f.options.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
+		f.options.TLS = &tls.Config{GetCertificate: f.certificate.get}
 	}
 	address, err := net.ResolveTCPAddr("tcp", f.listen)
 	if err != nil {
@@ -80,6 +85,8 @@ func (f *serveFlags) check() (*net.TCPAddr, error) {
 }
 
 func (a *app) serve(ctx context.Context, f serveFlags, out, logs io.Writer) (err error) {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP) // for good, so that a late one cannot cut the drain short
 	var level slog.Level
 	if err := level.UnmarshalText([]byte(f.logLevel)); err != nil {
 		return fault.New(fault.Config, "--log-level takes debug, info, warn or error")
@@ -117,9 +124,19 @@ func (a *app) serve(ctx context.Context, f serveFlags, out, logs io.Writer) (err
 	if f.options.TLS != nil {
 		url = "https://" + l.Addr().String()
 	}
+	if token != "" && !a.json && !isTerminal(out) { // the output is probably kept in a log
+		fileFirstToken(context.WithoutCancel(ctx), s.Tokens(), token, logger)
+		token = ""
+	}
 	if err := a.printServing(out, url, token); err != nil {
 		return err
 	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		defer stop()
+		keepRenewing(ctx, f.certificate, hangups, out, logger)
+	}()
 	logger.Info("custody: serving", slog.String("url", url), slog.String("engine", string(c.Traits.Dialect)))
 	return s.Serve(ctx, l)
 }

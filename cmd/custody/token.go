@@ -1,8 +1,12 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -10,6 +14,37 @@ import (
 	"github.com/custody/custody/internal/auth"
 	"github.com/custody/custody/internal/core"
 )
+
+// firstTokenFile is where the first admin token goes, in the current folder, when no person is there to see it.
+const firstTokenFile = "custody-admin-token"
+
+// fileFirstToken saves the first admin token and logs where. If it cannot, it revokes the token, which frees its name.
+func fileFirstToken(ctx context.Context, tokens *auth.Tokens, token string, logger *slog.Logger) {
+	path, err := writeSecret(firstTokenFile, token+"\n")
+	if err != nil {
+		logger.Error(`custody: the first admin token could not be saved; make one with "custody token create NAME --role admin"`,
+			slog.Any("error", errors.Join(err, tokens.Revoke(ctx, auth.FirstName))))
+		return
+	}
+	logger.Warn("custody: the first admin token is in a file; keep it somewhere safe, and delete the file", slog.String("file", path))
+}
+
+// writeSecret creates a file that only its owner can read, and returns its path. If the name is taken, it adds a suffix.
+func writeSecret(name, secret string) (string, error) {
+	folder, err := os.Getwd()
+	if err != nil {
+		return "", err
+	}
+	f, err := os.OpenFile(filepath.Join(folder, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, os.ErrExist) {
+		f, err = os.CreateTemp(folder, name+"-")
+	}
+	if err != nil {
+		return "", err
+	}
+	_, err = f.WriteString(secret)
+	return f.Name(), errors.Join(err, f.Sync(), f.Close())
+}
 
 func tokenCommand(a *app) *cobra.Command {
 	// Requiring the store keeps a mistyped --db from yielding a token that no server knows.

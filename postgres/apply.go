@@ -105,7 +105,7 @@ func blocked(err error) bool {
 func (s *store) OpenLane(ctx context.Context, lane engine.Lane, holder int64) error {
 	// The update makes a repeated call wait until the row is durable, which the first may not have seen through.
 	return s.records.write(ctx, s.records.waiting(0), statement{
-		sql: `INSERT INTO custody_lanes AS l (id, bucket, holder) VALUES ($1::int8, $2::int2, $3::int8)
+		sql: `INSERT INTO custody_lanes AS l (id, bucket, holder, format) VALUES ($1::int8, $2::int2, $3::int8, ` + engine.FormatSQL + `)
 			ON CONFLICT (id, bucket) DO UPDATE SET seq = l.seq`,
 		args: [][]byte{int8Arg(lane.ID), int2Arg(lane.Bucket), int8Arg(holder)},
 	})

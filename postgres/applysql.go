@@ -151,10 +151,10 @@ func (s shape) compose() string {
 		fmt.Fprintf(&b, ", added AS (%s SELECT key, name, bucket, data FROM %s WHERE %s)", insertParts, l.next(partColumns), accepted)
 	}
 	if s&alerts != 0 {
-		fmt.Fprintf(&b, `, alerted AS (INSERT INTO custody_signals (holder, id, token, bucket, reason, key)
-			SELECT h.holder, w.id, h.token, w.bucket, w.reason, w.key FROM %s,
+		fmt.Fprintf(&b, `, alerted AS (INSERT INTO custody_signals (holder, id, token, bucket, reason, key, format)
+			SELECT h.holder, w.id, h.token, w.bucket, w.reason, w.key, %d FROM %s,
 				LATERAL (SELECT holder, token FROM custody_heads WHERE key = w.key AND bucket = w.bucket OFFSET 0) h
-			WHERE h.holder <> 0 AND %s ON CONFLICT DO NOTHING)`, l.next(alertColumns), accepted)
+			WHERE h.holder <> 0 AND %s ON CONFLICT DO NOTHING)`, engine.Format, l.next(alertColumns), accepted)
 	}
 	fmt.Fprintf(&b, " SELECT (SELECT refused FROM receipt), %sARRAY(SELECT g FROM op w WHERE place IS NULL AND %s)", taken, stale)
 	return b.String()

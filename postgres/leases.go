@@ -15,8 +15,8 @@ const microsecond = "interval '1 microsecond'"
 const (
 	pulseSQL = `SELECT coalesce((SELECT expired FROM custody_holders WHERE id = $1::int8 FOR UPDATE), true),
 		(extract(epoch FROM pg_postmaster_start_time()) * 1e6)::int8`
-	renewSQL = `INSERT INTO custody_holders AS h (id, name, lease, started, run, beat)
-		SELECT $1::int8, $2::text, $3::int8, t, t, t FROM clock_timestamp() t
+	renewSQL = `INSERT INTO custody_holders AS h (id, name, lease, started, run, beat, format)
+		SELECT $1::int8, $2::text, $3::int8, t, t, t, ` + engine.FormatSQL + ` FROM clock_timestamp() t
 		ON CONFLICT (id) DO UPDATE SET name = excluded.name, lease = excluded.lease, beat = excluded.beat, expired = false,
 			run = CASE WHEN $4::int8 > 0 AND h.beat >= pg_postmaster_start_time()
 				AND excluded.beat - h.beat BETWEEN interval '0' AND $4 * ` + microsecond + ` THEN h.run ELSE excluded.beat END`

@@ -3,9 +3,11 @@ package postgres
 import (
 	"context"
 	"embed"
+	"errors"
 	"io/fs"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 
@@ -20,6 +22,7 @@ const (
 	oldestServer  = 150000
 	migrationLock = 0x637573746f6479 // "custody"
 	migrationPoll = 50 * time.Millisecond
+	serversLive   = "CU004" // a migration raises it, with their names as the message
 )
 
 // server is what Open finds.
@@ -59,16 +62,10 @@ func (s *store) describe(ctx context.Context) (found server, err error) {
 }
 
 // migrate brings a store from the given format to the current one, or waits while another process does.
-func (s *store) migrate(ctx context.Context, format int64, existing bool) error {
-	for format != engine.Format {
-		switch {
-		case format > engine.Format:
-			return fault.New(fault.Schema,
-				"the store has format %d and this build reads up to format %d; upgrade Custody", format, engine.Format)
-		case existing && format == 0:
-			return fault.New(fault.Config, "the database holds no store")
-		case existing:
-			return fault.New(fault.Config, "the store has format %d; migrate it to format %d", format, engine.Format)
+func (s *store) migrate(ctx context.Context, format int64, c engine.Config) error {
+	for {
+		if needed, err := c.NeedsMigration("the database", format); !needed {
+			return err
 		}
 		if err := s.admin.with(ctx, func(l link) error { return s.tryMigrate(ctx, l) }); err != nil {
 			return err
@@ -79,7 +76,6 @@ func (s *store) migrate(ctx context.Context, format int64, existing bool) error 
 		}
 		format = found.format
 	}
-	return nil
 }
 
 // tryMigrate holds a transaction's lock on l while goose works on another connection, since a session's lock would
@@ -109,5 +105,8 @@ func (s *store) tryMigrate(ctx context.Context, l link) error {
 		return err
 	}
 	_, err = provider.Up(ctx)
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Code == serversLive {
+		return engine.StillLive(e.Message)
+	}
 	return err
 }

@@ -83,14 +83,14 @@ func (src source) open(ctx context.Context, c engine.Config) (*store, error) {
 		s.lease = defaultLease
 	}
 	s.closing, s.close = context.WithCancel(context.Background())
-	if err := s.connect(ctx, src, c.Existing); err != nil {
+	if err := s.connect(ctx, src, c); err != nil {
 		_ = s.Close() // it cannot fail
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *store) connect(ctx context.Context, src source, existing bool) error {
+func (s *store) connect(ctx context.Context, src source, c engine.Config) error {
 	config, err := src.config()
 	if err != nil {
 		return err
@@ -111,7 +111,7 @@ func (s *store) connect(ctx context.Context, src source, existing bool) error {
 	if err != nil {
 		return err
 	}
-	if err := s.migrate(ctx, server.format, existing); err != nil {
+	if err := s.migrate(ctx, server.format, c); err != nil {
 		return err
 	}
 	s.traits = engine.Traits{Dialect: engine.PostgreSQL, Lanes: plainLanes, Poll: pollInterval}

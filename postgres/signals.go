@@ -24,8 +24,8 @@ func notify(topics ...int64) statement {
 
 func post(sig engine.Signal) statement {
 	return statement{
-		sql: `INSERT INTO custody_signals (holder, id, token, bucket, reason, key)
-			VALUES ($1::int8, $2::int8, $3::int8, $4::int2, $5::int2, $6::text) ON CONFLICT DO NOTHING`,
+		sql: `INSERT INTO custody_signals (holder, id, token, bucket, reason, key, format)
+			VALUES ($1::int8, $2::int8, $3::int8, $4::int2, $5::int2, $6::text, ` + engine.FormatSQL + `) ON CONFLICT DO NOTHING`,
 		args: [][]byte{int8Arg(sig.Holder), int8Arg(sig.ID), int8Arg(sig.Token),
 			int2Arg(sig.Key.Bucket()), int2Arg(int16(sig.Reason)), textArg(sig.Key)},
 	}

@@ -61,8 +61,8 @@ func (c *conn) applyGroup(g *engine.Group) (applied bool, err error) {
 		}
 	}
 	for _, a := range g.Alerts {
-		err := c.query(`INSERT OR IGNORE INTO custody_signals (holder, id, key, bucket, token, reason)
-			SELECT holder, ?, key, bucket, token, ? FROM custody_heads WHERE key = ? AND bucket = ? AND holder <> 0`).
+		err := c.query(`INSERT OR IGNORE INTO custody_signals (holder, id, key, bucket, token, reason, format)
+			SELECT holder, ?, key, bucket, token, ?, `+engine.FormatSQL+` FROM custody_heads WHERE key = ? AND bucket = ? AND holder <> 0`).
 			int(a.ID, int64(a.Reason)).key(a.Key).exec()
 		if err != nil {
 			return false, err
@@ -142,7 +142,8 @@ func (q query) lane(l engine.Lane) query { return q.int(l.ID, int64(l.Bucket)) }
 
 func (s *store) OpenLane(ctx context.Context, lane engine.Lane, holder int64) error {
 	return s.writer.repeatable(ctx, inOrder, durable, func(c *conn) error {
-		return c.query(`INSERT OR IGNORE INTO custody_lanes (id, bucket, holder, seq) VALUES (?, ?, ?, 0)`).lane(lane).int(holder).exec()
+		return c.query(`INSERT OR IGNORE INTO custody_lanes (id, bucket, holder, seq, format) VALUES (?, ?, ?, 0, ` + engine.FormatSQL + `)`).
+			lane(lane).int(holder).exec()
 	})
 }
 

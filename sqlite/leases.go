@@ -26,7 +26,8 @@ func (s *store) Beat(ctx context.Context, b engine.Beat) (engine.Pulse, error) {
 		if err != nil {
 			return err
 		}
-		err = c.query(`INSERT INTO custody_holders (id, name, lease, run, beat, started, expired) VALUES (?1, ?2, ?3, ?4, ?5, ?5, 0)
+		err = c.query(`INSERT INTO custody_holders (id, name, lease, run, beat, started, expired, format)
+			VALUES (?1, ?2, ?3, ?4, ?5, ?5, 0, `+engine.FormatSQL+`)
 			ON CONFLICT DO UPDATE SET name = ?2, lease = ?3, run = ?4, beat = ?5, expired = 0`).
 			int(b.Holder).text(b.Name).int(b.Lease.Microseconds(), run, now).exec()
 		if err != nil {
@@ -97,7 +98,8 @@ func execAll(queries ...query) error {
 
 func (s *store) Post(ctx context.Context, signal engine.Signal) error {
 	return s.writer.repeatable(ctx, leaseFirst, volatile, func(c *conn) error {
-		return c.query(`INSERT OR IGNORE INTO custody_signals (holder, id, key, bucket, token, reason) VALUES (?, ?, ?, ?, ?, ?)`).
+		return c.query(`INSERT OR IGNORE INTO custody_signals (holder, id, key, bucket, token, reason, format)
+			VALUES (?, ?, ?, ?, ?, ?, `+engine.FormatSQL+`)`).
 			int(signal.Holder, signal.ID).key(signal.Key).int(signal.Token, int64(signal.Reason)).exec()
 	})
 }

@@ -2,7 +2,6 @@ package sqlite
 
 import (
 	"context"
-	"embed"
 	"errors"
 	"io/fs"
 	"net/url"
@@ -12,15 +11,10 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/ncruces/go-sqlite3"
-	"github.com/ncruces/go-sqlite3/driver"
-	"github.com/pressly/goose/v3"
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 )
-
-//go:embed migrations/*.sql
-var migrations embed.FS
 
 // location is the absolute path of a database file.
 type location string
@@ -80,9 +74,9 @@ func (at location) refusal(ctx context.Context, err error) error {
 }
 
 // prepare leaves the file in WAL mode and in this build's format. It changes no file that it refuses.
-func prepare(ctx context.Context, at location, existing bool) error {
+func prepare(ctx context.Context, at location, config engine.Config) error {
 	mode := create
-	if existing {
+	if config.Existing {
 		mode = readWrite
 	}
 	c, err := dial(ctx, at, mode)
@@ -93,16 +87,12 @@ func prepare(ctx context.Context, at location, existing bool) error {
 	c.SetInterrupt(ctx)
 
 	format, err := c.format()
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case existing && format == 0:
-		return fault.New(fault.Config, "%s holds no Custody store", at)
-	case existing && format != engine.Format:
-		return fault.New(fault.Config, "%s has format %d, and this build of Custody uses format %d", at, format, engine.Format)
-	case format > engine.Format:
-		return fault.New(fault.Schema, "%s has format %d, and this build of Custody knows formats up to %d; upgrade Custody",
-			at, format, engine.Format)
+	}
+	outdated, err := config.NeedsMigration(string(at), format)
+	if err != nil {
+		return err
 	}
 
 	// A save costs about what the pages that it touches weigh, so a new file gets small ones.
@@ -114,7 +104,7 @@ func prepare(ctx context.Context, at location, existing bool) error {
 		}
 		return struct{}{}, err
 	}, backoff.WithBackOff(backoff.NewConstantBackOff(5*time.Millisecond)), backoff.WithMaxElapsedTime(busyTimeout))
-	if err != nil || format == engine.Format {
+	if err != nil || !outdated {
 		return err
 	}
 	return migrate(ctx, at)
@@ -129,32 +119,4 @@ func (c *conn) format() (format int64, err error) {
 		})
 	}
 	return format, err
-}
-
-// migrate runs all of goose in one write transaction, which keeps out other processes that do the same.
-func migrate(ctx context.Context, at location) error {
-	db, err := driver.Open(at.uri(readWrite))
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	db.SetMaxOpenConns(1)
-
-	files, err := fs.Sub(migrations, "migrations")
-	if err != nil {
-		return err
-	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files,
-		goose.WithTableName("custody_migrations"), goose.WithDisableGlobalRegistry(true), goose.WithIsolateDDL(true))
-	if err != nil {
-		return err
-	}
-	if _, err := db.ExecContext(ctx, `BEGIN IMMEDIATE`); err != nil {
-		return err
-	}
-	if _, err := provider.Up(ctx); err != nil {
-		return err
-	}
-	_, err = db.ExecContext(ctx, `COMMIT`)
-	return err
 }

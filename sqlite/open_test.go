@@ -127,12 +127,12 @@ func TestCommitsAreFlushed(t *testing.T) {
 
 func TestVerifyFindsEachFault(t *testing.T) {
 	for damage, want := range map[string]string{
-		`DELETE FROM custody_heads`:                                  "has parts but no live head",
-		`UPDATE custody_heads SET deleted = 1`:                       "has parts but no live head",
-		`UPDATE custody_heads SET version = 0`:                       "has a version below 1",
-		`UPDATE custody_heads SET bucket = 99`:                       "the head of",
-		`UPDATE custody_parts SET bucket = 99`:                       "a part of",
-		`INSERT INTO custody_signals VALUES (1, 1, 'k/a', 99, 1, 1)`: "a signal about",
+		`DELETE FROM custody_heads`:                                     "has parts but no live head",
+		`UPDATE custody_heads SET deleted = 1`:                          "has parts but no live head",
+		`UPDATE custody_heads SET version = 0`:                          "has a version below 1",
+		`UPDATE custody_heads SET bucket = 99`:                          "the head of",
+		`UPDATE custody_parts SET bucket = 99`:                          "a part of",
+		`INSERT INTO custody_signals VALUES (1, 1, 'k/a', 99, 1, 1, 2)`: "a signal about",
 	} {
 		s := open(t, tempPath(t), long)
 		openLane(t, s).apply(put("k/a", 0, []byte("1")))

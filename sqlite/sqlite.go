@@ -58,7 +58,7 @@ func (f file) Open(ctx context.Context, c engine.Config) (engine.Engine, error) 
 	if err != nil {
 		return nil, err
 	}
-	if err := prepare(ctx, at, c.Existing); err != nil {
+	if err := prepare(ctx, at, c); err != nil {
 		return nil, at.refusal(ctx, err)
 	}
 	w, err := openWriter(ctx, at, max(c.Lease/2, time.Second))

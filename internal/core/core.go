@@ -36,7 +36,7 @@ func Open(ctx context.Context, db engine.Database, config Config) (*Core, error)
 	if err := config.complete(); err != nil {
 		return nil, err
 	}
-	e, err := db.Open(ctx, engine.Config{Lease: config.Lease, Existing: config.Existing})
+	e, err := db.Open(ctx, engine.Config{Lease: config.Lease, Existing: config.Existing, ReadOnly: config.ReadOnly})
 	if err != nil {
 		return nil, err
 	}

@@ -10,9 +10,6 @@ import (
 	"time"
 )
 
-// Format is the newest stored format that this build reads and writes.
-const Format = 1
-
 // Database is a place that can hold a store.
 type Database interface {
 	// Open creates or migrates Custody's tables. Many processes may call it at once.
@@ -23,8 +20,10 @@ type Database interface {
 type Config struct {
 	// Lease bounds how long a stalled transaction may keep others waiting.
 	Lease time.Duration
-	// Existing makes Open fail with fault.Config, creating and migrating nothing, unless it finds a store of this Format.
+	// Existing makes Open create and migrate nothing, and fail unless it finds a store that it can use as it is.
 	Existing bool
+	// ReadOnly promises that the caller only reads. With Existing, it may then read a store of an older format.
+	ReadOnly bool
 }
 
 // Engine is an open database.

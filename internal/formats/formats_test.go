@@ -19,7 +19,6 @@ import (
 	"github.com/custody/custody/internal/admin"
 	"github.com/custody/custody/internal/auth"
 	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/testbed"
 	"github.com/custody/custody/postgres"
 	"github.com/custody/custody/sqlite"
@@ -82,8 +81,11 @@ func openCore(t *testing.T, db custody.Database) *core.Core {
 	return c
 }
 
+// released is the newest format that has fixtures.
+const released = 1
+
 func TestEveryReleasedFormatOpensWhole(t *testing.T) {
-	for format := 1; format <= engine.Format; format++ {
+	for format := 1; format <= released; format++ {
 		read := func(t *testing.T, name string) []byte {
 			data, err := os.ReadFile(filepath.Join("testdata", strconv.Itoa(format), name))
 			require.NoError(t, err)

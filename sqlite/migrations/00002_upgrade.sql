@@ -1,0 +1,24 @@
+-- +goose Up
+-- A server names its format when it beats, opens a lane or leaves a signal, and format 1 names none.
+-- Every commit needs a lane, so a server of format 1 that wakes later can change nothing.
+-- Holders keep their rows, so that the clients of custody serve get a full lease to return.
+-- These are triggers because INSERT OR IGNORE would pass over a CHECK in silence.
+DELETE FROM custody_lanes;
+
+ALTER TABLE custody_holders ADD COLUMN format INTEGER NOT NULL DEFAULT 1;
+-- +goose StatementBegin
+CREATE TRIGGER custody_holders_need_a_newer_build BEFORE INSERT ON custody_holders WHEN NEW.format < 2
+BEGIN SELECT RAISE(ABORT, 'the store has been upgraded to format 2; upgrade Custody'); END;
+-- +goose StatementEnd
+
+ALTER TABLE custody_lanes ADD COLUMN format INTEGER NOT NULL DEFAULT 1;
+-- +goose StatementBegin
+CREATE TRIGGER custody_lanes_need_a_newer_build BEFORE INSERT ON custody_lanes WHEN NEW.format < 2
+BEGIN SELECT RAISE(ABORT, 'the store has been upgraded to format 2; upgrade Custody'); END;
+-- +goose StatementEnd
+
+ALTER TABLE custody_signals ADD COLUMN format INTEGER NOT NULL DEFAULT 1;
+-- +goose StatementBegin
+CREATE TRIGGER custody_signals_need_a_newer_build BEFORE INSERT ON custody_signals WHEN NEW.format < 2
+BEGIN SELECT RAISE(ABORT, 'the store has been upgraded to format 2; upgrade Custody'); END;
+-- +goose StatementEnd

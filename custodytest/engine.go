@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/custody/custody/internal/engine"
 )
@@ -103,4 +102,4 @@ func (l *link) Dismiss(ctx context.Context, signals []engine.Signal) error {
 }
 
 // Sweep does nothing: it goes by the clock, and could take the receipts of a server that a debugger has paused.
-func (l *link) Sweep(context.Context, time.Duration) error { return nil }
+func (l *link) Sweep(context.Context, int64) error { return nil }

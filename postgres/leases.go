@@ -23,17 +23,32 @@ const (
 	expireSQL = `UPDATE custody_holders SET expired = true WHERE id = ANY (ARRAY(
 		SELECT o.id FROM custody_holders o, custody_holders me
 		WHERE me.id = $1::int8 AND o.id <> me.id AND NOT o.expired
-			AND me.beat - greatest(o.beat, me.run) >= o.lease / 1000 * ` + microsecond + `
+			AND me.beat - greatest(o.beat, me.run) >= (o.lease / 1000 + $2::int8) * ` + microsecond + `
 		FOR UPDATE OF o SKIP LOCKED))`
+	// watchSQL runs before renewSQL, while the row still has the previous beat.
+	watchSQL = `UPDATE custody_holders SET expired = true WHERE id = ANY (ARRAY(
+		SELECT o.id FROM custody_holders o, custody_holders me, clock_timestamp() t
+		WHERE me.id = $1::int8 AND o.id <> me.id AND NOT o.expired AND o.lease = $2::int8
+			AND me.beat >= pg_postmaster_start_time() AND t - me.beat BETWEEN interval '0' AND $3::int8 * ` + microsecond + `
+			AND t - greatest(o.beat, me.run) >= o.lease / 1000 * ` + microsecond + `
+		FOR UPDATE OF o SKIP LOCKED))`
+	overdueSQL = `SELECT DISTINCT o.lease FROM custody_holders o, custody_holders me
+		WHERE me.id = $1::int8 AND NOT o.expired AND me.beat - o.beat > o.lease / 3000 * ` + microsecond
 )
 
 func (s *store) Beat(ctx context.Context, b engine.Beat) (engine.Pulse, error) {
 	var p engine.Pulse
 	id := [][]byte{int8Arg(b.Holder)}
-	err := s.beats.write(ctx,
-		statement{sql: pulseSQL, args: id, each: func(r row) { p = engine.Pulse{Lapsed: r.bool(0), Epoch: r.int8(1)} }},
+	statements := []statement{{sql: pulseSQL, args: id, each: func(r row) { p = engine.Pulse{Lapsed: r.bool(0), Epoch: r.int8(1)} }}}
+	for _, w := range b.Watches {
+		if gap := min(w.Gap, b.Gap); gap > 0 {
+			statements = append(statements, statement{sql: watchSQL, args: [][]byte{id[0], int8Arg(int64(w.Lease)), int8Arg(gap.Microseconds())}})
+		}
+	}
+	err := s.beats.write(ctx, append(statements,
 		statement{sql: renewSQL, args: [][]byte{id[0], textArg(b.Name), int8Arg(int64(b.Lease)), int8Arg(b.Gap.Microseconds())}},
-		statement{sql: expireSQL, args: id})
+		statement{sql: expireSQL, args: [][]byte{id[0], int8Arg(b.Slack.Microseconds())}},
+		statement{sql: overdueSQL, args: id, each: func(r row) { p.Overdue = append(p.Overdue, time.Duration(r.int8(0))) }})...)
 	if err != nil {
 		return engine.Pulse{}, err
 	}
@@ -70,14 +85,14 @@ func (s *store) Retire(ctx context.Context, holder int64) error {
 
 // Sweep reads the owners of lanes before it reads the holders. Shards share no snapshot, and the other order could
 // take a new holder's lane for an orphan.
-func (s *store) Sweep(ctx context.Context, age time.Duration) error {
+func (s *store) Sweep(ctx context.Context, leases int64) error {
 	orphans := map[int64]bool{}
 	owner := func(r row) { orphans[r.int8(0)] = true }
 	err := s.signals.write(ctx,
 		statement{
 			sql: `DELETE FROM custody_holders WHERE id = ANY (ARRAY(SELECT id FROM custody_holders
-				WHERE expired AND clock_timestamp() - beat > $1::int8 * ` + microsecond + ` FOR UPDATE SKIP LOCKED))`,
-			args: [][]byte{int8Arg(age.Microseconds())},
+				WHERE expired AND clock_timestamp() - beat > lease / 1000 * $1::int8 * ` + microsecond + ` FOR UPDATE SKIP LOCKED))`,
+			args: [][]byte{int8Arg(leases)},
 		},
 		statement{sql: "SELECT DISTINCT holder FROM custody_lanes", each: owner},
 		statement{sql: "SELECT DISTINCT holder FROM custody_signals", each: owner},

@@ -16,9 +16,9 @@ func (s *store) Beat(ctx context.Context, b engine.Beat) (engine.Pulse, error) {
 	pulse := engine.Pulse{Lapsed: true}
 	err := s.writer.repeatable(ctx, beatFirst, durable, func(c *conn) error {
 		now := time.Now().UnixMicro()
-		run := now
+		run, gap := now, int64(0)
 		_, err := c.query(`SELECT run, beat, expired FROM custody_holders WHERE id = ?`).int(b.Holder).row(func(s *sqlite3.Stmt) {
-			if gap := now - s.ColumnInt64(1); b.Gap > 0 && gap >= 0 && gap <= b.Gap.Microseconds() {
+			if gap = now - s.ColumnInt64(1); b.Gap > 0 && gap >= 0 && gap <= b.Gap.Microseconds() {
 				run = s.ColumnInt64(0)
 			}
 			pulse.Lapsed = s.ColumnBool(2)
@@ -33,8 +33,21 @@ func (s *store) Beat(ctx context.Context, b engine.Beat) (engine.Pulse, error) {
 		if err != nil {
 			return err
 		}
-		return c.query(`UPDATE custody_holders SET expired = 1 WHERE NOT expired AND id <> ? AND max(beat, ?) + lease <= ?`).
-			int(b.Holder, run, now).exec()
+		const expire = `UPDATE custody_holders SET expired = 1 WHERE NOT expired AND id <> ? AND max(beat, ?) + lease <= ?`
+		err = c.query(expire).int(b.Holder, run, now-b.Slack.Microseconds()).exec()
+		for _, w := range b.Watches {
+			if err == nil && gap <= w.Gap.Microseconds() {
+				err = c.query(expire+` AND lease = ?`).int(b.Holder, run, now, w.Lease.Microseconds()).exec()
+			}
+		}
+		if err != nil {
+			return err
+		}
+		return c.query(`SELECT DISTINCT lease FROM custody_holders WHERE NOT expired AND beat + lease / 3 < ?`).int(now).
+			each(func(s *sqlite3.Stmt) bool {
+				pulse.Overdue = append(pulse.Overdue, time.Duration(s.ColumnInt64(0))*time.Microsecond)
+				return true
+			})
 	})
 	if err != nil {
 		return engine.Pulse{}, err
@@ -78,10 +91,10 @@ func (s *store) Retire(ctx context.Context, holder int64) error {
 	})
 }
 
-func (s *store) Sweep(ctx context.Context, age time.Duration) error {
+func (s *store) Sweep(ctx context.Context, leases int64) error {
 	return s.writer.repeatable(ctx, leaseFirst, durable, func(c *conn) error {
 		return execAll(
-			c.query(`DELETE FROM custody_holders WHERE expired AND beat < ?`).int(time.Now().Add(-age).UnixMicro()),
+			c.query(`DELETE FROM custody_holders WHERE expired AND beat + lease * ? < ?`).int(leases, time.Now().UnixMicro()),
 			c.query(`DELETE FROM custody_lanes WHERE holder NOT IN (SELECT id FROM custody_holders)`),
 			c.query(`DELETE FROM custody_signals WHERE holder NOT IN (SELECT id FROM custody_holders)`))
 	})

@@ -17,6 +17,7 @@ type heart struct {
 	shaken  chan struct{}
 	healthy atomic.Bool
 	epoch   atomic.Int64
+	witness witness // belongs to the goroutine that beats
 
 	mu     sync.Mutex
 	beaten chan struct{} // closed when the next beat to start has ended
@@ -48,11 +49,16 @@ func (c *Core) Epoch() int64 { return c.heart.epoch.Load() }
 func BeatInterval(lease time.Duration) time.Duration { return min(lease/5, time.Second) }
 
 // Beat renews any holder's lease. Pass broken if its previous beat failed.
-func (c *Core) Beat(ctx context.Context, holder int64, name string, lease time.Duration, broken bool) (p engine.Pulse, err error) {
-	b := engine.Beat{Holder: holder, Name: name, Lease: lease}
+func (c *Core) Beat(ctx context.Context, holder int64, name string, lease time.Duration, broken bool) (engine.Pulse, error) {
+	return c.sendBeat(ctx, engine.Beat{Holder: holder, Name: name, Lease: lease}, broken)
+}
+
+func (c *Core) sendBeat(ctx context.Context, b engine.Beat, broken bool) (p engine.Pulse, err error) {
 	if !broken {
-		b.Gap = 3 * BeatInterval(lease)
+		b.Gap = 3 * BeatInterval(b.Lease)
 	}
+	// The slack bounds the wait for a dead holder whose lease is too short to watch on a slow database.
+	b.Slack = 3 * b.Gap
 	err = c.Call(ctx, func(ctx context.Context) error {
 		p, err = c.Engine.Beat(ctx, b)
 		return err
@@ -63,7 +69,8 @@ func (c *Core) Beat(ctx context.Context, holder int64, name string, lease time.D
 func (c *Core) beat(ctx context.Context) error {
 	h := &c.heart
 	wasHealthy := h.healthy.Load()
-	pulse, err := c.Beat(ctx, c.ID, c.Server, c.Lease, !wasHealthy)
+	b := engine.Beat{Holder: c.ID, Name: c.Server, Lease: c.Lease, Watches: h.witness.watches(time.Now())}
+	pulse, err := c.sendBeat(ctx, b, !wasHealthy)
 	h.healthy.Store(err == nil)
 	if err != nil {
 		if wasHealthy && ctx.Err() == nil {
@@ -71,6 +78,7 @@ func (c *Core) beat(ctx context.Context) error {
 		}
 		return err
 	}
+	h.witness.note(time.Now(), pulse, !wasHealthy)
 	if restarted := h.epoch.Swap(pulse.Epoch) != pulse.Epoch; restarted || !wasHealthy || pulse.Lapsed {
 		Nudge(h.shaken)
 	}
@@ -79,7 +87,8 @@ func (c *Core) beat(ctx context.Context) error {
 
 func (c *Core) keepBeating() {
 	ctx, h := c.Crew.Context(), &c.heart
-	tick := time.NewTicker(BeatInterval(c.Lease))
+	interval := h.witness.interval(c.Lease)
+	tick := time.NewTicker(interval)
 	defer tick.Stop()
 	for {
 		select {
@@ -96,6 +105,10 @@ func (c *Core) keepBeating() {
 			c.Logger.Info("custody: the database is reachable again")
 		}
 		close(beaten)
+		if next := h.witness.interval(c.Lease); next != interval {
+			interval = next
+			tick.Reset(interval)
+		}
 	}
 }
 
@@ -112,13 +125,13 @@ func (c *Core) beatNow(ctx context.Context) {
 	}
 }
 
-// keepSweeping removes what dead servers left. It keeps their rows for 100 leases, because a server that was only
-// cut off needs its receipts when it returns.
+// keepSweeping removes what dead servers left. It keeps their rows for 100 of their own leases, because a server
+// that was only cut off needs its receipts when it returns.
 func (c *Core) keepSweeping() {
 	ctx := c.Crew.Context()
 	pause := retry.NewPause(c.Lease, 10*c.Lease)
 	for pause.Sleep(ctx) {
-		err := c.Call(ctx, func(ctx context.Context) error { return c.Engine.Sweep(ctx, 100*c.Lease) })
+		err := c.Call(ctx, func(ctx context.Context) error { return c.Engine.Sweep(ctx, 100) })
 		if err != nil && ctx.Err() == nil && c.Healthy() {
 			c.Logger.Warn("custody: housekeeping failed", slog.Any("error", err))
 		}

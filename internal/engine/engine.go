@@ -83,14 +83,15 @@ type Scanner interface {
 // Leases tracks holders and carries signals between them. Nothing else can starve it of connections.
 type Leases interface {
 	// Beat creates or renews a holder's row and clears its expiry. It also expires each other holder that has been
-	// silent for its whole lease during this holder's unbroken run, so time in which nobody could beat does not count.
+	// silent for its lease and b.Slack during this holder's unbroken run, so time in which nobody could beat does not count.
 	Beat(ctx context.Context, b Beat) (Pulse, error)
 	// Holders returns the rows of the given holders, or of all if none is given.
 	Holders(ctx context.Context, ids ...int64) ([]Holder, error)
 	// Retire removes a holder's row, lanes and signals.
 	Retire(ctx context.Context, holder int64) error
-	// Sweep removes expired holders that have been silent for longer than age, and lanes and signals whose holder has no row.
-	Sweep(ctx context.Context, age time.Duration) error
+	// Sweep removes expired holders that have been silent for over this many of their own leases,
+	// and lanes and signals whose holder has no row.
+	Sweep(ctx context.Context, leases int64) error
 
 	// Post stores a signal, unless it is there, and notifies the topic s.Holder. It need not be durable.
 	Post(ctx context.Context, s Signal) error

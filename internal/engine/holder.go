@@ -10,12 +10,21 @@ type Beat struct {
 	// Gap is the longest time since the holder's previous beat that still continues its unbroken run.
 	// Zero starts a new run.
 	Gap time.Duration
+	// Slack is how much longer than its lease another holder must be silent, unless one of Watches applies to it.
+	// It covers the outages that fit in a Gap.
+	Slack   time.Duration
+	Watches []Watch
 }
+
+// Watch waives a Beat's Slack for the holders with this Lease, if the previous beat was at most Gap ago.
+type Watch struct{ Lease, Gap time.Duration }
 
 // Pulse is the answer to a Beat.
 type Pulse struct {
 	Lapsed bool  // the holder's row was missing or expired
 	Epoch  int64 // differs after the database has restarted or failed over
+	// Overdue has the distinct leases of the unexpired holders that have been silent for over a third of theirs.
+	Overdue []time.Duration
 }
 
 // Holder is a server's row.

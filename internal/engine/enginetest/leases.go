@@ -54,6 +54,37 @@ var leaseCases = []testCase{
 		f.beat(engine.Beat{Holder: 2, Lease: time.Hour, Gap: time.Hour})
 		assert.True(f, f.holder(1).Expired, "the last run has now lasted a whole lease")
 	}},
+	{"a watch waives the slack for its own lease, and only within its gap", func(f *fixture) {
+		b := engine.Beat{Holder: watcher, Lease: time.Hour, Gap: time.Hour, Slack: time.Hour}
+		f.beat(b)
+		for id, lease := range []time.Duration{moment, moment, moment / 2, time.Hour} {
+			f.beat(engine.Beat{Holder: int64(id + 1), Lease: lease})
+		}
+		f.silent(4, moment)
+		assert.ElementsMatch(f, []time.Duration{moment, moment / 2}, f.beat(b).Overdue)
+		assert.False(f, f.holder(1).Expired, "within the slack")
+
+		f.silent(watcher, moment/2)
+		b.Watches = []engine.Watch{{Lease: moment, Gap: moment / 2}, {Lease: time.Hour, Gap: time.Hour}}
+		f.beat(b)
+		assert.False(f, f.holder(1).Expired, "the gap may have been an outage")
+
+		b.Watches[0].Gap = time.Hour
+		assert.Equal(f, []time.Duration{moment / 2}, f.beat(b).Overdue)
+		for id, expired := range []bool{true, true, false, false} {
+			assert.Equal(f, expired, f.holder(int64(id+1)).Expired, "holder %d", id+1)
+		}
+
+		b.Gap, b.Watches = 0, []engine.Watch{{Lease: moment / 2, Gap: time.Hour}}
+		f.beat(b)
+		assert.False(f, f.holder(3).Expired, "a new run has watched nobody")
+	}},
+	{"Sweep goes by each holder's own lease", func(f *fixture) {
+		f.beat(engine.Beat{Holder: 2, Lease: time.Microsecond})
+		f.expire(1)
+		require.NoError(f, f.e.Sweep(f.ctx, int64(moment/time.Microsecond)/2))
+		assert.ElementsMatch(f, []int64{1, watcher}, f.holders())
+	}},
 	{"a holder does not expire itself", func(f *fixture) {
 		b := engine.Beat{Holder: 1, Lease: time.Millisecond, Gap: time.Hour}
 		f.beat(b)
@@ -83,13 +114,13 @@ var leaseCases = []testCase{
 		for id := range int64(3) {
 			f.furnish(id + 1)
 		}
-		require.NoError(f, f.e.Sweep(f.ctx, time.Hour))
+		require.NoError(f, f.e.Sweep(f.ctx, int64(time.Hour/moment)))
 		assert.ElementsMatch(f, []int64{1, 2, watcher}, f.holders())
 		assert.Empty(f, f.signals(3))
 		assert.EqualValues(f, 2, f.census().Lanes)
 
 		f.silent(2, 2*time.Millisecond)
-		require.NoError(f, f.e.Sweep(f.ctx, time.Millisecond))
+		require.NoError(f, f.e.Sweep(f.ctx, 0))
 		assert.ElementsMatch(f, []int64{2, watcher}, f.holders(), "silence alone is not expiry")
 		assert.Empty(f, f.signals(1))
 		assert.Len(f, f.signals(2), 1)

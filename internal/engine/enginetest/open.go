@@ -90,7 +90,7 @@ func calls(e engine.Engine, b engine.Batch) map[string]func(context.Context) err
 		"Beat":    func(ctx context.Context) error { return errOf(e.Beat(ctx, engine.Beat{Holder: 1, Lease: time.Hour})) },
 		"Holders": func(ctx context.Context) error { return errOf(e.Holders(ctx)) },
 		"Retire":  func(ctx context.Context) error { return e.Retire(ctx, 1) },
-		"Sweep":   func(ctx context.Context) error { return e.Sweep(ctx, time.Hour) },
+		"Sweep":   func(ctx context.Context) error { return e.Sweep(ctx, 100) },
 		"Post":    func(ctx context.Context) error { return e.Post(ctx, signal) },
 		"Signals": func(ctx context.Context) error { return errOf(e.Signals(ctx, 1, 1)) },
 		"Dismiss": func(ctx context.Context) error { return e.Dismiss(ctx, []engine.Signal{signal}) },

@@ -3,9 +3,7 @@ module github.com/custody/custody
 go 1.26.0
 
 require (
-	connectrpc.com/connect v1.21.1
 	connectrpc.com/connect/v2 v2.2.0
-	connectrpc.com/grpchealth v1.5.0
 	connectrpc.com/grpcreflect/v2 v2.0.0
 	github.com/HdrHistogram/hdrhistogram-go v1.4.0
 	github.com/anishathalye/porcupine v1.3.1

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"slices"
 
@@ -86,7 +87,7 @@ func loadStatements(queries []engine.Query, sharded bool, records []engine.Recor
 	each := func(r row) {
 		record := &records[r.int4(0)]
 		record.HasMail, record.Head = r.bool(1), r.head(4)
-		if r[2] == nil {
+		if admit := queries[r.int4(0)].Admit; r[2] == nil || admit != nil && !admit(len(r[3])) {
 			return
 		}
 		name, ok := names[string(r[2])]
@@ -152,13 +153,14 @@ func (rd reader) list(ctx context.Context, r engine.Range) (engine.Page, error) 
 	var (
 		page  engine.Page
 		total int64
+		most  = int64(cmp.Or(r.Bytes, engine.PageBytes))
 	)
 	err := rd.read(ctx, statement{
 		sql: "SELECT h.key, " + size + ", " + headColumns + " FROM custody_heads h WHERE " + from + filter + `
 			AND ($2::int8 = 0 OR h.holder = $2) AND ($3::int8 = 0 OR h.changed < $3) ORDER BY h.key LIMIT $4::int8`,
 		args: values,
 		each: func(r row) {
-			if total <= engine.PageBytes {
+			if total <= most {
 				total += r.int8(1)
 				page.Records = append(page.Records, engine.Record{Key: engine.Key(r[0]), Head: r.head(2)})
 			}
@@ -167,6 +169,6 @@ func (rd reader) list(ctx context.Context, r engine.Range) (engine.Page, error) 
 	if err != nil {
 		return engine.Page{}, err
 	}
-	page.More = len(page.Records) == max(r.Limit, 1) || total > engine.PageBytes
+	page.More = len(page.Records) == max(r.Limit, 1) || total > most
 	return page, nil
 }

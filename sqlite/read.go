@@ -1,8 +1,10 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"math"
+	"slices"
 
 	"github.com/ncruces/go-sqlite3"
 
@@ -36,6 +38,9 @@ func (c *conn) load(q engine.Query) (r engine.Record, err error) {
 	r.Head, err = c.head(q.Key)
 	if err == nil && q.Parts && r.Exists() {
 		r.Parts, err = c.parts(q.Key)
+		if q.Admit != nil && slices.ContainsFunc(r.Parts, func(p engine.Part) bool { return !q.Admit(len(p.Data)) }) {
+			r.Parts = nil
+		}
 	}
 	if err == nil && q.Mail {
 		mail := string(q.Key.Mail())
@@ -105,7 +110,7 @@ func (c *conn) scan(r engine.Range) (engine.Page, error) {
 			size += engine.Size(record.Parts)
 		}
 		page.Records = append(page.Records, record)
-		page.More = len(page.Records) == r.Limit || size > engine.PageBytes
+		page.More = len(page.Records) == r.Limit || size > cmp.Or(r.Bytes, engine.PageBytes)
 		return partsErr == nil && !page.More
 	})
 	if err == nil {

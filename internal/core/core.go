@@ -100,6 +100,11 @@ func (c *Core) Lock(ctx context.Context, tx Locker, keys []engine.Key, l engine.
 
 // Load reads one record, without retrying.
 func (c *Core) Load(ctx context.Context, q engine.Query) (engine.Record, error) {
+	if q.Parts {
+		if budget := BudgetOf(ctx); budget != nil {
+			return c.loadWithin(ctx, q, budget)
+		}
+	}
 	records, err := c.Loader.Load(ctx, q)
 	if err != nil {
 		return engine.Record{}, err

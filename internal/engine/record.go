@@ -46,6 +46,8 @@ type Query struct {
 	Key   Key
 	Parts bool
 	Mail  bool // set Record.HasMail if any key starts with Key.Mail()
+	// Admit, if set, is told the size of each part as it arrives. A record of which it refuses a part is incomplete.
+	Admit func(size int) bool
 }
 
 // Range selects heads in key order.
@@ -56,8 +58,9 @@ type Range struct {
 	Before     int64 // if not 0, only heads whose Changed is below this
 	Tombstones bool  // include deleted records
 	Parts      bool
-	// Limit is the most records to return. With Parts, a page also ends with the record that takes it past PageBytes.
+	// Limit is the most records to return. With Parts, a page also ends with the record that takes it past Bytes.
 	Limit int
+	Bytes int // 0 means PageBytes
 }
 
 // Page is the start of a range. Its length says nothing about where the range ends, since records can be deleted or

@@ -15,12 +15,13 @@ func (s *service) Claim(ctx context.Context, r *pb.ClaimRequest) (*pb.ClaimRespo
 	h, badHolder := parseHolder(r.Holder)
 	key, badKey := core.RecordKey(r.Kind, r.Id)
 	rec, badID := newReceipt(r.RequestId, r)
-	if err := cmp.Or(badHolder, badKey, badID, checkSchema(r.Schema), checkWait(r.WaitMs)); err != nil {
+	limit, badLimit := replyLimit(ctx)
+	if err := cmp.Or(badHolder, badKey, badID, badLimit, checkSchema(r.Schema), checkWait(r.WaitMs)); err != nil {
 		return nil, err
 	}
 	// Every copy of the request comes to the same token, which nobody can guess without the holder's handle.
 	lease := core.Lease{Key: key, Token: digest(fmt.Appendf(nil, "%d %s", rec.hash, r.Holder))}
-	record, err := s.claim(ctx, r, h, lease, rec)
+	record, err := s.claim(ctx, r, h, lease, rec, limit)
 	if err != nil {
 		if _, err = s.settle(ctx, rec, core.About(err, key)); err == nil {
 			record, err = s.reclaim(ctx, lease)
@@ -33,8 +34,8 @@ func (s *service) Claim(ctx context.Context, r *pb.ClaimRequest) (*pb.ClaimRespo
 	return &pb.ClaimResponse{Lease: lease.String(), Record: recordOf(record, h.name), HasMail: record.HasMail}, nil
 }
 
-// claim makes this copy's attempt.
-func (s *service) claim(ctx context.Context, r *pb.ClaimRequest, h holder, lease core.Lease, rec receipt) (engine.Record, error) {
+// claim makes this copy's attempt. It takes no record that a reply of limit bytes could not deliver.
+func (s *service) claim(ctx context.Context, r *pb.ClaimRequest, h holder, lease core.Lease, rec receipt, limit int) (engine.Record, error) {
 	op, err := rec.op(nil)
 	if err != nil {
 		return engine.Record{}, err
@@ -49,7 +50,7 @@ func (s *service) claim(ctx context.Context, r *pb.ClaimRequest, h holder, lease
 			if err == nil && stored.Exists() {
 				err = errRepeated
 			}
-			return cmp.Or(err, core.CheckSchema(record.Schema, r.GetSchema()))
+			return cmp.Or(err, core.CheckSchema(record.Schema, r.GetSchema()), checkDeliverable(record, limit))
 		},
 	}
 	record, err := s.core.Claim(ctx, claim)
@@ -76,10 +77,10 @@ func (s *service) reclaim(ctx context.Context, lease core.Lease) (engine.Record,
 }
 
 func (s *service) Verify(ctx context.Context, r *pb.VerifyRequest) (*pb.VerifyResponse, error) {
-	err := checkRange("the number of leases", len(r.Leases), maxItems)
-	if err != nil || len(r.Leases) == 0 {
-		return &pb.VerifyResponse{}, err
+	if len(r.Leases) == 0 {
+		return &pb.VerifyResponse{}, nil
 	}
+	var err error
 	leases, queries := make([]core.Lease, len(r.Leases)), make([]engine.Query, len(r.Leases))
 	for i, text := range r.Leases {
 		if leases[i], err = core.ParseLease(text); err != nil {

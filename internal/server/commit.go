@@ -15,20 +15,26 @@ import (
 const transactionWeight = 8 << 10
 
 func (s *service) Commit(ctx context.Context, r *pb.CommitRequest) (*pb.CommitResponse, error) {
-	n := len(r.Transactions)
-	if err := checkRange("the number of transactions", n, maxItems); err != nil {
+	n, call := len(r.Transactions), shareOf(ctx)
+	limit, err := replyLimit(ctx)
+	if err == nil {
+		err = call.take(n * transactionWeight)
+	}
+	if err != nil {
 		return nil, err
 	}
-	if err := s.charge(int64(n) * transactionWeight); err != nil {
-		return nil, err
-	}
-	defer s.room.Release(int64(n) * transactionWeight)
+	reply := &places{call: call, size: int64(min(limit, maxCommitBody) - n*(smallOutcome+8))}
 	outcomes := make([]*pb.Outcome, n)
 	var pending sync.WaitGroup
 	pending.Add(n)
 	answer := func(i int) {
 		defer pending.Done()
+		ctx, own := s.room.transactions.open(ctx)
+		defer own.close()
 		outcome, err := s.transact(ctx, r.Transactions[i])
+		if err == nil {
+			err = reply.take(outcome)
+		}
 		if err != nil {
 			outcome = &pb.Outcome{Error: describe(err)}
 		}

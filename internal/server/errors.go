@@ -16,6 +16,7 @@ import (
 const overloaded = "overloaded"
 
 var statuses = map[fault.Code]connect.Code{
+	overloaded:           connect.CodeResourceExhausted,
 	fault.NotFound:       connect.CodeNotFound,
 	fault.Exists:         connect.CodeAlreadyExists,
 	fault.Conflict:       connect.CodeAborted,
@@ -46,6 +47,13 @@ type settled struct{ detail *pb.Error }
 
 func (s settled) Error() string { return s.detail.GetMessage() }
 
+// notNow returns an error that the client sees as overloaded. It is undecided, and this process does not retry it.
+func notNow(reason string) error {
+	err := fault.Wrap(fault.Unavailable, settled{&pb.Error{Code: overloaded, Message: "custody: " + reason, Repeat: true}}, "")
+	err.Retryable = false
+	return err
+}
+
 // describe returns the wire form of err.
 func describe(err error) *pb.Error {
 	if s, ok := errors.AsType[settled](err); ok {
@@ -63,7 +71,8 @@ func describe(err error) *pb.Error {
 
 // failure returns the error that fails a whole call.
 func failure(err error) *connect.Error {
-	if ready, ok := errors.AsType[*connect.Error](err); ok {
+	// Connect wraps a codec's refusal in an error of its own.
+	if ready, ok := errors.AsType[*connect.Error](err); ok && fault.CodeOf(err) == "" {
 		return ready
 	}
 	detail := describe(err)

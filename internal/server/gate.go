@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -8,87 +9,122 @@ import (
 	"strings"
 
 	"connectrpc.com/connect/v2"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/custody/custody/internal/auth"
 	rpc "github.com/custody/custody/proto/custody/v1/custodyv1connect"
 )
 
+// classes is the number of sets of slots in a gate.
+const classes = 4
+
 // gate mounts handlers behind the checks that come before a body is read: token, role, size and load.
 type gate struct {
 	*Server
-	// Each class has its own slots, so that neither waiting calls nor a burst of saves can starve the heartbeats.
-	beats, waits, work *semaphore.Weighted
+	// Each class has its own slots, so that no other sort of call can starve the heartbeats.
+	beats, waits, watch, work *semaphore.Weighted
+	monitors                  monitors
 }
 
 func newGate(s *Server) gate {
-	n := int64(s.options.MaxCalls)
-	return gate{s, semaphore.NewWeighted(n), semaphore.NewWeighted(n), semaphore.NewWeighted(n)}
+	slots := func() *semaphore.Weighted { return semaphore.NewWeighted(int64(s.options.MaxCalls)) }
+	return gate{s, slots(), slots(), slots(), slots(), newMonitors(s.tokens)}
 }
 
 // rule is what one route requires.
 type rule struct {
 	role    auth.Role
 	slots   *semaphore.Weighted
+	lane    *lane
 	maxBody int64
 }
 
 func (g gate) ruleOf(pattern string) rule {
+	reads, writes := &g.service.room.reads, &g.service.room.writes
 	switch pattern {
 	case rpc.CustodyServiceRegisterHolderProcedure, rpc.CustodyServiceHeartbeatProcedure, rpc.CustodyServiceRetireHolderProcedure:
-		return rule{auth.Server, g.beats, maxOtherBody}
+		return rule{auth.Server, g.beats, writes, maxOtherBody}
 	case rpc.CustodyServicePollProcedure, rpc.CustodyServiceClaimProcedure:
-		return rule{auth.Server, g.waits, maxOtherBody}
+		return rule{auth.Server, g.waits, writes, maxOtherBody}
 	case rpc.CustodyServiceCommitProcedure:
-		return rule{auth.Server, g.work, maxCommitBody}
-	case rpc.CustodyServiceGetProcedure, rpc.CustodyServiceListProcedure, rpc.CustodyServiceListMailProcedure,
-		rpc.CustodyServiceGetOnceProcedure, rpc.CustodyServiceVerifyProcedure:
-		return rule{auth.ReadOnly, g.work, maxOtherBody}
+		return rule{auth.Server, g.work, writes, maxCommitBody}
+	case rpc.CustodyServiceVerifyProcedure: // sessions depend on it
+		return rule{auth.ReadOnly, g.work, writes, maxOtherBody}
+	case rpc.CustodyServiceGetProcedure, rpc.CustodyServiceListProcedure, rpc.CustodyServiceListMailProcedure, rpc.CustodyServiceGetOnceProcedure:
+		return rule{auth.ReadOnly, g.work, reads, maxOtherBody}
 	}
 	if strings.Contains(pattern, rpc.CustodyServiceName) {
-		return rule{auth.Server, g.work, maxOtherBody}
+		return rule{auth.Server, g.work, writes, maxOtherBody}
 	}
-	return rule{auth.ReadOnly, g.beats, maxOtherBody} // metrics, health and reflection
+	return rule{auth.ReadOnly, g.watch, reads, maxOtherBody} // metrics, health and reflection
 }
 
 // Handle makes the gate a connecthttp.ServeMux.
 func (g gate) Handle(pattern string, next http.Handler) {
-	rule := g.ruleOf(pattern)
+	rule, check := g.ruleOf(pattern), g.tokens.Check
+	// unchecked answers a token that cannot be checked. It tells no more than /readyz, which needs none.
+	var unchecked http.Handler
+	switch pattern {
+	case metricsRoute:
+		check, unchecked = g.monitors.check, promhttp.HandlerFor(g.service.meters.public, promhttp.HandlerOpts{})
+	case healthCheck:
+		check, unchecked = g.monitors.check, next
+	}
 	g.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		if err := g.admit(r, rule); err != nil {
+		body := &body{from: r.Body, limit: rule.maxBody}
+		if r.ProtoMajor == 1 && r.ContentLength != 0 {
+			// This stands until the body has been read. Without it, net/http would wait for the body before it answers.
+			body.reply = w.Header()
+			body.reply.Set("Connection", "close")
+		}
+		handler, err := next, authorize(r, rule.role, check)
+		if unchecked != nil && err != nil && err.Code() == connect.CodeUnavailable {
+			handler, err = unchecked, nil
+		}
+		if err == nil {
+			err = g.admit(r, rule)
+		}
+		if err != nil {
 			g.service.meters.refused.WithLabelValues(err.Code().String()).Inc()
 			if err.Code() == connect.CodeUnauthenticated {
 				w.Header().Set("WWW-Authenticate", "Bearer")
-			}
-			if r.ProtoMajor == 1 && r.ContentLength != 0 {
-				w.Header().Set("Connection", "close") // or net/http would wait for the body before it answers
 			}
 			_ = g.errors.Write(w, r, err)
 			return
 		}
 		defer rule.slots.Release(1)
-		body := &body{ReadCloser: r.Body, service: g.service, limit: rule.maxBody}
-		defer func() { g.service.room.Release(body.charged) }()
-		r.Body = body
-		next.ServeHTTP(w, r)
+		ctx, share := rule.lane.open(r.Context())
+		defer share.close()
+		// net/http looks at the body of its own request to tell whether the connection can take another.
+		call := r.WithContext(ctx)
+		call.Body, body.share = body, share
+		handler.ServeHTTP(w, call)
 	})
 }
 
-// admit takes a slot, or says why the call is refused.
-func (g gate) admit(r *http.Request, rule rule) *connect.Error {
+// authorize says why a call's token is refused, if it is.
+func authorize(r *http.Request, need auth.Role, check func(context.Context, string) (auth.Identity, error)) *connect.Error {
 	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return refusal(connect.CodeUnauthenticated, "unauthenticated", `send the header "Authorization: Bearer TOKEN"; "custody token create" makes a token`)
 	}
-	who, err := g.tokens.Check(r.Context(), strings.TrimSpace(secret))
+	who, err := check(r.Context(), strings.TrimSpace(secret))
 	switch {
 	case errors.Is(err, auth.ErrBadToken):
 		return refusal(connect.CodeUnauthenticated, "unauthenticated", "%v", err)
 	case err != nil:
 		// The caller is a stranger so far, and the cause may name hosts.
 		return refusal(connect.CodeUnavailable, "unavailable", "the token could not be checked, because the database is unreachable")
-	case !who.Role.Allows(rule.role):
-		return refusal(connect.CodePermissionDenied, "permission_denied", "the token %q has the role %s, and this call takes %s", who.Name, who.Role, rule.role)
+	case !who.Role.Allows(need):
+		return refusal(connect.CodePermissionDenied, "permission_denied", "the token %q has the role %s, and this call takes %s", who.Name, who.Role, need)
+	}
+	return nil
+}
+
+// admit takes a slot, or says why the call is refused.
+func (g gate) admit(r *http.Request, rule rule) *connect.Error {
+	switch {
 	case r.ContentLength > rule.maxBody:
 		return tooLong(rule.maxBody)
 	case !rule.slots.TryAcquire(1):
@@ -103,32 +139,28 @@ func tooLong(limit int64) *connect.Error {
 
 // body applies the limits to bytes as they arrive, since gRPC does not announce a length.
 type body struct {
-	io.ReadCloser
-	service              *service
-	limit, read, charged int64
+	from        io.Reader
+	share       *share
+	reply       http.Header // on HTTP/1.1
+	limit, read int64
 }
 
 func (b *body) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
+	n, err := b.from.Read(p)
 	if b.read += int64(n); b.read > b.limit {
 		return 0, tooLong(b.limit)
 	}
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return n, refusal(connect.CodeDeadlineExceeded, "timeout", "the request arrived too slowly")
+	if full := b.share.take(n); full != nil {
+		return 0, failure(full)
 	}
-	if b.limit == maxCommitBody { // a full room must not refuse heartbeats
-		if full := b.service.charge(int64(n)); full != nil {
-			return 0, full
-		}
-		b.charged += int64(n)
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return n, refusal(connect.CodeDeadlineExceeded, "timeout", "the request arrived too slowly")
+	case errors.Is(err, io.EOF):
+		b.reply.Del("Connection")
 	}
 	return n, err
 }
 
-// charge takes n bytes of the room for commits in flight.
-func (s *service) charge(n int64) error {
-	if n > 0 && !s.room.TryAcquire(n) {
-		return refusal(connect.CodeResourceExhausted, overloaded, "this instance has as many bytes of commits in flight as it allows")
-	}
-	return nil
-}
+// Close leaves the closing to net/http, which does it after the reply. Here it would wait for the rest of the body.
+func (*body) Close() error { return nil }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"connectrpc.com/connect/v2"
-	"connectrpc.com/grpchealth"
 	"connectrpc.com/grpcreflect/v2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -139,7 +138,8 @@ func TestSlowClientIsDropped(t *testing.T) {
 
 func TestLimitsOfACall(t *testing.T) {
 	t.Parallel()
-	a := start(t, newSQLite(t), Options{MaxBytes: 10 * transactionWeight})
+	a := start(t, newSQLite(t), Options{MaxBytes: 10 * transactionWeight, Drain: time.Millisecond})
+	a.fillRoom(t)
 	empty := func(n int) (all []*pb.Transaction) {
 		for range n {
 			all = append(all, new(pb.Transaction))
@@ -153,7 +153,7 @@ func TestLimitsOfACall(t *testing.T) {
 			return err
 		}
 		assert.Equal(t, "invalid", detailOf(t, commit(empty(maxItems+1)...)).Code)
-		for _, err := range []error{commit(empty(10)...), commit(&pb.Transaction{RequestId: strings.Repeat("x", 11*transactionWeight)})} {
+		for _, err := range []error{commit(empty(11)...), commit(&pb.Transaction{RequestId: strings.Repeat("x", 11*transactionWeight)})} {
 			assert.Equal(t, overloaded, detailOf(t, err).Code)
 			assert.True(t, detailOf(t, err).Repeat)
 		}
@@ -184,7 +184,7 @@ func TestDrainFinishesACallInFlight(t *testing.T) {
 	assert.Regexp(t, `"version": ?"1"`, text)
 }
 
-func TestGRPCHealthReflectionAndMetrics(t *testing.T) {
+func TestGRPCReflectionAndMetrics(t *testing.T) {
 	t.Parallel()
 	a := start(t, newSQLite(t), Options{})
 	a.CustodyServiceClient = rpc.NewCustodyServiceClient(a.dial(a.token, true))
@@ -194,10 +194,6 @@ func TestGRPCHealthReflectionAndMetrics(t *testing.T) {
 	assert.Equal(t, "bob", detailOf(t, err).Id)
 
 	reader := a.newToken(auth.ReadOnly)
-	health, err := grpchealth.NewClient(a.http(reader, true), a.url).Check(t.Context(), &grpchealth.CheckRequest{Service: rpc.CustodyServiceName})
-	require.NoError(t, err)
-	assert.Equal(t, grpchealth.StatusServing, health.Status)
-
 	stream := grpcreflect.NewClient(a.dial(reader, true)).NewStream(t.Context())
 	names, err := stream.ListServices()
 	require.NoError(t, err)

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
@@ -73,9 +75,6 @@ func hintOf(sig engine.Signal) *pb.Hint {
 
 // acknowledged returns the signals that acks name.
 func (h holder) acknowledged(acks []string) ([]engine.Signal, error) {
-	if err := checkRange("the number of acks", len(acks), maxItems); err != nil {
-		return nil, err
-	}
 	signals := make([]engine.Signal, len(acks))
 	for i, ack := range acks {
 		number, text, _ := strings.Cut(ack, ".")
@@ -119,8 +118,11 @@ func (s *service) Poll(ctx context.Context, r *pb.PollRequest) (*pb.PollResponse
 		for _, sig := range signals {
 			reply.Hints = append(reply.Hints, hintOf(sig))
 		}
-		if err != nil || len(signals) > 0 {
-			return reply, err
+		if err != nil {
+			return nil, err
+		}
+		if len(signals) > 0 {
+			return reply, shareOf(ctx).take(proto.Size(reply))
 		}
 		select {
 		case <-bell:

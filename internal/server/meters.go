@@ -44,6 +44,7 @@ type meters struct {
 	observer                     *observe.Observer
 
 	registry *prometheus.Registry
+	public   *prometheus.Registry // only what /readyz tells anyone
 	calls    *prometheus.HistogramVec
 	refused  *prometheus.CounterVec
 	inFlight prometheus.Gauge
@@ -65,12 +66,14 @@ func newMeters(c *core.Core) *meters {
 			Name: "custody_transactions_total", Help: "Transactions answered.", ConstLabels: prometheus.Labels{"outcome": outcome},
 		}, func() float64 { return float64(n.Load()) })
 	}
-	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "custody_database_up", Help: "1 if the last heartbeat reached the database."}, func() float64 {
+	up := with.NewGaugeFunc(prometheus.GaugeOpts{Name: "custody_database_up", Help: "1 if the last heartbeat reached the database."}, func() float64 {
 		if c.Healthy() {
 			return 1
 		}
 		return 0
 	})
+	m.public = prometheus.NewRegistry()
+	m.public.MustRegister(up)
 	return m
 }
 

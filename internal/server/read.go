@@ -44,17 +44,33 @@ func (s *service) Get(ctx context.Context, r *pb.GetRequest) (*pb.GetResponse, e
 	return &pb.GetResponse{Record: record}, err
 }
 
-// page reads one page of a range.
+// page reads one page of a range, which fits a reply and has room.
 func (s *service) page(ctx context.Context, r engine.Range, limit int32) (page engine.Page, err error) {
 	if err := checkRange("limit", int(limit), maxItems); err != nil {
 		return page, err
 	}
 	r.Parts, r.Limit = true, int(cmp.Or(limit, 100))
+	size, err := replyLimit(ctx)
+	if err != nil {
+		return page, err
+	}
+	size = min(size, usualReply)
+	r.Bytes = size / 2 // no more could fit
+	queued, cancel := context.WithTimeout(ctx, s.core.MaxWait)
+	defer cancel()
+	if s.pagers.Acquire(queued, 1) != nil {
+		return page, errFull
+	}
+	defer s.pagers.Release(1)
 	err = s.core.Retry.Do(ctx, func() error {
 		page, err = s.core.Page(ctx, r)
 		return err
 	})
-	return page, err
+	if err != nil {
+		return page, err
+	}
+	page, size = fitting(page, size)
+	return page, shareOf(ctx).take(size)
 }
 
 func (s *service) List(ctx context.Context, r *pb.ListRequest) (*pb.ListResponse, error) {

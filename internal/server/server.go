@@ -13,19 +13,14 @@ import (
 	"sync"
 	"time"
 
-	connectv1 "connectrpc.com/connect"
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connecthttp"
-	"connectrpc.com/connect/v2/connectproto"
-	"connectrpc.com/grpchealth"
 	"connectrpc.com/grpcreflect/v2"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/semaphore"
-	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/custody/custody/internal/auth"
 	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/txn"
 	"github.com/custody/custody/proto/custody/v1/custodyv1connect"
 )
@@ -51,14 +46,14 @@ const (
 	DefaultDrain       = 20 * time.Second
 )
 
-// LeastMaxBytes is the Options.MaxBytes below which the largest call could never be admitted.
+// LeastMaxBytes is the Options.MaxBytes that has room for a Commit of the largest size.
 const LeastMaxBytes = maxCommitBody + maxItems*transactionWeight
 
 // Options configure a Server. A zero field takes its default.
 type Options struct {
 	TLS         *tls.Config   // nil serves plain HTTP/1.1 and HTTP/2
-	MaxCalls    int           // in flight, in each of three classes: heartbeats, calls that wait, and the rest
-	MaxBytes    int64         // of commits in flight
+	MaxCalls    int           // in flight, in each of the classes: heartbeats, calls that wait, monitoring, and the rest
+	MaxBytes    int64         // of the requests, records and replies of calls in flight
 	ReadTimeout time.Duration // how long a client may take to send a request
 	Drain       time.Duration // how long Serve waits for calls in flight once it is told to stop
 }
@@ -79,7 +74,8 @@ type service struct {
 	runner   *txn.Runner
 	shapes   *shapes
 	meters   *meters
-	room     *semaphore.Weighted // Options.MaxBytes
+	room     *room
+	pagers   *semaphore.Weighted // a page's size is known only once it is loaded, so few load at a time
 	draining context.Context
 	workers  workers
 }
@@ -88,23 +84,22 @@ type service struct {
 func New(c *core.Core, o Options) *Server {
 	o.MaxCalls, o.MaxBytes = cmp.Or(o.MaxCalls, DefaultMaxCalls), cmp.Or(o.MaxBytes, DefaultMaxBytes)
 	o.ReadTimeout, o.Drain = cmp.Or(o.ReadTimeout, DefaultReadTimeout), cmp.Or(o.Drain, DefaultDrain)
-	// A misspelt field must not pass for an absent one: it may be a condition.
-	json := &connectproto.JSONCodec{MarshalOptions: protojson.MarshalOptions{EmitDefaultValues: true}}
 	wire := []connecthttp.Option{
-		connecthttp.WithCodecs(connectproto.NewBinaryCodec(), json),
+		connecthttp.WithCodecs(codecs()...),
 		connecthttp.WithCompressors(),   // so that the size of a body bounds what it costs
 		connecthttp.WithReadMaxBytes(0), // the gate has the limits
 	}
 	s := &Server{options: o, tokens: auth.New(c), mux: http.NewServeMux(), errors: connecthttp.NewErrorWriter(wire...)}
-	s.service = &service{core: c, runner: txn.NewRunner(c), shapes: newShapes(), meters: newMeters(c), room: semaphore.NewWeighted(o.MaxBytes)}
+	s.service = &service{core: c, runner: txn.NewRunner(c), shapes: newShapes(), meters: newMeters(c), room: newRoom(o.MaxBytes)}
+	s.service.pagers = semaphore.NewWeighted(max(o.MaxBytes/2/(usualReply/2+core.MaxRecordSize), 2))
 	s.service.draining, s.drain = context.WithCancel(context.Background())
 
 	rpc, gate := connect.NewServer(s.service.intercept), newGate(s)
 	custodyv1connect.RegisterCustodyServiceHandler(rpc, s.service)
 	grpcreflect.Register(rpc)
 	connecthttp.Mount(gate, rpc, wire...)
-	gate.Handle(grpchealth.NewHandler(health{s}))
-	gate.Handle("GET /metrics", promhttp.HandlerFor(s.service.meters.registry, promhttp.HandlerOpts{}))
+	connecthttp.Mount(gate, s.healthService(), wire...)
+	gate.Handle(metricsRoute, promhttp.HandlerFor(s.service.meters.registry, promhttp.HandlerOpts{}))
 	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok\n")) })
 	s.mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if err := s.ready(); err != nil {
@@ -130,7 +125,8 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 		Handler: s.mux, TLSConfig: s.options.TLS, Protocols: new(http.Protocols),
 		ReadHeaderTimeout: min(s.options.ReadTimeout, 10*time.Second), ReadTimeout: s.options.ReadTimeout,
 		WriteTimeout: 2*s.options.ReadTimeout + maxWait, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
-		HTTP2:    &http.HTTP2Config{MaxConcurrentStreams: s.options.MaxCalls, WriteByteTimeout: s.options.ReadTimeout},
+		// With more streams than all classes have slots, a heartbeat never queues in its client behind other calls.
+		HTTP2:    &http.HTTP2Config{MaxConcurrentStreams: (classes + 1) * min(s.options.MaxCalls, 1<<24), WriteByteTimeout: s.options.ReadTimeout},
 		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 	}
 	web.Protocols.SetHTTP1(true)
@@ -164,29 +160,4 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	}
 	<-failed
 	return nil
-}
-
-var errDraining = fault.New(fault.Unavailable, "this instance is shutting down")
-
-func (s *Server) ready() error {
-	switch {
-	case s.service.draining.Err() != nil:
-		return errDraining
-	case !s.service.core.Healthy():
-		return fault.New(fault.Unavailable, "the database is unreachable")
-	}
-	return nil
-}
-
-// health answers gRPC health checks as /readyz does.
-type health struct{ *Server }
-
-func (h health) Check(_ context.Context, r *grpchealth.CheckRequest) (*grpchealth.CheckResponse, error) {
-	if r.Service != "" && r.Service != custodyv1connect.CustodyServiceName {
-		return nil, connectv1.NewError(connectv1.CodeNotFound, errors.New("there is no such service"))
-	}
-	if h.ready() != nil {
-		return &grpchealth.CheckResponse{Status: grpchealth.StatusNotServing}, nil
-	}
-	return &grpchealth.CheckResponse{Status: grpchealth.StatusServing}, nil
 }

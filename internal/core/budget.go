@@ -1,0 +1,45 @@
+package core
+
+import (
+	"context"
+
+	"github.com/custody/custody/internal/engine"
+)
+
+// Budget bounds the memory that loads take. As a record's parts arrive, it is told how many bytes they have so far.
+// Its error fails the load. It is called from other goroutines, and may be called after the load was given up.
+type Budget interface {
+	Hold(key engine.Key, size int) error
+}
+
+type budgetKey struct{}
+
+// WithBudget returns a context in which Load asks b before it keeps a record's parts.
+func WithBudget(ctx context.Context, b Budget) context.Context {
+	return context.WithValue(ctx, budgetKey{}, b)
+}
+
+// BudgetOf returns the budget of ctx, or nil.
+func BudgetOf(ctx context.Context) Budget {
+	b, _ := ctx.Value(budgetKey{}).(Budget)
+	return b
+}
+
+func (c *Core) loadWithin(ctx context.Context, q engine.Query, b Budget) (engine.Record, error) {
+	var refused error
+	total := 0
+	q.Admit = func(size int) bool {
+		if total += size; refused == nil {
+			refused = b.Hold(q.Key, total)
+		}
+		return refused == nil
+	}
+	records, err := c.Loader.Load(ctx, q)
+	switch {
+	case err != nil:
+		return engine.Record{}, err
+	case refused != nil:
+		return engine.Record{}, refused
+	}
+	return records[0], nil
+}

@@ -105,7 +105,7 @@ func TestANewerFormatIsRefused(t *testing.T) {
 	assert.ErrorIs(t, err, fault.Schema)
 	assert.ErrorContains(t, err, "has format 99")
 	_, err = File(path).Open(t.Context(), engine.Config{Existing: true})
-	assert.ErrorIs(t, err, fault.Config)
+	assert.ErrorIs(t, err, fault.Schema)
 }
 
 func TestCommitsAreFlushed(t *testing.T) {

@@ -34,6 +34,9 @@ func (k *Kind[T]) Migrate(ctx context.Context) (MigrateResult, error) {
 	if err := txn.Outside(ctx); err != nil {
 		return result, fault.During(err, "Migrate", k.name, "")
 	}
+	if err := k.store.core.AwaitStandbys(ctx); err != nil { // an earlier run's last writes may be in doubt
+		return result, fault.During(err, "Migrate", k.name, "")
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(atOnce)
 	for r, err := range k.store.core.Scan(ctx, engine.Range{Prefix: engine.NewKey(k.name, "")}) {

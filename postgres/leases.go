@@ -14,7 +14,7 @@ const microsecond = "interval '1 microsecond'"
 // The row is locked by a statement of its own, so that the clock is read after any wait.
 const (
 	pulseSQL = `SELECT coalesce((SELECT expired FROM custody_holders WHERE id = $1::int8 FOR UPDATE), true),
-		(extract(epoch FROM pg_postmaster_start_time()) * 1e6)::int8`
+		(extract(epoch FROM pg_postmaster_start_time()) * 1e6)::int8, ` + hasStandby
 	renewSQL = `INSERT INTO custody_holders AS h (id, name, lease, started, run, beat, format)
 		SELECT $1::int8, $2::text, $3::int8, t, t, t, ` + engine.FormatSQL + ` FROM clock_timestamp() t
 		ON CONFLICT (id) DO UPDATE SET name = excluded.name, lease = excluded.lease, beat = excluded.beat, expired = false,
@@ -39,7 +39,10 @@ const (
 func (s *store) Beat(ctx context.Context, b engine.Beat) (engine.Pulse, error) {
 	var p engine.Pulse
 	id := [][]byte{int8Arg(b.Holder)}
-	statements := []statement{{sql: pulseSQL, args: id, each: func(r row) { p = engine.Pulse{Lapsed: r.bool(0), Epoch: r.int8(1)} }}}
+	statements := []statement{{sql: pulseSQL, args: id, each: func(r row) {
+		p = engine.Pulse{Lapsed: r.bool(0), Epoch: r.int8(1)}
+		s.noteStandby(r.bool(2))
+	}}}
 	for _, w := range b.Watches {
 		if gap := min(w.Gap, b.Gap); gap > 0 {
 			statements = append(statements, statement{sql: watchSQL, args: [][]byte{id[0], int8Arg(int64(w.Lease)), int8Arg(gap.Microseconds())}})

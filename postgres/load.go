@@ -24,8 +24,8 @@ func (r row) head(i int) engine.Head {
 }
 
 // OFFSET 0 keeps each subquery a lookup by key, whatever the planner believes about the size of the tables.
-const loadSQL = `SELECT w.i, w.mail, p.name, p.data, ` + headColumns + `
-	FROM (SELECT w.*, w.mail_from <> '' AND (SELECT true FROM custody_heads m
+const loadSQL = `SELECT w.i, w.mail, p.name, p.data, ` + headColumns + `, w.standby
+	FROM (SELECT w.*, ` + hasStandby + ` AS standby, w.mail_from <> '' AND (SELECT true FROM custody_heads m
 			WHERE m.key >= w.mail_from AND m.key < w.mail_to AND m.bucket = w.bucket LIMIT 1) AS mail
 		FROM (SELECT unnest($1::int4[]) AS i, unnest($2::text[]) AS key, unnest($3::int2[]) AS bucket,
 			unnest($4::bool[]) AS parts, unnest($5::text[]) AS mail_from, unnest($6::text[]) AS mail_to) w OFFSET 0) w
@@ -36,9 +36,12 @@ const loadSQL = `SELECT w.i, w.mail, p.name, p.data, ` + headColumns + `
 type reader struct {
 	read    func(context.Context, ...statement) error
 	sharded bool
+	standby func(bool) // if set, is told by each load whether the server has one
 }
 
-func (s *store) reader() reader { return reader{read: s.records.read, sharded: s.sharded.Load()} }
+func (s *store) reader() reader {
+	return reader{read: s.records.read, sharded: s.sharded.Load(), standby: s.noteStandby}
+}
 
 func (s *store) Load(ctx context.Context, queries []engine.Query) ([]engine.Record, error) {
 	if s.sharded.Load() && !s.traits.Sharded {
@@ -57,7 +60,14 @@ func (rd reader) load(ctx context.Context, queries []engine.Query) ([]engine.Rec
 	if len(queries) == 0 {
 		return records, nil
 	}
-	if err := rd.read(ctx, loadStatements(queries, rd.sharded, records)...); err != nil {
+	statements := loadStatements(queries, rd.sharded, records)
+	if each := statements[0].each; rd.standby != nil {
+		statements[0].each = func(r row) {
+			rd.standby(r.bool(len(r) - 1))
+			each(r)
+		}
+	}
+	if err := rd.read(ctx, statements...); err != nil {
 		return nil, err
 	}
 	return records, nil

@@ -62,6 +62,7 @@ type store struct {
 	traits  engine.Traits
 
 	sharded atomic.Bool // set at Open, or when a statement finds that the tables have been distributed since
+	standby atomic.Bool // set once the server has been seen to wait for a standby
 	doubts  sync.Map    // the buckets of each lane's unresolved commit, if it has several
 
 	closing context.Context
@@ -114,7 +115,7 @@ func (s *store) connect(ctx context.Context, src source, c engine.Config) error 
 	if err := s.migrate(ctx, server.format, c); err != nil {
 		return err
 	}
-	s.traits = engine.Traits{Dialect: engine.PostgreSQL, Lanes: plainLanes, Poll: pollInterval}
+	s.traits = engine.Traits{Dialect: engine.PostgreSQL, Lanes: plainLanes, Poll: pollInterval, Replicated: s.replicated}
 	if server.distributed || src.byBucket {
 		s.traits.Lanes, s.traits.Sharded = shardedLanes, true
 		s.sharded.Store(true)

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,7 +71,8 @@ func (a *Admin) Fence(ctx context.Context, kind, id, claim string, by By) (Entry
 			return Entry{}, err
 		}
 		if r.Holder == 0 || claimName(r.Head) != claim {
-			return Entry{}, core.About(fault.New(fault.Conflict, "the holder that you saw has let go already"), key)
+			gone := fault.New(fault.Conflict, "the holder that you saw has let go already")
+			return Entry{}, core.About(cmp.Or[error](a.core.Confirm(ctx, r), gone), key)
 		}
 		e := Entry{Action: Fenced, By: by, Forced: true, Schema: r.Schema}
 		if e.Holder, err = a.core.HolderName(ctx, r.Holder); err != nil {

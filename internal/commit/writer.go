@@ -187,7 +187,7 @@ func (w *Writer) timeout(size int) time.Duration {
 func (w *Writer) apply(jobs []*job, wait bool) {
 	// No caller's context may interrupt a commit: that would leave its outcome unknown.
 	ctx := context.Background()
-	var bucket int16
+	bucket := max(jobs[0].bucket, 0)
 	if ops := jobs[0].group.Ops; w.sharded && len(ops) > 0 {
 		bucket = ops[0].Key.Bucket()
 	}

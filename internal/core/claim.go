@@ -86,13 +86,13 @@ func (c *Core) tryClaim(ctx context.Context, claim *Claim, lock bool) (engine.Re
 		return r, err
 	}
 	if !r.Exists() {
-		return r, fault.New(fault.NotFound, "")
+		return r, cmp.Or[error](c.Confirm(ctx, r), fault.New(fault.NotFound, ""))
 	}
 	if err := claim.Accept(r); err != nil {
-		return r, err
+		return r, cmp.Or(c.Confirm(ctx, r), err)
 	}
 	if r.Token == claim.Token && r.Holder == claim.Holder {
-		return r, nil
+		return r, c.Confirm(ctx, r)
 	}
 	if err := c.Vacant(ctx, r.Head); err != nil {
 		return r, err

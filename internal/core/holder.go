@@ -90,8 +90,11 @@ func (c *Core) Vacant(ctx context.Context, head engine.Head) error {
 func (c *Core) Surrender(ctx context.Context, l Lease) error {
 	for {
 		r, err := c.Load(ctx, engine.Query{Key: l.Key})
-		if err != nil || l.Check(r.Head, false) != nil {
+		if err != nil {
 			return err
+		}
+		if l.Check(r.Head, false) != nil {
+			return c.Confirm(ctx, r)
 		}
 		err = c.Writer.Commit(ctx, engine.Group{Ops: []engine.Op{Release(l.Key, r.Head, r.Schema, nil)}}, nil)
 		if !errors.Is(err, commit.ErrStale) {

@@ -187,6 +187,9 @@ func (im *importer) compare(ctx context.Context, items []item) error {
 		queries[i] = engine.Query{Key: it.Key, Parts: true}
 	}
 	stored, err := im.core.Loader.Load(ctx, queries...)
+	if err == nil {
+		err = im.core.Confirm(ctx, stored...)
+	}
 	if err != nil {
 		return err
 	}

@@ -42,6 +42,8 @@ type Traits struct {
 	Lanes   int           // how many batches are worth having in flight
 	Sharded bool          // batches go to one bucket at a time, and no snapshot spans buckets
 	Poll    time.Duration // how often to look for signals
+	// Replicated, if set, reports whether commits wait for a standby. It is up to date after each Load and Beat.
+	Replicated func() bool
 	// Rehearse, set by the test kit, runs each Tx function twice and checks that View changes nothing.
 	Rehearse bool
 	// Misused, if set with Rehearse, is told when a View changed its value, since a game may ignore the error.

@@ -88,7 +88,13 @@ func (s *service) Verify(ctx context.Context, r *pb.VerifyRequest) (*pb.VerifyRe
 		}
 		queries[i] = engine.Query{Key: leases[i].Key, Mail: true}
 	}
-	records, err := s.core.Loader.Load(ctx, queries...)
+	var records []engine.Record
+	err = s.core.Retry.Do(ctx, func() error {
+		if records, err = s.core.Loader.Load(ctx, queries...); err != nil {
+			return err
+		}
+		return s.core.Confirm(ctx, records...) // a client learns from the version that a doubtful save landed
+	})
 	if err != nil {
 		return nil, err
 	}

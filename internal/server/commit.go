@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -185,7 +186,9 @@ func (s *service) stageHeld(ctx context.Context, tx *txn.Tx, step *step) (*pb.Wr
 	if !known || m.prepare(at) != nil { // only the database may refuse
 		r, err := s.core.Load(ctx, engine.Query{Key: step.Key, Parts: step.write != nil})
 		if err == nil {
-			err = m.Verify(r.Head)
+			if err = m.Verify(r.Head); err != nil { // the refusal of a repeat tells the client that its first copy landed
+				err = cmp.Or(s.core.Confirm(ctx, r), err)
+			}
 		}
 		if err == nil {
 			err = m.prepare(shapeOf(r))

@@ -78,8 +78,10 @@ func (s *service) settle(ctx context.Context, r receipt, cause error) (*pb.Outco
 				return err
 			}
 		}
-		stored, err = s.core.Load(ctx, engine.Query{Key: r.key, Parts: true})
-		return err
+		if stored, err = s.core.Load(ctx, engine.Query{Key: r.key, Parts: true}); err != nil {
+			return err
+		}
+		return s.core.Confirm(ctx, stored)
 	})
 	switch {
 	case err != nil:

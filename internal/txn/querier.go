@@ -63,6 +63,12 @@ func (t *Tx) explainSingle(ctx context.Context, err error) error {
 	if t.statements > 1 {
 		return fault.New(fault.OutcomeUnknown, "Autocommit allows one statement: the first was sent, and the others were refused")
 	}
+	// The statement may have changed nothing because of an earlier one, or its own wait may have been cut short.
+	if t.statements == 1 {
+		if unconfirmed := t.awaitStandby(ctx); unconfirmed != nil {
+			return fault.Wrap(fault.OutcomeUnknown, unconfirmed, "the statement was sent and may have committed")
+		}
+	}
 	if err == nil {
 		return nil
 	}

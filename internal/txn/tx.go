@@ -137,7 +137,7 @@ func (t *Tx) conclude(ctx context.Context, g engine.Group) error {
 	case t.needsCommit(g):
 		err = t.commit(ctx, g)
 	default:
-		return t.validate(ctx, true)
+		return t.confirmReads(ctx, true)
 	}
 	if errors.Is(err, commit.ErrStale) && len(t.members) > 0 {
 		return cmp.Or(t.validate(ctx, true), err)
@@ -326,8 +326,8 @@ func (t *Tx) explain(ctx context.Context, err error) error {
 	}
 	// The function may have failed only because it read records at different moments.
 	stale := t.alight(ctx)
-	if stale == nil && !t.Own {
-		stale = t.validate(ctx, false)
+	if stale == nil && (!t.Own || t.runner.core.Replicated()) {
+		stale = t.confirmReads(ctx, false)
 	}
 	if stale != nil {
 		return stale

@@ -30,7 +30,7 @@ func (l *local) found(ctx context.Context) error {
 
 // audit reads the whole economy in one statement, straight from the tables, so it does not rely on how Custody loads.
 func (l *local) audit(ctx context.Context) (w world, err error) {
-	const query = `SELECT key, name, data, 0, 0 FROM custody_parts WHERE key > $1 AND key < $2 OR key > $3 AND key < $4
+	const query = `SELECT key, name, data, 0, 0 FROM custody_parts WHERE key > $1 AND key < $2 OR key > $3 AND key < $4 AND key LIKE '%:` + kindName + `/%'
 		UNION ALL SELECT id, '', NULL, stamp, gold FROM torture_vaults`
 	accounts, letters := engine.NewKey(kindName, ""), engine.NewKey(engine.MailKind, "")
 	err = l.store.Read(ctx, func(ctx context.Context, q custody.Querier) error {

@@ -14,6 +14,10 @@ type driver interface {
 	get(ctx context.Context, id string) (account, func(context.Context, account) error, error)
 	// letters returns the IDs of the letters that wait for a record.
 	letters(ctx context.Context, to string) ([]string, error)
+	// rosterRecords lists the whole roster.
+	rosterRecords(ctx context.Context) ([]rosterItem, error)
+	// rosterLetters lists the whole mailbox of one of its records.
+	rosterLetters(ctx context.Context, owner string) ([]rosterItem, error)
 	// transact commits what fn does, and may run it again.
 	transact(ctx context.Context, fn func(context.Context, transaction) error) error
 	// once is transact, at most once for a key. It returns the result of the run that committed.

@@ -75,7 +75,8 @@ func (s *seat) injections() []injection {
 // stop freezes the worker for longer than its lease.
 func (s *seat) stop(ctx context.Context) (bool, error) {
 	err := s.cmd.Process.Signal(stopSignal)
-	sleep(ctx, s.Lease*5/4+upTo(s.r, s.Lease/2))
+	lease := s.orders.options().Lease
+	sleep(ctx, lease*5/4+upTo(s.r, lease/2))
 	return true, errors.Join(err, s.cmd.Process.Signal(contSignal))
 }
 

@@ -18,6 +18,7 @@ const (
 	opUpdate   = "update"
 	opSave     = "save"
 	opTake     = "take"
+	opGet      = "get"
 	opPut      = "put"
 	opVault    = "vault"
 	opAudit    = "audit"

@@ -6,13 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
-	"net"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 )
 
 const instances = 2
@@ -31,10 +28,9 @@ func BuildServer(ctx context.Context, dir string) (path string, err error) {
 type instance struct {
 	*round
 	link
-	r      *rand.Rand
-	door   net.Listener
-	target atomic.Pointer[string] // host:port of the process, while it lives
-	kill   func()
+	r    *rand.Rand
+	door *relay
+	kill func()
 }
 
 func (r *round) startInstances() error {
@@ -43,13 +39,12 @@ func (r *round) startInstances() error {
 		if err != nil {
 			return err
 		}
-		door, err := net.Listen("tcp", "127.0.0.1:0")
+		door, err := startRelay()
 		if err != nil {
 			return err
 		}
 		in := &instance{round: r, link: l, r: r.stream(), door: door, kill: func() {}}
 		r.instances, r.closers = append(r.instances, in), append(r.closers, func() { _ = door.Close(); in.kill() })
-		go in.keepRelaying()
 		if err := in.start(); err != nil {
 			return err
 		}
@@ -79,48 +74,20 @@ func (in *instance) start() error {
 	if serving.Token != "" { // only the first start on a database shows one
 		in.token = serving.Token
 	}
-	in.target.Store(new(strings.TrimPrefix(serving.URL, "http://")))
+	in.door.target.Store(new(strings.TrimPrefix(serving.URL, "http://")))
 	go func() {
 		defer close(exited)
 		// The HTTP server survives a handler's panic.
-		if err := cmd.Wait(); in.target.Swap(nil) != nil || strings.Contains(complaints.String(), "panic") {
+		if err := cmd.Wait(); in.door.target.Swap(nil) != nil || strings.Contains(complaints.String(), "panic") {
 			in.fail(violation("custody serve failed: %v\n%s", err, &complaints))
 		}
 	}()
 	in.kill = func() {
-		in.target.Store(nil)
+		in.door.target.Store(nil)
 		_ = cmd.Process.Kill() // it fails only if the process has exited
 		<-exited
 	}
 	return nil
-}
-
-func (in *instance) keepRelaying() {
-	for {
-		client, err := in.door.Accept()
-		if err != nil {
-			return
-		}
-		go in.relay(client)
-	}
-}
-
-// relay copies bytes until either side ends. However that happens, the client sees its connection close.
-func (in *instance) relay(client net.Conn) {
-	defer client.Close()
-	target := in.target.Load()
-	if target == nil {
-		return
-	}
-	server, err := net.Dial("tcp", *target)
-	if err != nil {
-		return
-	}
-	go func() {
-		defer server.Close()
-		_, _ = io.Copy(server, client)
-	}()
-	_, _ = io.Copy(client, server)
 }
 
 func (in *instance) injections() []injection {

@@ -13,6 +13,8 @@ type local struct {
 	store    *custody.Store
 	accounts *custody.Kind[account]
 	parcels  *custody.Mailbox[account]
+	roster   *custody.Kind[rosterItem]
+	notes    *custody.Mailbox[rosterItem]
 }
 
 func openLocal(ctx context.Context, address string, o custody.Options) (*local, error) {
@@ -24,6 +26,12 @@ func openLocal(ctx context.Context, address string, o custody.Options) (*local, 
 	l := &local{store: store}
 	if l.accounts, err = custody.NewKind(store, kindName, custody.KindOptions[account]{}); err == nil {
 		l.parcels, err = custody.NewMailbox[account](l.accounts, mailboxName)
+	}
+	if err == nil {
+		l.roster, err = custody.NewKind(store, rosterKind, custody.KindOptions[rosterItem]{})
+	}
+	if err == nil {
+		l.notes, err = custody.NewMailbox[rosterItem](l.roster, rosterMailbox)
 	}
 	if err != nil {
 		return nil, errors.Join(err, store.Close())

@@ -25,7 +25,7 @@ type process struct {
 
 // spawn starts a worker, and returns once it is playing. If the worker fails, so does the round.
 func (r *round) spawn(ctx context.Context, o orders, record func(*entry)) (*process, error) {
-	o.Number, o.Round, o.Lease, o.Updates = r.spawned.next(), r.number, r.Lease, r.Updates
+	o.Number, o.Round, o.Updates = r.spawned.next(), r.number, r.Updates
 	text, err := json.Marshal(o)
 	program, programErr := os.Executable()
 	if err = errors.Join(err, programErr); err != nil {

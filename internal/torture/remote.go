@@ -50,13 +50,13 @@ func (b bearer) Do(r *http.Request) (*http.Response, error) {
 
 func openRemote(o orders, name string) (*remote, error) {
 	d := &remote{
-		transport: &http.Transport{MaxIdleConnsPerHost: 64}, lease: o.Lease,
+		transport: &http.Transport{MaxIdleConnsPerHost: 64}, lease: o.options().Lease,
 		sessions: map[string]*remoteSession{}, claiming: map[string]int{},
 	}
 	for _, url := range o.Instances {
 		d.instances = append(d.instances, rpc.NewCustodyServiceClient(connect.NewClient(connecthttp.NewTransport(bearer{d.transport, o.Token}, url))))
 	}
-	reply, err := repeat(context.Background(), d, api.RegisterHolder, &pb.RegisterHolderRequest{Name: name, LeaseMs: int32(o.Lease.Milliseconds())})
+	reply, err := repeat(context.Background(), d, api.RegisterHolder, &pb.RegisterHolderRequest{Name: name, LeaseMs: int32(d.lease.Milliseconds())})
 	if err != nil {
 		return nil, err
 	}

@@ -73,10 +73,14 @@ func (r *round) play(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	goes, err := r.auditor.fillRoster(ctx, r.number)
+	if err != nil {
+		return err
+	}
 	if err := r.seatWorkers(ctx); err != nil {
 		return err
 	}
-	if err := r.storm(ctx, before); err != nil {
+	if err := r.storm(ctx, before, goes); err != nil {
 		return err
 	}
 	slowest, err := r.settle(ctx)
@@ -88,7 +92,7 @@ func (r *round) play(ctx context.Context) error {
 		return auditErr
 	}
 	checking := time.Now()
-	if err := errors.Join(auditErr, check(first, last, r.history)); err != nil {
+	if err := errors.Join(auditErr, check(first, last, r.withoutDoubtfulGets(r.history))); err != nil {
 		return err
 	}
 	r.tally.round(slowest)
@@ -131,6 +135,9 @@ func (r *round) seatWorkers(ctx context.Context) error {
 		}
 		r.seats = append(r.seats, &seat{round: r, r: r.stream(), link: l, orders: orders{Address: l.url}})
 	}
+	for i, s := range r.seats {
+		s.orders.Lease, s.orders.Profile = r.Lease, (r.number-1+i)%len(profiles)
+	}
 	r.closers = append(r.closers, func() {
 		for _, s := range r.seats {
 			if s.process != nil {
@@ -151,7 +158,7 @@ func each[T any](items []T, fn func(T) error) error {
 }
 
 // storm injects faults and audits until the round is long enough, and returns when the last fault has healed.
-func (r *round) storm(ctx context.Context, before totals) error {
+func (r *round) storm(ctx context.Context, before totals, goes []string) error {
 	calm, stop := context.WithCancel(ctx)
 	var storms sync.WaitGroup
 	defer storms.Wait()
@@ -175,6 +182,7 @@ func (r *round) storm(ctx context.Context, before totals) error {
 		shared = append(shared, injection{f.Name, 1, func(ctx context.Context) (bool, error) { return true, f.Inject(ctx, random) }})
 	}
 	inject(siege{shared, random, databaseGaps * r.Gap, &r.progress, databaseGaps * workerQuota})
+	storms.Go(func() { r.auditor.keepChurning(calm, r.number, goes) })
 	if !r.Sharded {
 		storms.Go(func() { r.keepAuditing(calm) })
 	}
@@ -223,7 +231,7 @@ func (r *round) settle(ctx context.Context) (time.Duration, error) {
 
 	var ids counter
 	var sessions shelf
-	began, limit := time.Now(), 2*r.Lease+r.Slack
+	began, limit := time.Now(), 2*max(r.Lease, r.seats[victim].orders.options().Lease)+r.Slack
 	err := each(records, func(id string) error {
 		e := &entry{Op: ids.next(), Name: opClaim, Call: now()}
 		h, err := claim(ctx, r.auditor, id, e)

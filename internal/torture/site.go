@@ -25,6 +25,10 @@ type site struct {
 	address string // a path or a URL
 	faults  []Fault
 	closers []func() error
+
+	// Only the faults, which come one at a time, change these during a round.
+	server, standby *pgserver.Server
+	cuts            []span // when the standby may have lacked what the primary showed
 }
 
 func isURL(address string) bool { return strings.Contains(address, "://") }
@@ -46,10 +50,10 @@ func openSite(ctx context.Context, c Config) (*site, error) {
 		err = fmt.Errorf("a URL cannot be used with the engine %q", c.Engine)
 	case c.Engine == SQLite:
 		err = s.makeFile()
-	case c.Engine == Postgres || c.Engine == PgBouncer:
+	case c.Engine == Postgres || c.Engine == PgBouncer || c.Engine == Standby:
 		err = s.startServer(ctx, c)
 	default:
-		err = fmt.Errorf("there is no engine %q; choose %s, %s or %s", c.Engine, SQLite, Postgres, PgBouncer)
+		err = fmt.Errorf("there is no engine %q; choose %s, %s, %s or %s", c.Engine, SQLite, Postgres, PgBouncer, Standby)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.close())
@@ -91,15 +95,18 @@ func (s *site) startServer(ctx context.Context, c Config) error {
 	if err != nil {
 		return err
 	}
-	s.closers = append(s.closers, server.Close)
+	s.server, s.closers = server, append(s.closers, server.Close)
 	s.faults = append(s.faults,
-		Fault{"crash PostgreSQL", func(ctx context.Context, _ *rand.Rand) error { return server.Restart(ctx) }},
+		Fault{"crash PostgreSQL", func(ctx context.Context, _ *rand.Rand) error { return s.server.Restart(ctx) }},
 		Fault{"terminate backends", func(ctx context.Context, _ *rand.Rand) error {
-			_, err := server.TerminateBackends(ctx)
+			_, err := s.server.TerminateBackends(ctx)
 			return err
 		}})
-	if s.address, err = server.NewDatabase(ctx); err != nil || c.Engine != PgBouncer {
+	if s.address, err = server.NewDatabase(ctx); err != nil || c.Engine == Postgres {
 		return err
+	}
+	if c.Engine == Standby {
+		return s.addStandby(ctx, c)
 	}
 	pooler, err := server.StartPgBouncer(ctx)
 	if err != nil {

@@ -25,6 +25,7 @@ const (
 	SQLite    Engine = "sqlite"
 	Postgres  Engine = "postgres"
 	PgBouncer Engine = "pgbouncer" // PostgreSQL behind a pooler in transaction mode
+	Standby   Engine = "standby"   // PostgreSQL with a synchronous standby, to which it fails over
 )
 
 // Config describes a run. It lasts until Operations, Injected and Duration have all been reached, every kind of

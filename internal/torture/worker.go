@@ -32,9 +32,10 @@ type orders struct {
 	Updates   int
 	Round     int
 	Seed      uint64
-	Lease     time.Duration
-	Address   string   // of the database, for a worker that uses the Go library
-	Instances []string // the URLs of custody serve, for one that does not
+	Lease     time.Duration // the run's, from which the worker's own follows
+	Profile   int           // its index in profiles
+	Address   string        // of the database, for a worker that uses the Go library
+	Instances []string      // the URLs of custody serve, for one that does not
 	Token     string
 }
 
@@ -145,10 +146,9 @@ func (w *worker) open() (err error) {
 		w.driver, err = openRemote(w.orders, name)
 		return err
 	}
-	w.driver, err = openLocal(context.Background(), w.Address, custody.Options{
-		Server: name, Lease: w.Lease, Autosave: w.Lease / 4, Grace: w.Lease / 4, MaxWait: 2 * w.Lease,
-		Retry: custody.RetryPolicy{MaxElapsed: w.Lease},
-	})
+	o := w.options()
+	o.Server = name
+	w.driver, err = openLocal(context.Background(), w.Address, o)
 	return err
 }
 

@@ -29,10 +29,12 @@ var plays = []play{
 	{name: "once", weight: 10, session: true, run: (*client).reward},
 	{name: opVault, weight: 6, session: true, sql: true, run: (*client).vault},
 	{name: "assert", weight: 6, sql: true, run: (*client).assert},
-	{name: "get", weight: 80, run: (*client).get},
+	{name: opGet, weight: 80, run: (*client).get},
 	{name: "offline trade", weight: 10, run: (*client).offline},
 	{name: "read and write", weight: 15, run: (*client).skew},
 	{name: "survey", weight: 8, run: (*client).survey},
+	{name: "list the roster", weight: 6, run: (*client).listRecords},
+	{name: "list the roster's mail", weight: 3, run: (*client).listLetters},
 }
 
 // client is one goroutine of a worker.

@@ -33,7 +33,7 @@ func model(engine string) judge {
 func harness(engine string) judge {
 	return judge{"the harness on " + engine, "run",
 		[]string{"./internal/torture/run", "-engines=" + engine, "-duration=5m", "-round=4s", "-slack=1m"},
-		regexp.MustCompile(`violation: (.*(\(attempt \d+\)|exists \d+ times|gold, and|not linearizable).*)`)}
+		regexp.MustCompile(`violation: (.*(\(attempt \d+\)|exists \d+ times|gold, and|not linearizable|existed throughout).*)`)}
 }
 
 func main() {

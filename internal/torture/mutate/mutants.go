@@ -45,7 +45,13 @@ var mutants = []mutant{
 		{"internal/txn/tx.go", "op := r.op()\n", "op := r.op()\nif op.Mode == engine.Check { continue }\n", 1},
 	}},
 	{"read validation in a Tx that only reads", harness("sqlite"), []patch{
-		{"internal/txn/tx.go", "return t.validate(ctx, true)", "return nil", 1},
+		{"internal/txn/tx.go", "return t.confirmReads(ctx, true)", "return nil", 1},
+	}},
+	{"end of a listing, taking a short page for the last", harness("postgres"), []patch{
+		{"postgres/load.go", "if len(page.Records) > 0 || !page.More {", "if page.More = page.More && len(page.Records) == len(queries); true {", 1},
+	}},
+	{"wait for the standby before an answer without a commit", harness("standby"), []patch{
+		{"internal/core/standby.go", "return c.Traits.Replicated != nil && c.Traits.Replicated()", "return false", 1},
 	}},
 	{"freeze before release", harness("sqlite"), []patch{
 		{"internal/session/hold.go", "if h.closing != nil {", "if false {", 1},

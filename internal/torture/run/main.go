@@ -23,7 +23,7 @@ func main() {
 
 func run() error {
 	c := torture.Config{Log: os.Stdout}
-	engines := flag.String("engines", "sqlite,postgres", "which to run, one after another: sqlite, postgres, pgbouncer")
+	engines := flag.String("engines", "sqlite,postgres", "which to run, one after another: sqlite, postgres, pgbouncer, standby")
 	serve := flag.Bool("serve", false, "have half the workers play through two instances of custody serve")
 	flag.Int64Var(&c.Operations, "operations", 0, "least number of operations on each engine")
 	flag.Int64Var(&c.Injected, "faults", 0, "least number of faults on each engine")
@@ -31,7 +31,7 @@ func run() error {
 	flag.Uint64Var(&c.Seed, "seed", 0, "seed of the faults and the clients (default random)")
 	flag.IntVar(&c.Workers, "workers", 0, "game processes (default 4)")
 	flag.IntVar(&c.Updates, "updates", 0, "percent of a client's calls that are updates of a session (default 70)")
-	flag.DurationVar(&c.Lease, "lease", 0, "lease of each worker (default 1s)")
+	flag.DurationVar(&c.Lease, "lease", 0, "middle lease of the workers; others have half and twice as long (default 1s)")
 	flag.DurationVar(&c.Gap, "gap", 0, "mean pause between two faults on one worker (default 600ms)")
 	flag.DurationVar(&c.Round, "round", 0, "longest time between two checks of the history (default 20s)")
 	flag.DurationVar(&c.Slack, "slack", 0, "for a busy machine: extra time to claim every record, and to make progress")

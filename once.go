@@ -12,6 +12,7 @@ import (
 
 // Once runs fn as a Tx that commits at most once for key, and stores its result. A repeat, on any server, returns that
 // result and changes nothing. A repeat whose request has other JSON is ErrKeyReused. If fn fails, nothing is stored.
+// With synchronous replication, a repeat returns the result only once the standby has it.
 //
 // fn may run more than once, as for Tx. A key is like a record's ID, and stays until [Store.PruneOnce] removes it.
 func Once[R any](ctx context.Context, s *Store, key string, request any, fn func(ctx context.Context) (R, error)) (R, error) {

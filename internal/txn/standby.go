@@ -1,6 +1,10 @@
 package txn
 
-import "context"
+import (
+	"context"
+
+	"github.com/custody/custody/internal/fault"
+)
 
 // awaitStandby is for an attempt that ends without a commit. Its caller may take what it found, such as a used key or
 // a taken name, for proof that an earlier call is done. The reads must be validated afterwards, in case of a failover.
@@ -18,6 +22,16 @@ func (t *Tx) awaitStandby(ctx context.Context) error {
 		return nil
 	}
 	return t.runner.core.AwaitStandby(ctx, buckets...)
+}
+
+// mayMeanDone reports whether a caller could take this refusal for proof that an earlier call is done.
+// Any error of the game's own could be, such as "already owned".
+func mayMeanDone(err error) bool {
+	switch fault.CodeOf(err) {
+	case fault.Invalid, fault.TxScope, fault.Held, fault.Busy:
+		return false
+	}
+	return true
 }
 
 // confirmReads is awaitStandby, and then validate.

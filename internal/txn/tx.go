@@ -326,8 +326,12 @@ func (t *Tx) explain(ctx context.Context, err error) error {
 	}
 	// The function may have failed only because it read records at different moments.
 	stale := t.alight(ctx)
-	if stale == nil && (!t.Own || t.runner.core.Replicated()) {
+	switch {
+	case stale != nil:
+	case t.runner.core.Replicated() && mayMeanDone(err):
 		stale = t.confirmReads(ctx, false)
+	case !t.Own:
+		stale = t.validate(ctx, false)
 	}
 	if stale != nil {
 		return stale

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -59,6 +60,9 @@ func (a *Admin) Plan(ctx context.Context, e Edit) (Plan, error) {
 		return Plan{}, err
 	}
 	plan, _, err := e.plan(read, r)
+	if len(plan.Changes) == 0 { // that may be because this edit was made before
+		err = cmp.Or(a.core.Confirm(ctx, r), err)
+	}
 	return plan, core.About(err, key)
 }
 

@@ -134,6 +134,17 @@ func TestNoRepeatRestsOnWhatTheStandbyLacks(t *testing.T) {
 				Parts: []engine.Part{{Name: "gold", Data: []byte("20")}}})
 			return err == nil || errors.Is(err, custody.ErrConflict) || errors.Is(err, admin.ErrNoChange)
 		},
+		"an operator's review": func(ctx context.Context) bool {
+			now, err := operator.Get(ctx, "player", "put")
+			if err == nil {
+				_, err = operator.Plan(ctx, admin.Edit{Kind: "player", ID: "put", Read: now.Read, Parts: now.Parts})
+			}
+			return err == nil
+		},
+		"an operator's release": func(ctx context.Context) bool {
+			_, err := operator.Release(ctx, "player", "put")
+			return err == nil
+		},
 		"an operator's fence": func(ctx context.Context) bool {
 			_, err := operator.Fence(ctx, "player", "fenced", fenced.Claim, by)
 			return err == nil || errors.Is(err, custody.ErrConflict)

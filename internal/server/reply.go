@@ -26,19 +26,21 @@ const (
 
 var errNoPlace = notNow("the outcome does not fit in this reply; send the transaction again")
 
-// replyLimit returns the size of the largest reply that the caller accepts.
-func replyLimit(ctx context.Context) (int, error) {
+// replyLimit returns the size, in the binary encoding, of the largest reply that the caller is sure to accept.
+func replyLimit(ctx context.Context) (limit int, err error) {
 	call, _ := connect.CallInfoForServerContext(ctx)
-	stated := call.RequestHeader().Get(replyHeader)
-	switch {
-	case stated == "" && call.Protocol == connect.ProtocolNameConnect:
-		return math.MaxInt, nil
-	case stated == "":
-		return usualReply, nil
+	switch stated := call.RequestHeader().Get(replyHeader); {
+	case stated != "":
+		if limit, err = strconv.Atoi(stated); err != nil || limit <= 0 {
+			return 0, invalid("the header %s takes a number of bytes; %.64q is not one", replyHeader, stated)
+		}
+	case call.Protocol == connect.ProtocolNameConnect:
+		limit = math.MaxInt
+	default:
+		limit = usualReply
 	}
-	limit, err := strconv.Atoi(stated)
-	if err != nil || limit <= 0 {
-		return 0, invalid("the header %s takes a number of bytes; %.64q is not one", replyHeader, stated)
+	if call.Codec == connect.CodecNameJSON { // escapes can double a part
+		limit /= 2
 	}
 	return limit, nil
 }
@@ -50,8 +52,8 @@ func checkDeliverable(r engine.Record, limit int) error {
 		size += len(p.Name) + len(p.Data) + 16
 	}
 	if size > limit {
-		return invalid("the record needs a reply of up to %d bytes, and this client accepts %d; raise the client's limit on messages, and state it in the header %s",
-			size, limit, replyHeader)
+		return invalid("the record has %d bytes, which may be more than this client accepts; raise the client's limit on messages, and state it in the header %s",
+			engine.Size(r.Parts), replyHeader)
 	}
 	return nil
 }

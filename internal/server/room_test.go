@@ -15,6 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
 	pb "github.com/custody/custody/proto/custody/v1"
 )
 
@@ -85,6 +88,24 @@ func TestRecordsThatAWriteReadsTakeRoom(t *testing.T) {
 		free()
 		assert.Eventually(t, func() bool { _, err := a.Claim(t.Context(), claim); return err == nil }, time.Minute, time.Millisecond)
 	})
+}
+
+func TestShareCountsEachRecordOnceAndGivesAllBack(t *testing.T) {
+	t.Parallel()
+	r := newRoom(20 << 20)
+	_, s := r.transactions.open(t.Context())
+	for range 3 {
+		require.NoError(t, s.Hold("first", core.MaxRecordSize))
+	}
+	assert.EqualValues(t, core.MaxRecordSize-freeBytes, r.used.Load())
+	for i := 1; i < core.MaxTxSize/core.MaxRecordSize; i++ {
+		require.NoError(t, s.Hold(engine.Key(fmt.Sprint(i)), core.MaxRecordSize))
+	}
+	assert.ErrorIs(t, s.Hold("last", 1), fault.Invalid)
+	s.close()
+	assert.Error(t, s.take(1<<20), "a load that was given up may still be running")
+	assert.Zero(t, r.used.Load())
+	assert.False(t, r.transactions.spare.Load())
 }
 
 // It is not parallel, because it counts what the whole process allocates.

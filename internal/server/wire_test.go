@@ -120,6 +120,16 @@ func TestClaimTakesNoRecordThatItCannotDeliver(t *testing.T) {
 	assert.Equal(t, "one", a.get("ada").Holder)
 }
 
+func TestClaimAllowsForEscapesInJSON(t *testing.T) {
+	t.Parallel()
+	a := start(t, newSQLite(t), Options{})
+	a.must(writes(set(missing("ada"), parts{"bag": `"` + strings.Repeat(`\"`, 40_000) + `"`})))
+	transport := connecthttp.NewTransport(accepting{a.http(a.token, false), "100000"}, a.url, connecthttp.WithProtoJSON(), connecthttp.WithReadMaxBytes(100_000))
+	_, err := rpc.NewCustodyServiceClient(connect.NewClient(transport)).Claim(t.Context(), claimOf(a.register("one"), "ada", 0))
+	assert.ErrorContains(t, err, "Custody-Max-Reply-Bytes")
+	assert.Empty(t, a.get("ada").Holder)
+}
+
 func TestOutcomesThatDoNotFitAReplyComeWithTheRepeat(t *testing.T) {
 	t.Parallel()
 	a := start(t, newSQLite(t), Options{})

@@ -29,7 +29,7 @@ type gate struct {
 
 func newGate(s *Server) gate {
 	slots := func() *semaphore.Weighted { return semaphore.NewWeighted(int64(s.options.MaxCalls)) }
-	return gate{s, slots(), slots(), slots(), slots(), newMonitors(s.tokens)}
+	return gate{s, slots(), slots(), slots(), slots(), newMonitors(s.tokens, s.service.core.Healthy)}
 }
 
 // rule is what one route requires.

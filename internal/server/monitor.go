@@ -13,8 +13,8 @@ import (
 
 const (
 	metricsRoute = "GET /metrics"
-	// monitorPatience is how long metrics and health wait for the database to confirm a token.
-	monitorPatience = 500 * time.Millisecond
+	// How long metrics and health wait for the database to confirm a token, while it seems to be up and while it is down.
+	patienceUp, patienceDown = 4 * time.Second, 250 * time.Millisecond
 	// monitorMemory is the longest gap between two scrapes over which a token keeps working in an outage.
 	monitorMemory = 5 * time.Minute
 	maxMonitors   = 1024
@@ -22,8 +22,9 @@ const (
 
 // monitors checks the tokens of metrics and health, which matter most when the database that has the tokens is down.
 type monitors struct {
-	tokens *auth.Tokens
-	seen   *lru.Cache[[sha256.Size]byte, sighting]
+	tokens  *auth.Tokens
+	healthy func() bool
+	seen    *lru.Cache[[sha256.Size]byte, sighting]
 }
 
 type sighting struct {
@@ -31,14 +32,18 @@ type sighting struct {
 	at  time.Time
 }
 
-func newMonitors(tokens *auth.Tokens) monitors {
+func newMonitors(tokens *auth.Tokens, healthy func() bool) monitors {
 	seen, _ := lru.New[[sha256.Size]byte, sighting](maxMonitors) // only a size below 1 fails
-	return monitors{tokens, seen}
+	return monitors{tokens, healthy, seen}
 }
 
 // check is auth.Tokens.Check, but while the database cannot answer it goes on accepting a token that was monitoring.
 func (m monitors) check(ctx context.Context, secret string) (auth.Identity, error) {
-	ctx, cancel := context.WithTimeout(ctx, monitorPatience)
+	patience := patienceDown
+	if m.healthy() {
+		patience = patienceUp
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	hash := sha256.Sum256([]byte(secret))
 	who, err := m.tokens.Check(ctx, secret)

@@ -57,7 +57,8 @@ func (b *Mailbox[M]) join(ctx context.Context, op operation, to string, fn func(
 }
 
 // Send posts a letter when the Tx commits, and returns its ID. Without a record named to, it returns ErrNotFound.
-// If the record is deleted at the same moment, the letter can still be listed and taken. It works only inside a Tx.
+// If the record is deleted at the same moment, the letter can still be listed and taken, until a new record has the ID.
+// It never reaches that record, and stays for operators to see. Send works only inside a Tx.
 func (b *Mailbox[M]) Send(ctx context.Context, to string, m M) (id string, err error) {
 	err = b.join(ctx, b.send, to, func(ctx context.Context, t *txn.Tx, key engine.Key) error {
 		data, err := b.values.Encode(m)
@@ -111,7 +112,7 @@ func (b *Mailbox[M]) List(ctx context.Context, to string) iter.Seq2[Letter[M], e
 			return
 		}
 		r := engine.Range{Prefix: key.Mailbox(b.name), Parts: true}
-		letters := b.store.core.Scan(ctx, r)
+		letters := b.store.core.Mail(ctx, r)
 		if txn.Within(ctx) {
 			letters = b.store.runner.Letters(ctx, r)
 		}

@@ -48,7 +48,7 @@ type edit struct {
 
 var edits = []edit{
 	{updates, "updated", fmt.Sprintf(`UPDATE custody_heads h SET version = w.version, token = w.token, holder = w.holder,
-		changed = w.changed, schema = w.schema, deleted = w.deleted FROM %%[1]s WHERE %%[2]s AND w.mode IN (%d, %d)`,
+		changed = w.changed, schema = w.schema, deleted = w.deleted, born = w.born FROM %%[1]s WHERE %%[2]s AND w.mode IN (%d, %d)`,
 		engine.Save, engine.Write), nil},
 	{purges, "purged", fmt.Sprintf("DELETE FROM custody_heads h USING %%[1]s WHERE %%[2]s AND w.mode = %d", engine.Purge), nil},
 	{wipes, "wiped", fmt.Sprintf(`DELETE FROM custody_parts p USING %%[1]s WHERE p`+ofKey+` AND p.bucket = w.bucket
@@ -125,10 +125,10 @@ func (s shape) compose() string {
 	fmt.Fprintf(&b, "WITH op AS MATERIALIZED (SELECT w.*, %s AS place FROM %s)", place, l.next(opColumns))
 	taken := "" // starts a list of refused groups with those whose new key was in use
 	if s&births != 0 {
-		taken = "ARRAY(SELECT g FROM birth WHERE key NOT IN (SELECT key FROM born)) || "
+		taken = "ARRAY(SELECT g FROM birth WHERE key NOT IN (SELECT key FROM created)) || "
 		fmt.Fprintf(&b, `, birth AS MATERIALIZED (SELECT * FROM %s),
-			born AS (INSERT INTO custody_heads (key, bucket, version, token, holder, changed, schema, deleted)
-				SELECT key, bucket, version, token, holder, changed, schema, deleted FROM birth
+			created AS (INSERT INTO custody_heads (key, bucket, version, token, holder, changed, schema, deleted, born)
+				SELECT key, bucket, version, token, holder, changed, schema, deleted, born FROM birth
 				ORDER BY key COLLATE "C" ON CONFLICT DO NOTHING RETURNING key)`, l.next(opColumns))
 	}
 	fmt.Fprintf(&b, `, receipt AS (UPDATE custody_lanes SET seq = $3::int8, refused = %sARRAY(SELECT g FROM op WHERE place IS NULL)

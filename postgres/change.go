@@ -38,11 +38,12 @@ type opList struct {
 	target
 	mode, oldVersion, oldToken                       array
 	version, token, holder, changed, schema, deleted array
+	born                                             array
 }
 
 func (l *opList) columns() []*array {
 	return []*array{&l.group, &l.key, &l.bucket, &l.mode, &l.oldVersion, &l.oldToken,
-		&l.version, &l.token, &l.holder, &l.changed, &l.schema, &l.deleted}
+		&l.version, &l.token, &l.holder, &l.changed, &l.schema, &l.deleted, &l.born}
 }
 
 type partList struct {
@@ -67,7 +68,7 @@ func (l *alertList) columns() []*array {
 var (
 	targetColumns = []string{"g int4", "key text", "bucket int2"}
 	opColumns     = []string{"mode int2", "old_version int8", "old_token int8",
-		"version int8", "token int8", "holder int8", "changed int8", "schema int4", "deleted bool"}
+		"version int8", "token int8", "holder int8", "changed int8", "schema int4", "deleted bool", "born int8"}
 	partColumns  = []string{"name text", "data bytea"}
 	alertColumns = []string{"id int8", "reason int2"}
 )
@@ -113,6 +114,7 @@ func (l *opList) addOp(group int, op *engine.Op, bucket int16) {
 	l.changed.int8(op.Next.Changed)
 	l.schema.int4(op.Next.Schema)
 	l.deleted.bool(op.Next.Deleted)
+	l.born.int8(op.Next.Born)
 }
 
 func (l *partList) addPart(group int, key engine.Key, bucket int16, p *engine.Part) {

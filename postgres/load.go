@@ -10,7 +10,7 @@ import (
 	"github.com/custody/custody/internal/fault"
 )
 
-const headColumns = "h.version, h.token, h.holder, h.changed, h.schema, h.deleted"
+const headColumns = "h.version, h.token, h.holder, h.changed, h.schema, h.deleted, h.born"
 
 // head decodes headColumns, starting at column i.
 func (r row) head(i int) engine.Head {
@@ -19,17 +19,19 @@ func (r row) head(i int) engine.Head {
 	}
 	return engine.Head{
 		Version: r.int8(i), Token: r.int8(i + 1), Holder: r.int8(i + 2), Changed: r.int8(i + 3),
-		Schema: r.int4(i + 4), Deleted: r.bool(i + 5),
+		Schema: r.int4(i + 4), Deleted: r.bool(i + 5), Born: r.int8(i + 6),
 	}
 }
 
 // OFFSET 0 keeps each subquery a lookup by key, whatever the planner believes about the size of the tables.
-const loadSQL = `SELECT w.i, w.mail, p.name, p.data, ` + headColumns + `, w.standby
-	FROM (SELECT w.*, ` + hasStandby + ` AS standby, w.mail_from <> '' AND (SELECT true FROM custody_heads m
-			WHERE m.key >= w.mail_from AND m.key < w.mail_to AND m.bucket = w.bucket LIMIT 1) AS mail
+const loadSQL = `SELECT w.i, w.mail, p.name, p.data, w.version, w.token, w.holder, w.changed, w.schema, w.deleted, w.born, w.standby
+	FROM (SELECT w.*, ` + headColumns + `, ` + hasStandby + ` AS standby,
+		w.mail_from <> '' AND (SELECT true FROM custody_heads m
+			WHERE m.key >= w.mail_from AND m.key < w.mail_to AND m.bucket = w.bucket AND m.version >= coalesce(h.born, 0)
+			LIMIT 1) AS mail
 		FROM (SELECT unnest($1::int4[]) AS i, unnest($2::text[]) AS key, unnest($3::int2[]) AS bucket,
-			unnest($4::bool[]) AS parts, unnest($5::text[]) AS mail_from, unnest($6::text[]) AS mail_to) w OFFSET 0) w
-	LEFT JOIN LATERAL (SELECT * FROM custody_heads WHERE key = w.key AND bucket = w.bucket OFFSET 0) h ON true
+			unnest($4::bool[]) AS parts, unnest($5::text[]) AS mail_from, unnest($6::text[]) AS mail_to) w
+		LEFT JOIN LATERAL (SELECT * FROM custody_heads WHERE key = w.key AND bucket = w.bucket OFFSET 0) h ON true OFFSET 0) w
 	LEFT JOIN LATERAL (SELECT name, data FROM custody_parts WHERE w.parts AND key = w.key AND bucket = w.bucket OFFSET 0) p ON true`
 
 // reader reads records through a pool or in a snapshot.

@@ -90,14 +90,14 @@ func (c *conn) change(op *engine.Op) (changed bool, err error) {
 		}
 		return true, c.removeParts(op.Key)
 	case op.Version == 0:
-		changed, err = c.query(`INSERT OR FAIL INTO custody_heads (version, token, holder, changed, schema, deleted, key, bucket)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?)`).head(next).key(op.Key).change()
+		changed, err = c.query(`INSERT OR FAIL INTO custody_heads (version, token, holder, changed, schema, deleted, born, key, bucket)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`).head(next).key(op.Key).change()
 	case op.Mode == engine.Save: // leaves the holder, and so its index, alone
 		changed, err = c.query(`UPDATE OR FAIL custody_heads SET version = ?, changed = ?, schema = ?
 			WHERE key = ? AND bucket = ? AND version = ? AND token = ?`).
 			int(next.Version, next.Changed, int64(next.Schema)).key(op.Key).int(op.Version, op.Token).change()
 	default:
-		changed, err = c.query(`UPDATE OR FAIL custody_heads SET version = ?, token = ?, holder = ?, changed = ?, schema = ?, deleted = ?
+		changed, err = c.query(`UPDATE OR FAIL custody_heads SET version = ?, token = ?, holder = ?, changed = ?, schema = ?, deleted = ?, born = ?
 			WHERE key = ? AND bucket = ? AND version = ? AND token = ?`).
 			head(next).key(op.Key).int(op.Version, op.Token).change()
 	}
@@ -135,7 +135,7 @@ func (c *conn) removeParts(k engine.Key) error {
 }
 
 func (q query) head(h *engine.Head) query {
-	return q.int(h.Version, h.Token, h.Holder, h.Changed, int64(h.Schema), bit(h.Deleted))
+	return q.int(h.Version, h.Token, h.Holder, h.Changed, int64(h.Schema), bit(h.Deleted), h.Born)
 }
 
 func (q query) lane(l engine.Lane) query { return q.int(l.ID, int64(l.Bucket)) }

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	selectHeads = `SELECT version, token, holder, changed, schema, deleted, key FROM custody_heads `
+	selectHeads = `SELECT version, token, holder, changed, schema, deleted, born, key FROM custody_heads `
 	// pastText sorts after every character, since UTF-8 has no such byte.
 	pastText = "\xff"
 )
@@ -44,7 +44,8 @@ func (c *conn) load(q engine.Query) (r engine.Record, err error) {
 	}
 	if err == nil && q.Mail {
 		mail := string(q.Key.Mail())
-		r.HasMail, err = c.query(`SELECT 1 FROM custody_heads WHERE key >= ? AND key < ?`).text(mail).text(mail + pastText).row(nil)
+		r.HasMail, err = c.query(`SELECT 1 FROM custody_heads WHERE key >= ? AND key < ? AND version >= ?`).
+			text(mail).text(mail + pastText).int(r.Born).row(nil)
 	}
 	return r, err
 }
@@ -62,6 +63,7 @@ func scanHead(s *sqlite3.Stmt) engine.Head {
 		Changed: s.ColumnInt64(3),
 		Schema:  int32(s.ColumnInt64(4)),
 		Deleted: s.ColumnInt64(5) != 0,
+		Born:    s.ColumnInt64(6),
 	}
 }
 
@@ -104,7 +106,7 @@ func (c *conn) scan(r engine.Range) (engine.Page, error) {
 		partsErr error
 	)
 	err := q.text(string(from)).text(string(r.Prefix)+pastText).int(latest, bit(r.Tombstones)).each(func(s *sqlite3.Stmt) bool {
-		record := engine.Record{Key: engine.Key(s.ColumnText(6)), Head: scanHead(s)}
+		record := engine.Record{Key: engine.Key(s.ColumnText(7)), Head: scanHead(s)}
 		if r.Parts {
 			record.Parts, partsErr = c.parts(record.Key)
 			size += engine.Size(record.Parts)

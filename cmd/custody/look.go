@@ -214,6 +214,9 @@ func mailCommand(a *app) *cobra.Command {
 		Example: "  custody mail player alice",
 		RunE: a.operate(toRead, func(o *operation) error {
 			n, err := printEach(o, o.Mail(o.ctx, o.args[0], o.args[1]), 0, []any{"MAILBOX", "LETTER", "SENT", "VALUE"}, func(t table, l admin.Letter) {
+				if l.Former {
+					l.Mailbox += " (to a deleted record)"
+				}
 				t.row(l.Mailbox, l.ID, clock(l.Sent), string(l.Value))
 			})
 			if n == 0 && err == nil { // a mistyped ID must not pass for an empty mailbox

@@ -215,6 +215,7 @@ type Letter struct {
 	ID      string         `json:"id"`
 	Sent    time.Time      `json:"sent,omitzero"`
 	Value   jsontext.Value `json:"value"`
+	Former  bool           `json:"former,omitzero"` // it was sent to an earlier record of this ID, so the game never gets it
 }
 
 // Mail streams the letters to a record, by mailbox and then oldest first. The record need not exist.
@@ -223,8 +224,12 @@ func (a *Admin) Mail(ctx context.Context, kind, id string) iter.Seq2[Letter, err
 	if err != nil {
 		return failed[Letter](err)
 	}
+	recipient, err := a.load(ctx, engine.Query{Key: key})
+	if err != nil {
+		return failed[Letter](err)
+	}
 	return scan(ctx, a, engine.Range{Prefix: key.Mail(), Parts: true}, func(r engine.Record) (Letter, error) {
 		_, mailbox, id, _ := r.Key.Letter()
-		return Letter{mailbox, id, core.LetterSent(id).UTC(), core.PartData(r.Parts, core.ValuePart)}, nil
+		return Letter{mailbox, id, core.LetterSent(id).UTC(), core.PartData(r.Parts, core.ValuePart), !recipient.Receives(r.Head)}, nil
 	})
 }

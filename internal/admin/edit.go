@@ -149,7 +149,7 @@ func (a *Admin) Edit(ctx context.Context, e Edit) (Entry, error) {
 type Deletion struct {
 	Kind, ID string
 	Read     Stamp // required
-	Force    bool  // delete although letters wait; they stay, for a record that is created under the same ID
+	Force    bool  // delete although letters wait; they stay, and never reach a later record of the same ID
 	By
 }
 

@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"slices"
 
 	"github.com/custody/custody/internal/engine"
 )
@@ -25,21 +26,24 @@ func BudgetOf(ctx context.Context) Budget {
 	return b
 }
 
-func (c *Core) loadWithin(ctx context.Context, q engine.Query, b Budget) (engine.Record, error) {
+// LoadAll reads records in one snapshot, without retrying, and within the budget of ctx if it has one.
+func (c *Core) LoadAll(ctx context.Context, queries ...engine.Query) ([]engine.Record, error) {
 	var refused error
-	total := 0
-	q.Admit = func(size int) bool {
-		if total += size; refused == nil {
-			refused = b.Hold(q.Key, total)
+	if b := BudgetOf(ctx); b != nil {
+		queries = slices.Clone(queries)
+		for i := range queries {
+			q, total := &queries[i], 0
+			q.Admit = func(size int) bool {
+				if total += size; refused == nil {
+					refused = b.Hold(q.Key, total)
+				}
+				return refused == nil
+			}
 		}
-		return refused == nil
 	}
-	records, err := c.Loader.Load(ctx, q)
-	switch {
-	case err != nil:
-		return engine.Record{}, err
-	case refused != nil:
-		return engine.Record{}, refused
+	records, err := c.Loader.Load(ctx, queries...)
+	if err == nil {
+		err = refused
 	}
-	return records[0], nil
+	return records, err
 }

@@ -100,12 +100,7 @@ func (c *Core) Lock(ctx context.Context, tx Locker, keys []engine.Key, l engine.
 
 // Load reads one record, without retrying.
 func (c *Core) Load(ctx context.Context, q engine.Query) (engine.Record, error) {
-	if q.Parts {
-		if budget := BudgetOf(ctx); budget != nil {
-			return c.loadWithin(ctx, q, budget)
-		}
-	}
-	records, err := c.Loader.Load(ctx, q)
+	records, err := c.LoadAll(ctx, q)
 	if err != nil {
 		return engine.Record{}, err
 	}
@@ -139,9 +134,16 @@ func (c *Core) Page(ctx context.Context, r engine.Range) (page engine.Page, err 
 
 // Scan streams a range in key order, retrying transient faults. It holds nothing in the database between pages.
 func (c *Core) Scan(ctx context.Context, r engine.Range) iter.Seq2[engine.Record, error] {
+	return c.scan(ctx, r, c.Page)
+}
+
+// Pager reads one page of a range.
+type Pager func(context.Context, engine.Range) (engine.Page, error)
+
+func (c *Core) scan(ctx context.Context, r engine.Range, read Pager) iter.Seq2[engine.Record, error] {
 	return Pages(r, func(r engine.Range) (page engine.Page, err error) {
 		err = c.Retry.Do(ctx, func() error {
-			page, err = c.Page(ctx, r)
+			page, err = read(ctx, r)
 			return err
 		})
 		return page, err

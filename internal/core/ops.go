@@ -41,6 +41,9 @@ func Release(key engine.Key, at engine.Head, schema int32, parts []engine.Part) 
 func Put(key engine.Key, at engine.Head, schema int32, parts []engine.Part) engine.Op {
 	o := Release(key, at, schema, parts)
 	o.Next.Token, o.Next.Deleted = engine.Random(), false
+	if at.Deleted {
+		o.Next.Born = o.Next.Version
+	}
 	return o
 }
 

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	format = 1
+	format = 2
 	// canary stands in the header. A shell that reads output in a legacy code page garbles it, as it does players' text.
 	canary = "UTF-8 é✓"
 
@@ -50,6 +50,7 @@ type line struct {
 	Letter   string         `json:"letter,omitzero"`
 	Request  string         `json:"request,omitzero"`
 	Version  int64          `json:"version,omitzero"`
+	Born     int64          `json:"born,omitzero"`
 	Schema   int32          `json:"schema,omitzero"`
 	Changed  time.Time      `json:"changed,omitzero"`
 	Deleted  bool           `json:"deleted,omitzero"`
@@ -65,14 +66,14 @@ func lineOf(r engine.Record) (l line, ok bool) {
 		var to engine.Key
 		to, l.Mailbox, l.Letter, _ = r.Key.Letter()
 		l.Kind, l.ID = to.Split()
-		l.Type, l.Value = letterType, core.PartData(r.Parts, core.ValuePart)
+		l.Type, l.Version, l.Value = letterType, r.Version, core.PartData(r.Parts, core.ValuePart)
 	case engine.OnceKind:
 		l.Type, l.Kind, l.Value = onceType, "", core.PartData(r.Parts, core.ValuePart)
 		l.Request = string(bytes.Trim(core.PartData(r.Parts, core.RequestPart), `"`))
 	case admin.AuditKind:
 		l.Type, l.Kind, l.Value = auditType, "", admin.Join(r.Parts)
 	default:
-		if l.Version, l.Schema, l.Deleted = r.Version, r.Schema, r.Deleted; !r.Deleted {
+		if l.Version, l.Born, l.Schema, l.Deleted = r.Version, r.Born, r.Schema, r.Deleted; !r.Deleted {
 			l.Value = admin.Join(r.Parts)
 		}
 		return l, !admin.Reserved(l.Kind)
@@ -148,7 +149,7 @@ func (l line) item() (it item, err error) {
 		key, parts, it.with = ops[1].Key, ops[1].Parts, ops[:1]
 	}
 	it.Op = core.Put(key, engine.Head{}, l.Schema, parts)
-	it.Next.Version, it.Next.Deleted = max(l.Version, 1), l.Deleted
+	it.Next.Version, it.Next.Born, it.Next.Deleted = max(l.Version, 1), l.Born, l.Deleted
 	if !l.Changed.IsZero() {
 		it.Next.Changed = l.Changed.UnixMicro()
 	}
@@ -171,7 +172,8 @@ func (l line) checkFields() error {
 		{"mailbox", l.Mailbox != "", letter, true},
 		{"letter", l.Letter != "", letter, true},
 		{"request", l.Request != "", l.Type == onceType, true},
-		{"version", l.Version != 0, record, false},
+		{"version", l.Version != 0, record || letter, false},
+		{"born", l.Born != 0, record, false},
 		{"schema", l.Schema != 0, record, false},
 		{"deleted", l.Deleted, record, false},
 		{"format", l.Format != 0, false, false},
@@ -190,6 +192,8 @@ func (l line) checkFields() error {
 		return invalid(`a deleted record has no "value"`)
 	case l.Version < 0 || l.Version > maxVersion:
 		return invalid(`"version" must be from 1 to %d`, int64(maxVersion))
+	case l.Born < 0 || l.Born > l.Version:
+		return invalid(`"born" must be from 0 to "version"`)
 	case l.Schema < 0:
 		return invalid(`"schema" is negative`)
 	}

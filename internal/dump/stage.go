@@ -169,8 +169,8 @@ func (f *frame) read(number int64, text []byte) (item, error) {
 		f.header, f.lines = number, 0
 		if was.header != 0 {
 			err = invalid("the export that starts on line %d was cut short: another starts here", was.header)
-		} else if l.Format != format {
-			err = invalid("the export has format %d, and this build reads format %d", l.Format, format)
+		} else if l.Format < 1 || l.Format > format {
+			err = invalid("the export has format %d, and this build reads up to format %d", l.Format, format)
 		} else if l.Encoding != canary {
 			err = invalid("a shell or an editor has garbled the export's text; export again with --output")
 		}

@@ -52,7 +52,7 @@ func TestStageNamesTheLineAndTheCause(t *testing.T) {
 		{header + alice + export, "line 3: the export that starts on line 1 was cut short"},
 		{strings.Replace(export, bob, "", 1), "had 2 lines of data and now has 1"},
 		{strings.Replace(export, header, "", 1), "start is missing"},
-		{strings.Replace(export, `"format":1`, `"format":2`, 1), "has format 2"},
+		{strings.Replace(export, `"format":1`, `"format":3`, 1), "has format 3"},
 		{strings.Replace(export, "é", "├⌐", 1), "garbled"},
 	} {
 		_, err := Stage(t.Context(), strings.NewReader(c[0]))

@@ -6,12 +6,17 @@ type Head struct {
 	Token   int64 // random; replaced by each claim and each write to a free record
 	Holder  int64 // 0 if the record is free
 	Changed int64 // when it was last written, in Unix microseconds on the writer's clock
+	Born    int64 // the version at which it was created over a tombstone, or 0
 	Schema  int32
 	Deleted bool
 }
 
 // Exists reports whether the head belongs to a record, and not to a tombstone or an unused key.
 func (h Head) Exists() bool { return h.Version > 0 && !h.Deleted }
+
+// Receives reports whether a letter to this key is for this record, and not for an earlier one that was deleted.
+// A letter's version is that of its recipient as the sender saw it, so no race can pass it on to a later record.
+func (h Head) Receives(letter Head) bool { return letter.Version >= h.Born }
 
 // Same reports whether two heads show the same state of a record.
 func (h Head) Same(o Head) bool { return h.Version == o.Version && h.Token == o.Token }
@@ -45,7 +50,7 @@ func Size(parts []Part) int {
 type Query struct {
 	Key   Key
 	Parts bool
-	Mail  bool // set Record.HasMail if any key starts with Key.Mail()
+	Mail  bool // set Record.HasMail if it Receives any letter under Key.Mail()
 	// Admit, if set, is told the size of each part as it arrives. A record of which it refuses a part is incomplete.
 	Admit func(size int) bool
 }

@@ -38,6 +38,8 @@ type receiptMember struct {
 	outcome *pb.Outcome
 }
 
+func (*receiptMember) Head() engine.Head { return engine.Head{} }
+
 func (m *receiptMember) Stage() (engine.Op, error) { return m.receipt.op(m.outcome) }
 
 func (*receiptMember) Verify(stored engine.Head) error {
@@ -82,6 +84,8 @@ func (m *heldMember) prepare(at shape) (err error) {
 	}
 	return err
 }
+
+func (m *heldMember) Head() engine.Head { return m.op.Next }
 
 func (m *heldMember) Stage() (engine.Op, error) { return m.op, nil }
 

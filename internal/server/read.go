@@ -45,7 +45,7 @@ func (s *service) Get(ctx context.Context, r *pb.GetRequest) (*pb.GetResponse, e
 }
 
 // page reads one page of a range, which fits a reply and has room.
-func (s *service) page(ctx context.Context, r engine.Range, limit int32) (page engine.Page, err error) {
+func (s *service) page(ctx context.Context, read core.Pager, r engine.Range, limit int32) (page engine.Page, err error) {
 	if err := checkRange("limit", int(limit), maxItems); err != nil {
 		return page, err
 	}
@@ -63,7 +63,7 @@ func (s *service) page(ctx context.Context, r engine.Range, limit int32) (page e
 	}
 	defer s.pagers.Release(1)
 	err = s.core.Retry.Do(ctx, func() error {
-		page, err = s.core.Page(ctx, r)
+		page, err = read(ctx, r)
 		return err
 	})
 	if err != nil {
@@ -78,7 +78,7 @@ func (s *service) List(ctx context.Context, r *pb.ListRequest) (*pb.ListResponse
 	if err = cmp.Or(core.CheckName("the kind", r.Kind), err); err != nil {
 		return nil, err
 	}
-	page, err := s.page(ctx, rng, r.Limit)
+	page, err := s.page(ctx, s.core.Page, rng, r.Limit)
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +106,7 @@ func (s *service) ListMail(ctx context.Context, r *pb.ListMailRequest) (*pb.List
 		return nil, err
 	}
 	prefix := key.Mailbox(r.Mailbox)
-	page, err := s.page(ctx, engine.Range{Prefix: prefix, After: prefix + engine.Key(r.After)}, r.Limit)
+	page, err := s.page(ctx, s.core.MailPage, engine.Range{Prefix: prefix, After: prefix + engine.Key(r.After)}, r.Limit)
 	if err != nil {
 		return nil, err
 	}

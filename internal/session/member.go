@@ -160,7 +160,13 @@ func (m *member[T]) Stage() (engine.Op, error) {
 	return m.op, nil
 }
 
-func (m *member[T]) Deletes() bool { return m.fate == remove }
+func (m *member[T]) Head() engine.Head {
+	m.s.mu.Lock()
+	defer m.s.mu.Unlock()
+	head := m.s.head
+	head.Deleted = m.fate == remove
+	return head
+}
 
 func (m *member[T]) Verify(stored engine.Head) error { return m.s.verify(stored) }
 

@@ -11,39 +11,68 @@ import (
 	"github.com/custody/custody/internal/fault"
 )
 
-// deleter is a Member that can delete its record before the transaction's sends are staged.
-type deleter interface{ Deletes() bool }
+// knownHead returns the head of a record that the transaction has seen, as the transaction has left it.
+func (t *Tx) knownHead(key engine.Key) (engine.Head, bool) {
+	if i := slices.IndexFunc(t.members, func(m member) bool { return m.guard.Key() == key }); i >= 0 {
+		return t.members[i].Head(), true
+	}
+	if r, known := t.records[key]; known {
+		return r.Head, true
+	}
+	head, known := t.addressees[key]
+	return head, known
+}
 
-// Send stages a letter and returns its ID. The recipient must exist, but is neither locked nor validated:
-// its saves must not disturb a send, and a letter outlives a deletion that it races.
+// addressee returns the head of a record whose mail the transaction uses. One that exists is neither locked nor
+// validated, because its saves must not disturb its mail. Any letters are read in the same round trip.
+func (t *Tx) addressee(ctx context.Context, key engine.Key, letters ...engine.Key) (engine.Head, error) {
+	if head, known := t.knownHead(key); known {
+		return head, nil
+	}
+	queries := []engine.Query{{Key: key}}
+	for _, letter := range letters {
+		if _, known := t.records[letter]; !known {
+			queries = append(queries, engine.Query{Key: letter, Parts: true})
+		}
+	}
+	stored, err := t.runner.core.LoadAll(ctx, queries...)
+	if err != nil {
+		return engine.Head{}, t.fail(err)
+	}
+	head := stored[0].Head
+	if head.Exists() {
+		if t.addressees == nil {
+			t.addressees = map[engine.Key]engine.Head{}
+		}
+		t.addressees[key], stored = head, stored[1:]
+	}
+	for _, r := range stored {
+		if err := t.hasRoom(); err != nil {
+			return head, err
+		}
+		t.track(newRecord(r))
+	}
+	return head, nil
+}
+
+// Send stages a letter and returns its ID. The recipient must exist. The letter outlives a deletion that it races.
 func (t *Tx) Send(ctx context.Context, to engine.Key, mailbox string, data []byte) (string, error) {
 	if err := t.hasRoom(); err != nil {
 		return "", err
 	}
-	alerted := slices.ContainsFunc(t.alerts, func(a engine.Alert) bool { return a.Key == to })
-	exists := alerted
-	if i := slices.IndexFunc(t.members, func(m member) bool { return m.guard.Key() == to }); i >= 0 {
-		d, can := t.members[i].Member.(deleter)
-		exists = !can || !d.Deletes()
-	} else if r, known := t.records[to]; known {
-		exists = r.Exists()
-	} else if !alerted {
-		stored, err := t.runner.core.Load(ctx, engine.Query{Key: to})
-		if err != nil {
-			return "", t.fail(err)
-		}
-		if exists = stored.Exists(); !exists {
-			t.track(newRecord(stored))
-		}
+	recipient, err := t.addressee(ctx, to)
+	if err != nil {
+		return "", err
 	}
-	if !exists {
+	if !recipient.Exists() {
 		return "", fault.New(fault.NotFound, "there is no such recipient")
 	}
 	id := core.NewLetterID()
 	letter := &Record{Key: to.Mailbox(mailbox) + engine.Key(id), fresh: true}
 	letter.Write(0, []engine.Part{{Name: core.ValuePart, Data: data}})
+	letter.Version = recipient.Version
 	t.track(letter)
-	if !alerted {
+	if !slices.ContainsFunc(t.alerts, func(a engine.Alert) bool { return a.Key == to }) {
 		t.alerts = append(t.alerts, engine.Alert{ID: engine.Random(), Key: to, Reason: engine.Mail})
 	}
 	return id, nil
@@ -54,8 +83,13 @@ func (t *Tx) Letter(ctx context.Context, to engine.Key, mailbox, id string) (*Re
 	if err := core.CheckID("the letter's ID", id); err != nil {
 		return nil, err
 	}
-	r, err := t.Record(ctx, to.Mailbox(mailbox)+engine.Key(id), Read)
-	if err == nil && !r.Exists() {
+	key := to.Mailbox(mailbox) + engine.Key(id)
+	recipient, err := t.addressee(ctx, to, key)
+	if err != nil {
+		return nil, err
+	}
+	r, err := t.Record(ctx, key, Read)
+	if err == nil && (!r.Exists() || !recipient.Receives(r.Head)) {
 		return nil, fault.New(fault.NotFound, "there is no letter %q", id)
 	}
 	return r, err
@@ -95,7 +129,7 @@ func (t *Tx) letters(ctx context.Context, r engine.Range) ([]*Record, error) {
 		return nil, err
 	}
 	for r.Parts = true; ; {
-		page, err := t.runner.core.Page(ctx, r)
+		page, err := t.runner.core.MailPage(ctx, r)
 		if err != nil {
 			return nil, t.fail(err)
 		}
@@ -110,7 +144,11 @@ func (t *Tx) letters(ctx context.Context, r engine.Range) ([]*Record, error) {
 		var letters []*Record
 		for key, letter := range t.records {
 			inPage := key > r.After && (!page.More || key <= page.Last())
-			if inPage && letter.Exists() && strings.HasPrefix(string(key), string(r.Prefix)) {
+			if !inPage || !letter.Exists() || !strings.HasPrefix(string(key), string(r.Prefix)) {
+				continue
+			}
+			to, _, _, _ := key.Letter()
+			if recipient, _ := t.knownHead(to); recipient.Receives(letter.Head) { // the transaction may have created it anew
 				letters = append(letters, letter)
 			}
 		}

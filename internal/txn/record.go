@@ -94,6 +94,10 @@ func (t *Tx) read(ctx context.Context, key engine.Key, intent Intent) (*Record, 
 		if err != nil {
 			return nil, t.fail(err)
 		}
+		if seen, mailed := t.addressees[key]; mailed && seen.Born != stored.Born {
+			t.failed = errRestart // its mail was that of an earlier record
+			return nil, t.failed
+		}
 		r = newRecord(stored)
 	}
 	if intent != Create {

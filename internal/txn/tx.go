@@ -25,6 +25,7 @@ type Tx struct {
 	highest         engine.Key
 	members         []member
 	records         map[engine.Key]*Record
+	addressees      map[engine.Key]engine.Head // records that it has looked at only for their mail
 	alerts          []engine.Alert
 	recipients      []int64 // holders that it may leave signals for
 	leading, riding *convoy
@@ -37,6 +38,8 @@ type Member interface {
 	Keep() (restore func(), err error)
 	// Reset undoes everything staged.
 	Reset()
+	// Head returns the head of the record, marked as deleted if the transaction deletes it.
+	Head() engine.Head
 	// Stage returns the op that commits the session, or checks it if it has nothing to save.
 	Stage() (engine.Op, error)
 	// Verify ends the session, and returns why, unless it still has the record whose head this is.

@@ -32,3 +32,6 @@ ALTER TABLE custody_lanes ADD CONSTRAINT custody_lanes_need_a_newer_build CHECK 
 ALTER TABLE custody_signals ADD COLUMN format int2 NOT NULL DEFAULT 2;
 ALTER TABLE custody_signals ALTER COLUMN format SET DEFAULT 1;
 ALTER TABLE custody_signals ADD CONSTRAINT custody_signals_need_a_newer_build CHECK (format >= 2);
+
+-- born is the version at which a record was created over a tombstone. Letters of a lower version are not for it.
+ALTER TABLE custody_heads ADD COLUMN born int8 NOT NULL DEFAULT 0;

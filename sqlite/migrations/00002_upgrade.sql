@@ -22,3 +22,6 @@ ALTER TABLE custody_signals ADD COLUMN format INTEGER NOT NULL DEFAULT 1;
 CREATE TRIGGER custody_signals_need_a_newer_build BEFORE INSERT ON custody_signals WHEN NEW.format < 2
 BEGIN SELECT RAISE(ABORT, 'the store has been upgraded to format 2; upgrade Custody'); END;
 -- +goose StatementEnd
+
+-- born is the version at which a record was created over a tombstone. Letters of a lower version are not for it.
+ALTER TABLE custody_heads ADD COLUMN born INTEGER NOT NULL DEFAULT 0;

@@ -17,8 +17,9 @@ import (
 
 // changed is the JSON of an edit or a deletion.
 type changed struct {
-	Changed bool         `json:"changed"`
-	Audit   *admin.Entry `json:"audit,omitzero"`
+	Changed  bool         `json:"changed"`
+	Repeated bool         `json:"repeated,omitzero"` // an earlier run made the change
+	Audit    *admin.Entry `json:"audit,omitzero"`
 }
 
 type editFlags struct {
@@ -127,6 +128,9 @@ func printDiff(w io.Writer, changes []admin.Change) {
 }
 
 func (o *operation) apply(f *editFlags, e admin.Edit, plan admin.Plan) error {
+	if plan.Landed != nil {
+		return o.reportChange("Edited", *plan.Landed)
+	}
 	if len(plan.Changes) == 0 {
 		return o.result(o.out, changed{}, "The edit changes nothing.")
 	}
@@ -141,14 +145,20 @@ func (o *operation) apply(f *editFlags, e admin.Edit, plan admin.Plan) error {
 	if err != nil {
 		return err
 	}
-	return o.result(o.out, changed{true, &entry}, "Edited %s %q.%s", e.Kind, e.ID, handedOver(entry))
+	return o.reportChange("Edited", entry)
 }
 
-func handedOver(e admin.Entry) string {
-	if e.Holder == "" {
-		return ""
+func (o *operation) reportChange(verb string, e admin.Entry) error {
+	words := fmt.Sprintf("%s %s %q.", verb, e.Kind, e.ID)
+	if e.Repeated {
+		words = fmt.Sprintf("This %s of %s %q was done already, at %s, and was not done again.", e.Action, e.Kind, e.ID, clock(e.Time))
 	}
-	return fmt.Sprintf(" Its session on %s has ended.", e.Holder)
+	if e.Takeover {
+		words += " " + e.Loss()
+	} else if e.Holder != "" && !e.Repeated {
+		words += fmt.Sprintf(" Its session on %s has ended.", e.Holder)
+	}
+	return o.result(o.out, changed{true, e.Repeated, &e}, "%s", words)
 }
 
 func deleteCommand(a *app) *cobra.Command {
@@ -189,7 +199,7 @@ read it. The audit log keeps the last value.`,
 			} else if err != nil {
 				return err
 			}
-			return a.result(o.out, changed{true, &entry}, "Deleted %s %q.%s", d.Kind, d.ID, handedOver(entry))
+			return o.reportChange("Deleted", entry)
 		}),
 	})
 	f.add(cmd, "delete although letters wait; they stay in the store")

@@ -124,7 +124,7 @@ func (o *operation) editDraft(f *editFlags, e admin.Edit, editor, draft string) 
 			}
 		}
 		if err == nil && len(plan.Changes) > 0 && !f.yes && !f.dryRun {
-			err = o.confirm("Apply this? If the player is online, the session ends.", "pass --yes")
+			err = o.confirm("Apply this? If the player is online, the session ends; a server that does not answer loses what it had not saved.", "pass --yes")
 		}
 		if err != nil {
 			return err

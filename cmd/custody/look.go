@@ -234,7 +234,7 @@ func auditCommand(a *app) *cobra.Command {
 	)
 	cmd := a.onRecord(&cobra.Command{
 		Use:     "audit [KIND ID]",
-		Short:   "Show the edits, deletions and forced releases, newest first",
+		Short:   "Show the edits, deletions, takeovers and forced releases, newest first",
 		Example: "  custody audit\n  custody audit player alice --json | jq .old",
 		RunE: a.operate(toRead, func(o *operation) error {
 			if len(o.args) == 2 {
@@ -262,7 +262,7 @@ func printEntry(t table, e admin.Entry) {
 		forced = ", forced"
 	}
 	t.row(fmt.Sprintf("%s  %s %s %q by %s%s", clock(e.Time), e.Action, e.Kind, e.ID, e.Actor, forced))
-	for _, field := range [][2]string{{"reason", e.Reason}, {"taken from", e.Holder}, {"old", string(e.Old)}, {"new", string(e.New)}} {
+	for _, field := range [][2]string{{"reason", e.Reason}, {"taken from", e.Holder}, {"loss", e.Loss()}, {"old", string(e.Old)}, {"new", string(e.New)}} {
 		if field[1] != "" {
 			t.row("  "+field[0], field[1])
 		}

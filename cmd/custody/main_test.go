@@ -206,8 +206,8 @@ func TestFlagsAndVariables(t *testing.T) {
 	s.fails(exitUsage, "takes a kind and an ID", "get", "alice")
 	s.fails(exitUsage, `"code":"usage"`, "--json", "status", "--nope")
 	s.with("CUSTODY_LIMIT=many").fails(exitUsage, "CUSTODY_LIMIT", "list")
-	assert.Contains(t, s.with("CUSTODY_JSON=1").ok("version"), `"format":1`)
-	assert.Contains(t, s.with("CUSTODY_JSON=1").ok("version", "--json=false"), "(format 1,")
+	assert.Contains(t, s.with("CUSTODY_JSON=1").ok("version"), `"format":2`)
+	assert.Contains(t, s.with("CUSTODY_JSON=1").ok("version", "--json=false"), "(format 2,")
 	s.with("CUSTODY_DB=").ok("migrate")
 	assert.FileExists(t, filepath.Join(s.folder, "custody.db"))
 	for _, db := range []string{"mysql://u:secret@localhost/game", "dbname=game password=secret"} {

@@ -11,6 +11,7 @@ import (
 // released is the JSON of a release.
 type released struct {
 	WasHeld bool         `json:"was_held"`
+	Ending  admin.Ending `json:"ending"`
 	Audit   *admin.Entry `json:"audit,omitzero"`
 }
 
@@ -22,7 +23,9 @@ func releaseCommand(a *app) *cobra.Command {
 	cmd := a.onRecord(&cobra.Command{
 		Use:   "release KIND ID",
 		Short: "Ask the holder of a record to save it and let go",
-		Long: `Ask the holder of a record to save it and let go. Nothing is lost, and the player's session ends.
+		Long: `Ask the holder of a record to save it and let go, which ends the player's session.
+If the holder has stopped answering, the record is taken over once its lease has expired. That loses what the holder
+had not saved, so the command says so, and it goes to the audit log.
 
 --force fences a holder that does not answer: the record is free at once, and no later write of that holder lands.
 It first says what will be lost, and it goes to the audit log.`,
@@ -33,20 +36,25 @@ It first says what will be lost, and it goes to the audit log.`,
 			case err != nil:
 				return err
 			case r.Holder == nil:
-				return a.result(o.out, released{}, "Nobody holds %s %q.", r.Kind, r.ID)
+				return a.result(o.out, released{Ending: admin.WasFree}, "Nobody holds %s %q.", r.Kind, r.ID)
 			case flags.force:
 				return o.fence(r, flags.By, yes)
 			}
 			if !a.json {
 				_ = say(o.note, "Asking %s to let go.", describeHolder(r.Holder))
 			}
-			var done released
+			done := released{WasHeld: true}
 			err = flags.handOver(o, func(ctx context.Context) (err error) {
-				done.WasHeld, err = o.Release(ctx, r.Kind, r.ID)
+				done.Ending, done.Audit, err = o.Release(ctx, r.Kind, r.ID, r.Claim, flags.By)
 				return err
 			})
-			if err != nil {
+			switch {
+			case err != nil:
 				return err
+			case done.Ending == admin.Seized:
+				return a.result(o.out, done, "The session of %s %q has ended. %s", r.Kind, r.ID, done.Audit.Loss())
+			case done.Ending == admin.Superseded:
+				return a.result(o.out, done, "%s", admin.SupersededText)
 			}
 			return a.result(o.out, done, "Released %s %q.", r.Kind, r.ID)
 		}),
@@ -59,6 +67,9 @@ It first says what will be lost, and it goes to the audit log.`,
 func (o *operation) fence(r admin.Record, by admin.By, yes bool) error {
 	_ = say(o.note, "%s %q is held by %s.", r.Kind, r.ID, describeHolder(r.Holder))
 	_ = say(o.note, "%s", r.Loss())
+	if r.Holder.State == admin.Live {
+		_ = say(o.note, "The holder is alive, so a release that is not forced may lose nothing.")
+	}
 	if !yes {
 		if err := o.confirm("Fence the holder?", "pass --yes"); err != nil {
 			return err
@@ -68,5 +79,5 @@ func (o *operation) fence(r admin.Record, by admin.By, yes bool) error {
 	if err != nil {
 		return err
 	}
-	return o.result(o.out, released{true, &entry}, "Fenced the holder; %s %q is free.", r.Kind, r.ID)
+	return o.result(o.out, released{true, admin.Seized, &entry}, "Fenced the holder; %s %q is free.", r.Kind, r.ID)
 }

@@ -38,7 +38,7 @@ type Summary struct {
 type Record struct {
 	Summary
 	HasMail bool           `json:"has_mail"`
-	Claim   string         `json:"claim,omitzero"` // names the holder's claim for Fence, and grants nothing
+	Claim   string         `json:"claim,omitzero"` // names the holder's claim for Release and Fence, and grants nothing
 	Read    Stamp          `json:"read"`           // what Edit and Delete need
 	Value   jsontext.Value `json:"value"`          // Parts as one object
 	Parts   []engine.Part  `json:"-"`              // in name order
@@ -60,6 +60,19 @@ func (a *Admin) Get(ctx context.Context, kind, id string) (Record, error) {
 	}
 	sortParts(r.Parts)
 	return Record{summary, r.HasMail, claimName(r.Head), newStamp(r), Join(r.Parts), r.Parts}, nil
+}
+
+// Summary is Get without the cost of reading the parts.
+func (a *Admin) Summary(ctx context.Context, kind, id string) (Summary, error) {
+	key, err := core.RecordKey(kind, id)
+	if err != nil {
+		return Summary{}, err
+	}
+	r, err := a.existing(ctx, engine.Query{Key: key})
+	if err != nil {
+		return Summary{}, err
+	}
+	return a.summarize(ctx, r, map[int64]*Server{})
 }
 
 func (a *Admin) load(ctx context.Context, q engine.Query) (r engine.Record, err error) {
@@ -90,7 +103,11 @@ func claimName(h engine.Head) string {
 	if h.Holder == 0 {
 		return ""
 	}
-	sum := sha256.Sum256(fmt.Append(nil, h.Token))
+	return tokenName(h.Token)
+}
+
+func tokenName(token int64) string {
+	sum := sha256.Sum256(fmt.Append(nil, token))
 	return fmt.Sprintf("%x", sum[:6])
 }
 

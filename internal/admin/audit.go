@@ -30,9 +30,10 @@ type Action string
 
 // The actions.
 const (
-	Edited  Action = "edit"
-	Deleted Action = "delete"
-	Fenced  Action = "fence"
+	Edited    Action = "edit"
+	Deleted   Action = "delete"
+	Fenced    Action = "fence"
+	TakenOver Action = "takeover" // a release, an edit or a deletion took the record from a holder that had expired
 )
 
 // By says who makes a change, and why.
@@ -56,12 +57,31 @@ type Entry struct {
 	Kind   string    `json:"kind"`
 	ID     string    `json:"id"`
 	By
-	Forced  bool           `json:"forced,omitzero"`
-	Holder  string         `json:"holder,omitzero"` // the server that the record was taken from
-	Version int64          `json:"version"`         // of the record, after the change
-	Schema  int32          `json:"schema"`          // of Old and New
-	Old     jsontext.Value `json:"old,omitzero"`    // an object of the parts that were changed or removed
-	New     jsontext.Value `json:"new,omitzero"`    // an object of the parts that were changed or added
+	Forced   bool           `json:"forced,omitzero"`
+	Holder   string         `json:"holder,omitzero"`   // the server that the record was taken from
+	Takeover bool           `json:"takeover,omitzero"` // that server had expired, so what it had not saved was lost
+	Version  int64          `json:"version"`           // of the record, after the change
+	Schema   int32          `json:"schema"`            // of Old and New
+	Old      jsontext.Value `json:"old,omitzero"`      // an object of the parts that were changed or removed
+	New      jsontext.Value `json:"new,omitzero"`      // an object of the parts that were changed or added
+
+	Repeated bool `json:"-"` // an earlier call made the change, and the one that returns this entry changed nothing
+}
+
+// Loss says what the holder lost, in a sentence for the operator. It is "" if the holder handed over, or there was none.
+func (e Entry) Loss() string {
+	const lost = " Whatever it had not saved is lost."
+	holder := "The holder"
+	if e.Holder != "" {
+		holder += ", " + e.Holder + ","
+	}
+	switch {
+	case e.Takeover:
+		return holder + " had stopped answering, so the record was taken over." + lost
+	case e.Action == Fenced:
+		return holder + " was fenced." + lost
+	}
+	return ""
 }
 
 func indexPrefix(key engine.Key) engine.Key {
@@ -91,17 +111,22 @@ func AuditOps(id string, object []byte) ([]engine.Op, error) {
 	}, nil
 }
 
-// commit applies a change together with its entry, which it completes.
-// It goes on after ctx ends, so that an impatient operator still learns the outcome.
-func (a *Admin) commit(ctx context.Context, change engine.Op, e *Entry, alerts ...engine.Alert) error {
-	e.Kind, e.ID = change.Key.Split()
-	e.Time, e.Version = changed(change.Next), change.Next.Version
+// complete fills in what an entry says of the record's head after the change, and returns the ops that create the entry.
+func (e *Entry) complete(key engine.Key, version, micros int64, req request) ([]engine.Op, error) {
+	e.Kind, e.ID = key.Split()
+	e.Time, e.Version = time.UnixMicro(micros).UTC(), version
 	object, err := json.Marshal(e, jsontext.PreserveRawStrings(true))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	id := fmt.Sprintf("%016x%016x", math.MaxInt64-change.Next.Changed, engine.Random())
-	ops, err := AuditOps(id, object)
+	e.Entry = fmt.Sprintf("%016x%s", math.MaxInt64-micros, req)
+	return AuditOps(e.Entry, object)
+}
+
+// commit applies a change together with its entry, which it completes.
+// It goes on after ctx ends, so that an impatient operator still learns the outcome.
+func (a *Admin) commit(ctx context.Context, change engine.Op, e *Entry, req request, alerts ...engine.Alert) error {
+	ops, err := e.complete(change.Key, change.Next.Version, change.Next.Changed, req)
 	if err != nil {
 		return err
 	}
@@ -111,7 +136,6 @@ func (a *Admin) commit(ctx context.Context, change engine.Op, e *Entry, alerts .
 	if err := a.core.Retry.Do(ctx, func() error { return a.core.Writer.Commit(ctx, g, nil) }); err != nil {
 		return err
 	}
-	e.Entry = id
 	a.core.Announce(change.Token)
 	return nil
 }

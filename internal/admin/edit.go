@@ -32,6 +32,7 @@ type Edit struct {
 type Plan struct {
 	Changes []Change // in name order; none if the edit would change nothing
 	Misfits []string // a sentence for each reason why the game might no longer load the record
+	Landed  *Entry   // set, and nothing else is, if this very edit has been saved already
 }
 
 // Change is the data of one part before and after an edit. Nil stands for no such part.
@@ -48,22 +49,28 @@ func (p Plan) Refusal() error {
 	return fault.New(fault.Schema, "the game might no longer load it: %s; force the edit if you are sure", strings.Join(p.Misfits, "; "))
 }
 
-// Plan holds an edit against the record as it was last saved, and disturbs nobody. It ignores e.Force and e.By.
+// Plan holds an edit against the record as it was last saved, and disturbs nobody. It ignores e.Force and e.Reason.
 // It returns fault.Conflict if a part being changed is no longer as it was read.
 func (a *Admin) Plan(ctx context.Context, e Edit) (Plan, error) {
 	key, read, err := target(e.Kind, e.ID, e.Read)
 	if err != nil {
 		return Plan{}, err
 	}
-	r, err := a.existing(ctx, engine.Query{Key: key, Parts: true})
-	if err != nil {
-		return Plan{}, err
+	r, unread := a.existing(ctx, engine.Query{Key: key, Parts: true})
+	if unread != nil && fault.CodeOf(unread) != fault.NotFound {
+		return Plan{}, unread
+	}
+	if landed, err := a.landed(ctx, key, e.request()); landed != nil || err != nil {
+		return Plan{Landed: landed}, err
+	}
+	if unread != nil {
+		return Plan{}, unread
 	}
 	plan, _, err := e.plan(read, r)
 	if len(plan.Changes) == 0 { // that may be because this edit was made before
 		err = cmp.Or(a.core.Confirm(ctx, r), err)
 	}
-	return plan, core.About(err, key)
+	return plan, core.About(a.mentionEdit(ctx, key, read, err), key)
 }
 
 func target(kind, id string, stamp Stamp) (engine.Key, reading, error) {
@@ -123,13 +130,14 @@ var ErrNoChange = errors.New("the edit changes nothing")
 // Edit takes custody by handoff, commits the change with its audit entry, and leaves the record free.
 // It returns fault.Conflict as Plan does, Plan.Refusal, fault.Held if the holder does not hand over, or ErrNoChange.
 // The holder is asked only if the saved record allows the edit, but its last save can still bring a refusal.
+// An edit lands once: when its actor sends it again with the same stamp, the result is its entry, marked as Repeated.
 func (a *Admin) Edit(ctx context.Context, e Edit) (Entry, error) {
 	key, read, err := target(e.Kind, e.ID, e.Read)
 	if err != nil {
 		return Entry{}, err
 	}
 	entry := Entry{Action: Edited, By: e.By}
-	err = a.change(ctx, key, &entry, func(r engine.Record) (func(engine.Head) engine.Op, error) {
+	err = a.change(ctx, key, e.request(), &entry, func(r engine.Record) (func(engine.Head) engine.Op, error) {
 		plan, writes, err := e.plan(read, r)
 		switch {
 		case err != nil:
@@ -160,7 +168,7 @@ func (a *Admin) Delete(ctx context.Context, d Deletion) (Entry, error) {
 		return Entry{}, err
 	}
 	entry := Entry{Action: Deleted, By: d.By}
-	err = a.change(ctx, key, &entry, func(r engine.Record) (func(engine.Head) engine.Op, error) {
+	err = a.change(ctx, key, d.request(), &entry, func(r engine.Record) (func(engine.Head) engine.Op, error) {
 		switch err := read.confirm(r, r.Parts); {
 		case err != nil:
 			return nil, err
@@ -175,37 +183,42 @@ func (a *Admin) Delete(ctx context.Context, d Deletion) (Entry, error) {
 	return entry, err
 }
 
+var errLanded = errors.New("the change has been made already")
+
 // change claims a record that accept does not refuse, and commits the op that accept gave last, which frees it.
-func (a *Admin) change(ctx context.Context, key engine.Key, e *Entry, accept func(engine.Record) (func(engine.Head) engine.Op, error)) error {
-	if err := e.check(); err != nil {
+// If req has landed before, it only sets e to that entry.
+func (a *Admin) change(ctx context.Context, key engine.Key, req request, e *Entry, accept func(engine.Record) (func(engine.Head) engine.Op, error)) error {
+	checkLanded := func() error {
+		landed, err := a.landed(ctx, key, req)
+		if landed != nil {
+			*e, err = *landed, errLanded
+		}
 		return err
 	}
 	var op func(engine.Head) engine.Op
-	lease, r, err := a.claim(ctx, key, func(r engine.Record) (err error) {
-		if op, err = accept(r); err == nil && r.Holder != 0 && r.Holder != a.core.ID {
-			e.Holder, err = a.core.HolderName(ctx, r.Holder)
+	c, err := a.claim(ctx, key, e.By, func(r engine.Record) (err error) {
+		if err = checkLanded(); err == nil {
+			op, err = accept(r)
 		}
 		return err
 	})
-	if err != nil {
+	if fault.CodeOf(err) == fault.NotFound { // a claim does not show accept a deleted record
+		err = cmp.Or(checkLanded(), err)
+	}
+	if errors.Is(err, errLanded) {
+		return nil
+	} else if err != nil {
 		return core.About(err, key)
 	}
-	e.Schema = r.Schema
-	if err = a.commit(ctx, op(r.Head), e); err != nil {
-		a.core.Disown(lease)
+	e.Schema, e.Holder, e.Takeover = c.record.Schema, c.holder, c.takeover != nil
+	if err = a.commit(ctx, op(c.record.Head), e, req); err != nil {
+		a.core.Disown(c.lease)
 	}
 	if errors.Is(err, commit.ErrStale) {
 		err = fault.New(fault.Conflict, "someone took the record before the change was written")
 	}
-	return core.About(err, key)
-}
-
-// claim takes custody by handoff. Whatever its error, no part was changed and no claim remains.
-func (a *Admin) claim(ctx context.Context, key engine.Key, accept func(engine.Record) error) (core.Lease, engine.Record, error) {
-	lease := core.Lease{Key: key, Token: engine.Random()}
-	r, err := a.core.Claim(ctx, core.Claim{Lease: lease, Holder: a.core.ID, Wait: true, Accept: accept})
-	if fault.CodeOf(err) == fault.OutcomeUnknown { // the core gives that claim back if it landed
-		err = fault.New(fault.Unavailable, "the record could not be claimed, and no part of it was changed")
+	if err != nil && c.takeover != nil {
+		err = fault.Wrap(cmp.Or(fault.CodeOf(err), fault.Database), err, "%s Then the change met an error", c.takeover.Loss())
 	}
-	return lease, r, err
+	return core.About(err, key)
 }

@@ -13,33 +13,62 @@ import (
 	"github.com/custody/custody/internal/fault"
 )
 
-var errLetGo = errors.New("the holder has let go")
+// Ending is how the claim that a release was about has ended.
+type Ending string
 
-// Release asks the holder of a record to save it and let go, and waits as a claim does. It reports whether the record
-// was held, and returns fault.Held if it still is. A server that claims the record meanwhile is left alone.
-// A record whose holder has expired is taken over and freed.
-func (a *Admin) Release(ctx context.Context, kind, id string) (wasHeld bool, err error) {
+// The endings.
+const (
+	WasFree    Ending = "free"        // there was no claim
+	HandedOver Ending = "handed_over" // the holder let go itself
+	Seized     Ending = "seized"      // an operator took the record over or fenced the holder, which lost what was unsaved
+	Superseded Ending = "superseded"  // someone has claimed or written the record since, so its head no longer tells how
+)
+
+// SupersededText explains Superseded to the operator.
+const SupersededText = "That session has ended, and the record has been claimed or written since. " +
+	"If its server had stopped answering, its unsaved changes are gone. Any newer session was left alone."
+
+var errEnded = errors.New("the claim has ended")
+
+// Release asks the holder of a record to save it and let go, and waits as a claim does. claim is the Record.Claim that
+// the operator saw, or "" for the current one; any other claim is left alone. It returns fault.Held if the claim goes on.
+// A record whose holder has expired is taken over and freed. The audit entry is set for Seized alone.
+func (a *Admin) Release(ctx context.Context, kind, id, claim string, by By) (Ending, *Entry, error) {
 	key, err := core.RecordKey(kind, id)
 	if err != nil {
-		return false, err
+		return "", nil, err
 	}
-	var token int64
-	lease, _, err := a.claim(ctx, key, func(r engine.Record) error {
-		if r.Holder == 0 || wasHeld && r.Token != token {
-			return errLetGo
+	var ending Ending
+	c, err := a.claim(ctx, key, by, func(r engine.Record) error {
+		switch claim = cmp.Or(claim, claimName(r.Head)); {
+		case claim == "":
+			ending = WasFree
+		case claim != tokenName(r.Token):
+			ending = Superseded
+		case r.Holder == 0:
+			ending = HandedOver
+		default:
+			return nil
 		}
-		wasHeld, token = true, r.Token
-		return nil
+		return errEnded
 	})
-	if errors.Is(err, errLetGo) {
-		return wasHeld, nil
-	}
-	if err == nil {
-		if err = a.core.Surrender(context.WithoutCancel(ctx), lease); err != nil {
-			a.core.Disown(lease)
+	switch {
+	case err == nil:
+		// The takeover has happened, so it is reported even if the record must be freed in the background.
+		if a.core.Surrender(context.WithoutCancel(ctx), c.lease) != nil {
+			a.core.Disown(c.lease)
 		}
+		return Seized, c.takeover, nil
+	case !errors.Is(err, errEnded):
+		return "", nil, core.About(err, key)
+	case ending != Superseded:
+		return ending, nil, nil
 	}
-	return wasHeld, core.About(err, key)
+	entry, err := a.landed(ctx, key, seizure(claim))
+	if entry != nil {
+		ending = Seized
+	}
+	return ending, entry, err
 }
 
 // Loss says what Fence would lose, in sentences for the operator. It is "" for a free record.
@@ -47,16 +76,13 @@ func (r Record) Loss() string {
 	if r.Holder == nil {
 		return ""
 	}
-	loss := fmt.Sprintf("Whatever its holder has changed in memory since it last saved or claimed the record, at %s (%v ago), will be lost. "+
-		"Committed transactions are kept.", r.Changed.Format(time.RFC3339), max(time.Since(r.Changed), 0).Round(time.Second))
-	if r.Holder.State == Live {
-		loss += " The holder is alive, so a release that is not forced may lose nothing."
-	}
-	return loss
+	return fmt.Sprintf("Whatever its holder has changed in memory since its last save will be lost. "+
+		"It had last saved or claimed the record at %s. Committed transactions are kept.", r.Changed.Format(time.RFC3339))
 }
 
 // Fence frees a record at once, so that no later write of its holder lands. claim is the Record.Claim that the operator
-// saw, along with Record.Loss. If that claim has ended, Fence changes nothing and returns fault.Conflict.
+// saw, along with Record.Loss. If that claim has ended, Fence changes nothing and returns fault.Conflict, unless
+// the same actor has fenced it: then the result is that entry, marked as Repeated.
 func (a *Admin) Fence(ctx context.Context, kind, id, claim string, by By) (Entry, error) {
 	key, err := core.RecordKey(kind, id)
 	if err == nil {
@@ -71,15 +97,19 @@ func (a *Admin) Fence(ctx context.Context, kind, id, claim string, by By) (Entry
 			return Entry{}, err
 		}
 		if r.Holder == 0 || claimName(r.Head) != claim {
-			gone := fault.New(fault.Conflict, "the holder that you saw has let go already")
-			return Entry{}, core.About(cmp.Or[error](a.core.Confirm(ctx, r), gone), key)
+			e, err := a.landed(ctx, key, seizure(claim))
+			if e != nil && e.Action == Fenced && e.Actor == by.Actor {
+				return *e, nil
+			}
+			gone := fault.New(fault.Conflict, "the holder that you saw has let go already, or has lost the record")
+			return Entry{}, core.About(cmp.Or[error](err, a.core.Confirm(ctx, r), gone), key)
 		}
 		e := Entry{Action: Fenced, By: by, Forced: true, Schema: r.Schema}
 		if e.Holder, err = a.core.HolderName(ctx, r.Holder); err != nil {
 			return Entry{}, err
 		}
 		// A stale commit means that the holder has saved meanwhile.
-		if err := a.commit(ctx, core.Put(key, r.Head, r.Schema, nil), &e, core.Evict(key)); !errors.Is(err, commit.ErrStale) {
+		if err := a.commit(ctx, core.Put(key, r.Head, r.Schema, nil), &e, seizure(claim), core.Evict(key)); !errors.Is(err, commit.ErrStale) {
 			a.core.Announce(r.Holder)
 			return e, core.About(err, key)
 		}

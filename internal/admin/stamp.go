@@ -6,6 +6,8 @@ import (
 	"encoding/base32"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
@@ -13,7 +15,8 @@ import (
 )
 
 // Stamp says what an operator read: it holds a digest of a record's key, its schema number and each of its parts.
-// A version would not do, because a live player's version rises with every save, and with the handoff itself.
+// Comparing versions would not do, because a live player's version rises with every save, and with the handoff itself.
+// The version at its start only tells two readings of the same value apart, and may be left out.
 type Stamp string
 
 // A stamp is a header and then one mark for each part. Both are a digest of a name and then one of what it names.
@@ -36,26 +39,32 @@ func newStamp(r engine.Record) Stamp {
 	for _, p := range r.Parts {
 		stamp = append(stamp, mark(p.Name, canonical(p.Data))...)
 	}
-	return Stamp(stampText.EncodeToString(stamp))
+	return Stamp(fmt.Sprintf("%d-%s", r.Version, stampText.EncodeToString(stamp)))
 }
 
 // reading is a Stamp taken apart.
 type reading struct {
-	header []byte
-	marks  [][]byte
+	version int64
+	header  []byte
+	marks   [][]byte
 }
 
 func (s Stamp) parse(key engine.Key) (reading, error) {
-	stamp, err := stampText.DecodeString(string(s))
+	number, digests, numbered := strings.Cut(string(s), "-")
+	if !numbered {
+		number, digests = "0", number
+	}
+	version, badNumber := strconv.ParseInt(number, 10, 64)
+	stamp, err := stampText.DecodeString(digests)
 	switch {
 	case s == "":
 		return reading{}, fault.New(fault.Invalid, "the stamp that says what you read is missing; read the record first")
-	case err != nil || len(stamp) == 0 || len(stamp)%markBytes != 0 || len(stamp) > markBytes*(1+core.MaxParts):
+	case badNumber != nil || err != nil || len(stamp) == 0 || len(stamp)%markBytes != 0 || len(stamp) > markBytes*(1+core.MaxParts):
 		return reading{}, fault.New(fault.Invalid, "the stamp that says what you read is damaged; read the record again")
 	case !bytes.HasPrefix(stamp, mark(string(key), nil)[:nameBytes]):
 		return reading{}, fault.New(fault.Invalid, "the stamp that says what you read is that of another record")
 	}
-	return reading{stamp[:markBytes], slices.Collect(slices.Chunk(stamp[markBytes:], markBytes))}, nil
+	return reading{version, stamp[:markBytes], slices.Collect(slices.Chunk(stamp[markBytes:], markBytes))}, nil
 }
 
 // saw reports whether the part had this data when it was read. Nil data stands for no such part.

@@ -35,7 +35,9 @@ type tab struct {
 func newTab(t *testing.T, url string) *tab {
 	path := testbed.Need(t, "chromium", "install Chromium, for instance with apt-get install chromium")
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.StartTimeout(2*time.Minute), chromedp.DisableGPU,
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+		// Chromium keeps a page whole only at times. Fetching it again is the harder case, and is then the only one.
+		chromedp.Flag("disable-back-forward-cache", true))
 	b := &tab{T: t, url: url}
 	ctx, giveUp := context.WithTimeout(context.Background(), 5*time.Minute)
 	t.Cleanup(giveUp)
@@ -43,7 +45,15 @@ func newTab(t *testing.T, url string) *tab {
 	t.Cleanup(stop)
 	b.ctx, stop = chromedp.NewContext(ctx, chromedp.WithListener(b.watch))
 	t.Cleanup(stop)
+	require.NoError(t, chromedp.Do(b.ctx)) // the browser lives as long as the context of its first run
 	return b
+}
+
+// bounded ends the wait for an element that never comes.
+func (b *tab) bounded() context.Context {
+	ctx, cancel := context.WithTimeout(b.ctx, 40*time.Second)
+	b.Cleanup(cancel)
+	return ctx
 }
 
 func (b *tab) watch(event any) {
@@ -74,7 +84,7 @@ func (b *tab) alarmed() []string {
 
 func (b *tab) load(status int, step chromedp.Action[chromedp.Void]) {
 	b.Helper()
-	response, err := chromedp.RunResponse(b.ctx, step)
+	response, err := chromedp.RunResponse(b.bounded(), step)
 	require.NoError(b, err)
 	require.EqualValues(b, status, response.Status, b.text("body"))
 }
@@ -94,7 +104,7 @@ func (b *tab) fill(selector chromedp.CSS, value string) {
 
 func result[T any](b *tab, action chromedp.Action[T]) T {
 	b.Helper()
-	v, err := chromedp.Run(b.ctx, action)
+	v, err := chromedp.Run(b.bounded(), action)
 	require.NoError(b, err)
 	return v
 }
@@ -221,11 +231,15 @@ func TestInChromium(t *testing.T) {
 		}
 	})
 
+	historySteps(s, b, step)
+
 	step("sign out", func(t *testing.T) {
 		b.click("#sign-out", 200)
 		b.open("/audit")
 		assert.Equal(t, "Sign in", b.text("h1"))
 	})
+
+	step("an outage with pages open", func(t *testing.T) { outage(t, b) })
 
 	step("only a planted script raises an alarm", func(t *testing.T) {
 		require.Empty(t, b.alarmed())

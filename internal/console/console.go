@@ -81,6 +81,7 @@ func (c *console) routes() map[string]route {
 		"GET /servers":         {auth.ReadOnly, c.servers},
 		"GET /records":         {auth.ReadOnly, c.records},
 		"GET /record":          {auth.ReadOnly, c.record},
+		"GET /record/holder":   {auth.ReadOnly, c.holder},
 		"GET /record/json":     {auth.ReadOnly, c.recordJSON},
 		"GET /record/mail":     {auth.ReadOnly, c.mail},
 		"GET /record/letter":   {auth.ReadOnly, c.letterJSON},
@@ -126,6 +127,10 @@ func (c *console) guard(route route) http.HandlerFunc {
 		p := describe(err)
 		if p.Status == http.StatusInternalServerError {
 			c.core.Logger.Error("custody: a console page failed", slog.String("page", r.Pattern), slog.Any("error", err))
+		}
+		// The database's own words name its host and its users.
+		if _, worded := errors.AsType[*problem](err); !worded && v.user.Name == "" && p.Status != http.StatusBadRequest {
+			p.Text = "The console cannot check who you are just now. The log of custody serve has the cause."
 		}
 		if err := v.refuse(p, "problem", p.Title, nil); err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -191,7 +196,7 @@ var problems = map[fault.Code]problem{
 	fault.Unavailable:    {Status: http.StatusServiceUnavailable, Title: "The database is unavailable"},
 	fault.Timeout:        {Status: http.StatusServiceUnavailable, Title: "That took too long"},
 	fault.Canceled:       {Status: http.StatusServiceUnavailable, Title: "Interrupted"},
-	fault.OutcomeUnknown: {Status: http.StatusServiceUnavailable, Title: "The outcome is unknown: look in the audit log before you try again"},
+	fault.OutcomeUnknown: {Status: http.StatusServiceUnavailable, Title: "The outcome is unknown: reload this page to send the form again, which is safe"},
 }
 
 func describe(err error) *problem {

@@ -88,10 +88,11 @@ func (c *console) edit(v *visit) error {
 func (c *console) advance(v *visit, e *editor) error {
 	ctx, step := v.Context(), v.PostForm.Get("step")
 	r, err := c.get(v)
-	if err != nil {
+	if err == nil {
+		e.Summary = r.Summary
+	} else if fault.CodeOf(err) != fault.NotFound { // the edit may have been saved before the record was deleted
 		return err
 	}
-	e.Summary = r.Summary
 	if step == "back" {
 		return v.show("edit", "Edit "+e.ID, e)
 	}
@@ -101,18 +102,22 @@ func (c *console) advance(v *visit, e *editor) error {
 	}
 	edit := admin.Edit{Kind: e.Kind, ID: e.ID, Read: e.Read, Parts: parts, Whole: e.Part == "", Force: v.PostForm.Has("force"), By: v.by()}
 	plan, err := c.admin.Plan(ctx, edit)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if plan.Changes == nil {
+	case plan.Landed != nil:
+		return v.announce(*plan.Landed)
+	case plan.Changes == nil:
 		return admin.ErrNoChange
 	}
 	var refusal *problem
 	if step == "save" {
 		if edit.Force || plan.Misfits == nil {
-			if _, err := c.admin.Edit(ctx, edit); err != nil {
+			entry, err := c.admin.Edit(ctx, edit)
+			if err != nil {
 				return err
 			}
-			return v.redirect(about("/record", e.Kind, e.ID, "done", "edit"))
+			return v.announce(entry)
 		}
 		refusal = describe(plan.Refusal())
 	}

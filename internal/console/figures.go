@@ -15,8 +15,9 @@ const (
 	window     = 5 * time.Minute // of the charts
 	sampleTime = 2 * time.Second
 
-	censusRest = 10                     // times as long as a count took, before the next may start
-	censusWait = 150 * time.Millisecond // how long a page waits for a count that has just started
+	censusRest     = 10                     // times as long as a count takes, before the next may start
+	censusPatience = 15 * time.Second       // the least that a count gets before it is given up
+	censusWait     = 150 * time.Millisecond // how long a page waits for a count that has just started
 )
 
 // history is this instance's figures over the last window.
@@ -74,6 +75,8 @@ type census struct {
 	last     tally
 	counting bool
 	due      time.Time
+	took     [3]time.Duration // by the latest counts; the quickest is what one costs when the database does not hang
+	patience time.Duration    // for the next count
 }
 
 // read returns the last count, and starts another if one is due. A small store is counted by the time it returns.
@@ -99,16 +102,25 @@ func (c *census) read() tally {
 }
 
 func (c *census) count() {
+	c.mu.Lock()
+	patience := max(c.patience, censusPatience)
+	c.mu.Unlock()
 	started := time.Now()
-	status, err := c.admin.Status(c.crew.Context())
-	rest := max(censusRest*time.Since(started), sampleTime)
+	var status admin.Status
+	err := commit.Within(c.crew.Context(), patience, func(ctx context.Context) (err error) { // a dead link gives no error
+		status, err = c.admin.Status(ctx)
+		return err
+	})
+	took := time.Since(started)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.counting = false
+	c.counting, c.patience = false, 2*took // so a store that needs longer soon gets it
 	if err != nil {
-		c.last.Failure, c.due = describe(err), time.Now().Add(min(rest, time.Minute))
+		c.last.Failure, c.due = describe(err), time.Now().Add(max(c.last.rest, sampleTime))
 		return
 	}
+	c.took = [...]time.Duration{took, c.took[0], c.took[1]}
+	rest := max(censusRest*slices.Min(c.took[:]), sampleTime)
 	t := tally{Status: status, Taken: started, rest: rest}
 	for _, kind := range status.Kinds {
 		t.Records, t.Held = t.Records+kind.Records, t.Held+kind.Held

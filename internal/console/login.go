@@ -8,6 +8,7 @@ import (
 	"crypto/sha512"
 	"encoding/hex"
 	"errors"
+	"log/slog"
 	"net/http"
 	"regexp"
 	"strings"
@@ -127,7 +128,7 @@ func (v *visit) setSecret(secret string, lasts time.Duration) {
 func signInFirst(v *visit) error {
 	if v.Method == http.MethodPost { // a redirect would throw the form away
 		return &problem{http.StatusUnauthorized, "You are signed out",
-			"Nothing was changed. Sign in again in another tab, then reload this page to send the form once more."}
+			"This request changed nothing. Sign in again in another tab, then reload this page to send the form once more."}
 	}
 	return v.redirect(link("/login", "next", v.URL.RequestURI()))
 }
@@ -154,12 +155,15 @@ func (c *console) login(v *visit) error {
 	return v.redirect(next)
 }
 
+// logout keeps the cookie until the sign-in has ended, since nothing else could end it later.
 func (c *console) logout(v *visit) error {
-	v.setSecret("", -time.Second)
 	if secret := v.secret(); secret != "" {
 		if err := c.logins.end(v.Context(), secret); err != nil {
-			return err
+			c.core.Logger.Warn("custody: a console sign-out failed", slog.Any("error", err))
+			return v.refuse(&problem{http.StatusServiceUnavailable, "Not signed out",
+				"The database did not confirm it, so assume that you are still signed in."}, "logout", "Sign out", nil)
 		}
 	}
+	v.setSecret("", -time.Second)
 	return v.redirect("/login")
 }

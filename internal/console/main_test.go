@@ -62,8 +62,11 @@ func onBoth(t *testing.T, test func(*site)) {
 	t.Run("postgres", func(t *testing.T) { test(newSite(t, postgres.URL(testbed.Postgres(t)))) })
 }
 
-func newSite(t *testing.T, db engine.Database) *site {
-	c, err := core.Open(t.Context(), db, core.Config{Logger: quiet})
+func newSite(t *testing.T, db engine.Database) *site { return newSiteWith(t, db, core.Config{}) }
+
+func newSiteWith(t *testing.T, db engine.Database, config core.Config) *site {
+	config.Logger = quiet
+	c, err := core.Open(t.Context(), db, config)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, c.Close()) })
 	s := &site{T: t, db: db, core: c, admin: admin.New(c), server: server.New(c, server.Options{})}

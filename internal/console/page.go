@@ -67,11 +67,26 @@ type frame struct {
 
 // outcomes are what the query's "done" may announce after a redirect.
 var outcomes = map[string]string{
-	"edit":    "The edit is saved, and is in the audit log.",
-	"release": "The holder has let go.",
-	"free":    "The record was free already.",
-	"fence":   "The record was released by force. No later write of its old holder can land.",
-	"delete":  "The record is deleted. This entry keeps its last value.",
+	string(admin.Edited):     "The edit is saved, and is in the audit log.",
+	string(admin.Fenced):     "The record was released by force. No later write of its old holder can land.",
+	string(admin.Deleted):    "The record is deleted. This entry keeps its last value.",
+	string(admin.HandedOver): "The holder has let go.",
+	string(admin.WasFree):    "The record was free already.",
+	string(admin.Superseded): admin.SupersededText,
+	repeated:                 "This had been done already, as the entry below shows. It was not done again.",
+}
+
+const repeated = "repeated"
+
+// announce leads to the outcome of a change: the record, or the audit entry if that has more to tell.
+func (v *visit) announce(e admin.Entry) error {
+	switch {
+	case e.Repeated:
+		return v.redirect(link("/audit/entry", "entry", e.Entry, "done", repeated))
+	case e.Takeover || e.Action == admin.Deleted:
+		return v.redirect(link("/audit/entry", "entry", e.Entry, "done", string(e.Action)))
+	}
+	return v.redirect(about("/record", e.Kind, e.ID, "done", string(e.Action)))
 }
 
 func (v *visit) show(name, title string, data any) error { return v.refuse(nil, name, title, data) }

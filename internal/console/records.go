@@ -87,6 +87,16 @@ func (c *console) record(v *visit) (err error) {
 	return v.show("record", id, page)
 }
 
+// holder serves the parts of a record's pages that keep themselves up to date.
+func (c *console) holder(v *visit) error {
+	kind, id := v.target()
+	s, err := c.admin.Summary(v.Context(), kind, id)
+	if err != nil {
+		return err
+	}
+	return v.show("holder", id, s)
+}
+
 // chosen returns the part of r that the query names, or else all of r.
 func (v *visit) chosen(r admin.Record) ([]byte, error) {
 	name := v.query.Get("part")

@@ -25,22 +25,23 @@ func (c *console) releasePage(v *visit) error { return c.confirm(v, "release", "
 
 func (c *console) release(v *visit) error {
 	kind, id := v.target()
-	wasHeld, err := c.admin.Release(v.Context(), kind, id)
+	ending, entry, err := c.admin.Release(v.Context(), kind, id, v.PostForm.Get("claim"), v.by())
 	switch {
 	case err != nil:
 		return c.confirm(v, "release", "Release", err)
-	case !wasHeld:
-		return v.redirect(about("/record", kind, id, "done", "free"))
+	case entry != nil:
+		return v.redirect(link("/audit/entry", "entry", entry.Entry))
 	}
-	return v.redirect(about("/record", kind, id, "done", "release"))
+	return v.redirect(about("/record", kind, id, "done", string(ending)))
 }
 
 func (c *console) fence(v *visit) error {
 	kind, id := v.target()
-	if _, err := c.admin.Fence(v.Context(), kind, id, v.PostForm.Get("claim"), v.by()); err != nil {
+	e, err := c.admin.Fence(v.Context(), kind, id, v.PostForm.Get("claim"), v.by())
+	if err != nil {
 		return c.confirm(v, "release", "Release", err)
 	}
-	return v.redirect(about("/record", kind, id, "done", "fence"))
+	return v.announce(e)
 }
 
 func (c *console) deletePage(v *visit) error { return c.confirm(v, "delete", "Delete", nil) }
@@ -53,5 +54,5 @@ func (c *console) delete(v *visit) error {
 	if err != nil {
 		return c.confirm(v, "delete", "Delete", err)
 	}
-	return v.redirect(link("/audit/entry", "entry", e.Entry, "done", "delete"))
+	return v.announce(e)
 }

@@ -1,34 +1,77 @@
-// Every page works without this file. It keeps figures fresh, and stops a form from being sent twice.
+// Every page works without this file. It keeps figures fresh, keeps a draft, and stops a form from being sent twice.
 "use strict";
 
 const refreshTime = 2000;
+const staleTime = 3 * refreshTime;
+const pulse = document.getElementById("pulse");
+const source = pulse?.dataset.source; // where the live parts come from, if not from this page's own address
+let updated = Date.now();
+
+function show(state, words) {
+  if (!pulse) return;
+  pulse.className = `state ${state}`;
+  pulse.hidden = Boolean(source) && state === "live"; // most of such a page is not live
+  if (pulse.textContent !== words) pulse.textContent = words;
+}
+
+// expire replaces whatever was true only when it was fetched.
+function expire() {
+  for (const element of document.querySelectorAll("[data-stale]:not(.stale)")) {
+    element.textContent = element.dataset.stale;
+    element.classList.add("stale");
+  }
+}
+
+// A request may hang, and a tab may sleep, so age is judged by the clock.
+function checkAge() {
+  if (Date.now() - updated < staleTime) return;
+  expire();
+  if (!pulse?.matches(".late, .expired")) show("late", "not updating");
+}
 
 async function refresh() {
-  const live = document.getElementById("live");
-  const pulse = document.getElementById("pulse");
-  const show = (state, words) => {
-    pulse.className = `state ${state}`;
-    if (pulse.textContent !== words) pulse.textContent = words;
-  };
+  const parts = [...document.querySelectorAll("[data-live]")];
   const selection = getSelection();
-  if (live.querySelector(":focus-visible") || (!selection.isCollapsed && live.contains(selection.anchorNode))) {
+  const inUse = (part) => part.querySelector(":focus-visible") || (!selection.isCollapsed && part.contains(selection.anchorNode));
+  if (parts.some(inUse)) {
     show("late", "paused while you select");
   } else if (!document.hidden) {
     try {
-      const response = await fetch(location.href, { signal: AbortSignal.timeout(5 * refreshTime) });
-      if (response.redirected) return location.reload(); // signed out
-      if (!response.ok) throw new Error(`the server answers ${response.status}`);
+      const response = await fetch(source ?? location.href, { signal: AbortSignal.timeout(5 * refreshTime) });
+      if (response.redirected && !source) return location.reload();
+      if (response.redirected) throw new Error("you are signed out"); // a reload could lose a form
       const page = new DOMParser().parseFromString(await response.text(), "text/html");
-      live.replaceChildren(...page.getElementById("live").childNodes);
+      if (!response.ok) throw new Error(page.querySelector("[role=alert] strong")?.textContent ?? `the server answers ${response.status}`);
+      for (const part of parts) part.replaceChildren(...page.getElementById(part.id).childNodes);
+      updated = Date.now();
       show("live", "live");
     } catch (error) {
+      expire();
       show("expired", `not updating: ${error.message}`);
     }
   }
   setTimeout(refresh, refreshTime);
 }
 
-if (document.getElementById("live")) setTimeout(refresh, refreshTime);
+if (pulse) setTimeout(refresh, refreshTime);
+setInterval(checkAge, refreshTime / 2);
+document.addEventListener("visibilitychange", checkAge);
+
+// Back fetches the editor again, with a new stamp. Old text under that stamp would undo what the game has done since,
+// so the form forbids the browser to restore it, and a draft comes back here together with its own stamp.
+const editor = document.getElementById("editor");
+if (editor) {
+  const { read, text } = editor.elements;
+  const draft = JSON.parse(sessionStorage.getItem("draft"));
+  if (draft?.action === editor.action && performance.getEntriesByType("navigation")[0]?.type === "back_forward") {
+    read.value = draft.read;
+    text.value = draft.text;
+  }
+  addEventListener("pagehide", () => {
+    sessionStorage.setItem("draft", JSON.stringify({ action: editor.action, read: read.value, text: text.value }));
+  });
+}
+if (document.getElementById("sign-in")) sessionStorage.removeItem("draft");
 
 // A handoff can take a while, and a second click would hide the outcome of the first.
 addEventListener("submit", (event) => {

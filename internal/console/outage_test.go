@@ -1,0 +1,91 @@
+package console
+
+import (
+	"context"
+	"net/url"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/custody/custody/internal/auth"
+	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/retry"
+	"github.com/custody/custody/internal/testbed"
+	"github.com/custody/custody/internal/testbed/faultproxy"
+	"github.com/custody/custody/postgres"
+	"github.com/custody/custody/sqlite"
+)
+
+// behindProxy returns a site whose database can be cut off, and which soon gives up on it.
+func behindProxy(t *testing.T) (*site, *faultproxy.Proxy, string) {
+	proxy, address := testbed.Proxy(t, testbed.Postgres(t))
+	return newSiteWith(t, postgres.URL(address), core.Config{Retry: retry.Policy{MaxElapsed: 300 * time.Millisecond}}), proxy, address
+}
+
+func (u user) awaitDatabase() {
+	require.Eventually(u, func() bool { return u.get("/records").StatusCode != 503 }, time.Minute, 20*time.Millisecond)
+}
+
+func TestAnOutageKeepsTheSignInAndTellsStrangersNothing(t *testing.T) {
+	t.Parallel()
+	s, proxy, address := behindProxy(t)
+	db, err := url.Parse(address)
+	require.NoError(t, err)
+	u := s.as(auth.Admin)
+	proxy.Cut()
+	stranger := user{site: s, cookie: "made-up"}
+	for range 2 { // the first round may only find the open connections closed
+		for _, r := range []reply{stranger.get("/"), stranger.post("/logout"), s.stranger().post("/login", "token", "custody_a_b")} {
+			r.is(503)
+			for _, secret := range []string{db.Hostname(), db.Path[1:], "user="} {
+				assert.NotContains(t, r.body, secret)
+			}
+		}
+	}
+
+	assert.Empty(t, u.post("/logout").is(503, "still signed in").Cookies())
+	proxy.Restore()
+	u.awaitDatabase()
+	assert.Negative(t, u.post("/logout").is(303).Cookies()[0].MaxAge)
+	u.get("/records").is(303)
+}
+
+// slowCensus makes each count first wait for what it takes from delays, if anything.
+type slowCensus struct {
+	engine.Database
+	engine.Engine
+	delays chan time.Duration
+}
+
+func (s slowCensus) Open(ctx context.Context, c engine.Config) (_ engine.Engine, err error) {
+	s.Engine, err = s.Database.Open(ctx, c)
+	return s, err
+}
+
+func (s slowCensus) Census(ctx context.Context) (engine.Census, error) {
+	select {
+	case delay := <-s.delays:
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
+		}
+	default:
+	}
+	return s.Engine.Census(ctx)
+}
+
+func TestAHangDoesNotPutOffTheNextCount(t *testing.T) {
+	t.Parallel()
+	db := slowCensus{Database: sqlite.File(filepath.Join(t.TempDir(), "game.db")), delays: make(chan time.Duration, 1)}
+	s := newSite(t, db)
+	c := &census{admin: s.admin, crew: s.core.Crew}
+	for range 2 {
+		db.delays <- sampleTime / 4
+		c.count()
+		assert.LessOrEqual(t, time.Until(c.due), sampleTime)
+	}
+}

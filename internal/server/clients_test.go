@@ -2,6 +2,9 @@ package server
 
 import (
 	"context"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -61,7 +64,7 @@ func installClient(t *testing.T) string {
 	client, err := filepath.Abs("../../clients/typescript")
 	require.NoError(t, err)
 	modules, project := filepath.Join(client, "node_modules"), t.TempDir()
-	if _, err := os.Stat(modules); err != nil {
+	if _, err := os.Stat(filepath.Join(modules, "@typescript", "native")); err != nil {
 		run(t, client, nil, npm, "ci", "--no-audit", "--no-fund")
 	}
 	run(t, client, nil, npm, "pack", "--pack-destination", project)
@@ -73,8 +76,17 @@ func installClient(t *testing.T) string {
 		require.NoError(t, os.WriteFile(filepath.Join(project, name), []byte(text), 0o600))
 	}
 	run(t, project, nil, npm, "install", "--prefer-offline", "--no-audit", "--no-fund", packed[0])
-	run(t, project, nil, filepath.Join(modules, ".bin", "tsc"), "--typeRoots", filepath.Join(modules, "@types"))
+	run(t, project, nil, filepath.Join(modules, "@typescript", "native", "bin", "tsc"), "--typeRoots", filepath.Join(modules, "@types"))
 	return project
+}
+
+// untrusted returns the URL of a server whose certificate no client trusts.
+func untrusted(t *testing.T) string {
+	server := httptest.NewUnstartedServer(http.NotFoundHandler())
+	server.Config.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	return server.URL
 }
 
 func TestTypeScriptClient(t *testing.T) {
@@ -105,7 +117,15 @@ func TestTypeScriptClient(t *testing.T) {
 	}()
 
 	env := []string{"CUSTODY_URLS=" + a.url + "," + b.url, "CUSTODY_TOKEN=" + a.token}
-	t.Log(run(t, project, env, node, "--test", "--test-reporter=spec", "--test-timeout=180000", "client.test.js"))
+	suites, err := filepath.Glob(filepath.Join(project, "*.test.*js"))
+	require.NoError(t, err)
+	require.NotEmpty(t, suites)
+	// Where Node can require an ES module, that would hide a broken CommonJS build.
+	flags := []string{"--test", "--test-reporter=spec", "--test-timeout=180000"}
+	if strings.Contains(run(t, project, nil, node, "--help"), "--no-experimental-require-module") {
+		flags = append(flags, "--no-experimental-require-module")
+	}
+	t.Log(run(t, project, append(env, "CUSTODY_TLS_URL="+untrusted(t)), node, append(flags, suites...)...))
 	require.NoError(t, <-traded)
 	const price = 1<<53 + 1
 	require.NoError(t, ada.View(ctx, func(p *player) { assert.Equal(t, player{1<<63 - 1 - price, []string{"sword"}}, *p) }))

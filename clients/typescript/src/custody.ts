@@ -1,15 +1,16 @@
 import type { AgentOptions } from "node:https";
 import { hostname } from "node:os";
-import { setTimeout as sleep } from "node:timers/promises";
+import { reporter } from "./callbacks.js";
+import type { KindOptions } from "./codec.js";
 import { CustodyError } from "./errors.js";
 import { Holder } from "./holder.js";
-import { Kind, type KindOptions, checkId } from "./kind.js";
-import { Link, type Plan, within } from "./link.js";
+import { Kind, checkId } from "./kind.js";
+import { Link, within } from "./link.js";
+import { Runner } from "./runner.js";
+import { currentScope, outsideTx } from "./scope.js";
 import type { Session } from "./session.js";
-import { Tx } from "./tx.js";
+import type { Tx } from "./tx.js";
 import { type ValueOptions, decode, encode } from "./values.js";
-
-const MAX_RUNS = 100;
 
 export interface Options {
   /** The instances of `custody serve`. After a failure, calls move to the next. */
@@ -22,16 +23,16 @@ export interface Options {
   leaseMs?: number;
   /** How often changed sessions are saved. Default: 5,000. */
   autosaveMs?: number;
-  /** How long `onWanted` may take. Default: 5,000. */
+  /** How long `onWanted`, or a transaction's function, may delay a handoff. Default: 5,000. */
   graceMs?: number;
   /** The age of a session's oldest unsaved change past which updates throw `unavailable`. Default: 30,000. */
   maxUnsavedMs?: number;
-  /** How long a call waits out an outage. Default: 30,000. */
+  /** How long a call waits out an outage, and how long a transaction may take to reach its commit. Default: 30,000. */
   patienceMs?: number;
   /** For `https:` URLs, such as `{ ca }`. */
   tls?: AgentOptions;
   /** Told of trouble in the background, such as an outage or a session lost with unsaved changes. Default: `console.warn`. */
-  onError?(error: unknown): void;
+  onError?(this: void, error: unknown): unknown;
 }
 
 /** What a transaction needs of a session, whatever its type. */
@@ -61,8 +62,8 @@ export class Custody {
     if (!token || !/^[!-~]+$/.test(token)) throw new CustodyError("invalid", "custody: token is missing, or is not a token");
     const link = new Link(urls, token, options.tls, patienceMs);
     try {
-      const registered = await link.call((rpc, o) => rpc.registerHolder({ name, leaseMs }, o));
-      return new Custody(new Holder(link, { autosaveMs, graceMs, maxUnsavedMs, onError }, registered));
+      const registered = await link.firstCall((rpc, o) => rpc.registerHolder({ name, leaseMs }, o));
+      return new Custody(new Holder(link, { autosaveMs, graceMs, maxUnsavedMs, onError: reporter(onError) }, registered));
     } catch (error) {
       link.close();
       throw error;
@@ -77,69 +78,34 @@ export class Custody {
   /**
    * Runs `fn`, and commits what it staged, with the unsaved updates of `sessions`, whole or not at all.
    * `fn` may run again, so it must have no other effects. After `outcome_unknown` the sessions are busy until the outcome is known.
+   * Inside another transaction it becomes a part of that one: both commit, or both fail.
    */
   tx<R>(sessions: readonly AnySession[], fn: (tx: Tx) => R | Promise<R>): Promise<R> {
-    return this.#run(sessions, async (tx, commit) => {
-      const result = await fn(tx);
-      await commit(undefined);
-      return result;
-    });
+    const holder = this.#holder;
+    return currentScope()?.nest(holder, sessions, fn) ?? (holder.track(new Runner(holder).run(sessions, fn)) as Promise<R>);
   }
 
   /**
    * Runs a transaction that commits at most once for `key`, and stores its result. A repeat, from any process, returns
    * that result and changes nothing. A repeat with another `request` is `key_reused`.
    */
-  async once<R>(key: string, request: unknown, sessions: readonly AnySession[], fn: (tx: Tx) => R | Promise<R>, options: ValueOptions = {}): Promise<R> {
-    const once = { key: checkId(key), request: encode(request, "the request") };
-    const lookUp = async () => (await this.#holder.link.call((rpc, o) => rpc.getOnce(once, o))).result;
-    const stored = await lookUp() || await this.#run(sessions, async (tx, commit) => {
-      let result: string;
-      try {
-        result = encode((await fn(tx)) ?? null, "the result");
-      } catch (error) {
-        // Another attempt at the same request may be what made this one fail.
-        return (await lookUp()) || Promise.reject(error);
-      }
-      return (await commit({ ...once, result })) || result;
-    });
-    return decode(stored, options) as R;
+  once<R>(key: string, request: unknown, sessions: readonly AnySession[], fn: (tx: Tx) => R | Promise<R>, options: ValueOptions = {}): Promise<R> {
+    const holder = this.#holder;
+    const run = async () => {
+      const asked = { key: checkId(key), request: encode(request, "the request") };
+      const stored = await new Runner(holder).run(sessions, fn, {
+        ...asked,
+        lookUp: async () => (await holder.link.call((rpc, o) => rpc.getOnce(asked, o))).result,
+        encode: (result) => encode(result ?? null, "the result", options),
+      });
+      return decode(stored as string, options) as R;
+    };
+    return outsideTx("once", () => holder.track(run()));
   }
 
-  async #run<R>(given: readonly AnySession[], body: (tx: Tx, commit: (once: Plan["once"]) => Promise<string>) => Promise<R>): Promise<R> {
-    const { link } = this.#holder;
-    // Sessions are taken in one order, so that no two transactions wait for each other.
-    const sessions = [...new Set(given as Session<unknown>[])].sort((a, b) => (a.lease < b.lease ? -1 : 1));
-    const loans: (() => void)[] = [];
-    let inFlight: Promise<unknown> | undefined;
-    try {
-      for (const session of sessions) loans.push(await session.lend());
-      for (let runs = 1; ; runs++) {
-        const tx = new Tx(sessions);
-        let sent = false;
-        const commit = (once: Plan["once"]) => {
-          const committed = tx.commit(link, once);
-          [sent, inFlight] = [true, committed.catch(() => {}).then(() => (inFlight = undefined))];
-          return link.wait(committed, "outcome_unknown", "the commit");
-        };
-        try {
-          return await body(tx, commit);
-        } catch (error) {
-          const again = sent ? tx.overtaken(error) : await within(tx.abandon(link), link.patienceMs, () => false);
-          if (!again || runs === MAX_RUNS) throw error;
-          await sleep(Math.random() * Math.min(2 ** runs, 100));
-        }
-      }
-    } finally {
-      const giveBack = () => loans.forEach((end) => end());
-      if (inFlight) void inFlight.then(giveBack);
-      else giveBack();
-    }
-  }
-
-  /** Saves and releases every session, and ends the lease. It throws an `AggregateError` of the sessions that it could not save. */
+  /** Lets earlier calls finish, saves and releases every session, and ends the lease. It throws an `AggregateError` of the sessions that it could not save. */
   close(): Promise<void> {
-    return (this.#closed ??= this.#close());
+    return outsideTx("close", () => (this.#closed ??= this.#close()));
   }
 
   async #close(): Promise<void> {
@@ -147,7 +113,7 @@ export class Custody {
     holder.closing = true;
     const sessions = [...holder.sessions.values()];
     for (const session of sessions) void session.want("released");
-    await within<unknown>(Promise.all(sessions.map(({ done }) => done)), holder.settings.graceMs + holder.link.patienceMs, () => {});
+    await within<unknown>(Promise.allSettled([...holder.writes, ...sessions.map(({ done }) => done)]), holder.settings.graceMs + holder.link.patienceMs, () => {});
     for (const session of sessions) session.lose("the client closed before it could be released");
     await holder.retire();
     holder.link.close();

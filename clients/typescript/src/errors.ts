@@ -41,13 +41,19 @@ export function fromWire(error: WireError): CustodyError {
   return new CustodyError(error.code as ErrorCode, error.message, error);
 }
 
-/** Statuses that, without Custody's detail, come from something that will answer the same way again. */
-const FINAL = [Code.InvalidArgument, Code.Unimplemented, Code.Unauthenticated, Code.PermissionDenied];
+/** Statuses that, without Custody's detail, suggest that the URL leads somewhere else. */
+const MISDIRECTED = [Code.InvalidArgument, Code.Unimplemented, Code.Unauthenticated, Code.PermissionDenied];
+/** Node's codes for a certificate that it does not accept, and for a peer that does not speak TLS. */
+const TLS_FAILURE = /CERT|^UNABLE_TO_|^INVALID_(CA|PURPOSE)$|^ERR_SSL_WRONG_VERSION|^EPROTO$/;
 
+/** Only Custody's own detail can end a request: any other failure may hide a reply that was replaced on the way. */
 export function fromCall(cause: unknown): CustodyError {
   const failed = ConnectError.from(cause);
   const [detail] = failed.findDetails(ErrorSchema);
-  if (detail) return fromWire(detail);
-  const repeat = !FINAL.includes(failed.code);
-  return new CustodyError(repeat ? "unavailable" : "configuration", `custody: no answer from the server: ${failed.message}`, { repeat, cause });
+  if (detail?.code) return fromWire(detail);
+  if (TLS_FAILURE.test((failed.cause as NodeJS.ErrnoException | undefined)?.code ?? "")) {
+    return new CustodyError("configuration", `custody: TLS failed: ${failed.rawMessage}; check the url and the option tls.ca`, { repeat: true, cause });
+  }
+  const code = MISDIRECTED.includes(failed.code) ? "configuration" : "unavailable";
+  return new CustodyError(code, `custody: no answer from the server: ${failed.message}`, { repeat: true, cause });
 }

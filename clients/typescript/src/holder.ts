@@ -2,7 +2,6 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { CustodyError } from "./errors.js";
 import { type Hint, Hint_Reason, type RegisterHolderResponse } from "./gen/custody/v1/custody_pb.js";
 import type { Link } from "./link.js";
-import type { Session } from "./session.js";
 
 const POLL_MS = 20_000;
 const VERIFY_LEASES = 1000;
@@ -11,13 +10,30 @@ export interface Settings {
   autosaveMs: number;
   graceMs: number;
   maxUnsavedMs: number;
-  onError(error: unknown): void;
+  /** Never throws. */
+  onError: (error: unknown) => void;
+}
+
+/** What a holder needs of a session. */
+export interface Held {
+  readonly lease: string;
+  readonly version: bigint;
+  readonly done: Promise<CustodyError>;
+  readonly ended: CustodyError | undefined;
+  readonly unsaved: boolean;
+  autosave(): Promise<void>;
+  want(code: "released" | "handed_off"): Promise<void>;
+  hintAtMail(): void;
+  lose(why: string): void;
+  loseUnlessEnding(): Promise<void>;
 }
 
 /** Holder is this process's lease, and the background work for all its sessions. */
 export class Holder {
-  readonly sessions = new Map<string, Session<unknown>>();
+  readonly sessions = new Map<string, Held>();
   readonly handle: string;
+  /** The writes and transactions that have begun and not ended. */
+  readonly writes = new Set<Promise<unknown>>();
   /** Set once no new session may start. */
   closing = false;
   /** For each record with claims that have no outcome yet: how many, and the hints that may be about them. */
@@ -25,8 +41,8 @@ export class Holder {
   readonly #stopping = new AbortController();
   readonly #beating: Promise<void>;
   /** Sessions to verify after the next heartbeat but one, and after the next. */
-  #fresh: Session<unknown>[] = [];
-  #ripe: Session<unknown>[] = [];
+  #fresh: Held[] = [];
+  #ripe: Held[] = [];
   #shaken = false;
   #verifying = false;
 
@@ -50,15 +66,15 @@ export class Holder {
   }
 
   /** Runs a claim. A hint can overtake the claim's reply, so hints at unknown leases of the record wait for it. */
-  async claiming<T>(kind: string, id: string, claim: () => Promise<Session<T>>): Promise<Session<T>> {
+  async claiming<S extends Held>(kind: string, id: string, claim: () => Promise<S>): Promise<S> {
     const key = `${kind}/${id}`;
     const pending = this.#claiming.get(key) ?? { claims: 0, hints: [] };
     this.#claiming.set(key, pending);
     pending.claims++;
     try {
       const session = await claim();
-      this.sessions.set(session.lease, session as Session<unknown>);
-      this.#fresh.push(session as Session<unknown>);
+      this.sessions.set(session.lease, session);
+      this.#fresh.push(session);
       return session;
     } finally {
       if (--pending.claims === 0) this.#claiming.delete(key);
@@ -126,6 +142,16 @@ export class Holder {
   async #keepSaving(): Promise<void> {
     while (await this.#pause(Math.min(this.settings.autosaveMs, this.settings.maxUnsavedMs / 2))) {
       for (const session of this.sessions.values()) void session.autosave();
+    }
+  }
+
+  /** Makes `close` wait for a write. */
+  async track<R>(write: Promise<R>): Promise<R> {
+    this.writes.add(write);
+    try {
+      return await write;
+    } finally {
+      this.writes.delete(write);
     }
   }
 

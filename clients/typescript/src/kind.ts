@@ -1,25 +1,11 @@
+import { Codec, type KindOptions } from "./codec.js";
 import { CustodyError } from "./errors.js";
 import type { Record as WireRecord } from "./gen/custody/v1/custody_pb.js";
 import type { Holder } from "./holder.js";
-import type { Plan } from "./link.js";
-import { Session } from "./session.js";
-import { type Parts, type ValueOptions, decode, diff, encodeParts } from "./values.js";
-
-export interface KindOptions<T> extends ValueOptions {
-  /** Throws to refuse a value before it is created, changed or claimed. */
-  validate?(value: T): void;
-  /** Bring old records up to date, in place. Their count is the schema number, so only ever add to the end. */
-  migrations?: readonly ((fields: Record<string, unknown>) => void)[];
-}
-
-export interface ClaimOptions<T> {
-  /** How long to wait for a live holder to hand over: at most 30,000, the default. With 0, a held record is `held` at once. */
-  waitMs?: number;
-  /** Called when a claimant or `close` wants the record. It has `graceMs` for last updates; then the session is released. */
-  onWanted?(session: Session<T>): unknown;
-  /** Called when letters may be waiting. */
-  onMail?(session: Session<T>): unknown;
-}
+import type { Write } from "./link.js";
+import { outsideTx } from "./scope.js";
+import { type ClaimOptions, Session } from "./session.js";
+import { type ValueOptions, decode, diff, encode } from "./values.js";
 
 /** A record as last saved. Its value belongs to the caller. */
 export interface Snapshot<T> {
@@ -39,22 +25,23 @@ export interface Letter<M> {
 
 /** A set of records whose values are plain objects of type T. */
 export class Kind<T> {
+  /** @internal */
+  readonly codec: Codec<T>;
   readonly #holder: Holder;
-  readonly #options: KindOptions<T>;
 
   /** @internal */
   constructor(holder: Holder, readonly name: string, options: KindOptions<T>) {
-    [this.#holder, this.#options] = [holder, options];
+    [this.#holder, this.codec] = [holder, new Codec(name, options)];
   }
 
   /** The schema number that this process reads and writes. */
   get schema(): number {
-    return this.#options.migrations?.length ?? 0;
+    return this.codec.schema;
   }
 
   /** Stores a new record, or throws `exists`. */
-  async create(id: string, value: T): Promise<void> {
-    await this.#commit({ writes: [this.creation(id, value)] });
+  create(id: string, value: T): Promise<void> {
+    return this.#write("create", () => this.creation(id, value));
   }
 
   /** Reads a record, held or not, or throws `not_found`. */
@@ -63,15 +50,18 @@ export class Kind<T> {
   }
 
   /** Stores a snapshot's value. Throws `conflict` if the record has changed since, or `held`. */
-  async put({ id, version, stamp, value }: Snapshot<T>): Promise<void> {
-    const parts = this.encode(value);
-    const { stored } = this.load(await this.fetch(id));
-    await this.#commit({ writes: [{ on: { kind: this.name, id, version, stamp }, schema: this.schema, ...diff(stored, parts) }] });
+  put(snapshot: Snapshot<T>): Promise<void> {
+    return this.#write("put", async () => {
+      const { id, version, stamp, value } = snapshot;
+      const parts = this.codec.encode(value);
+      const { stored } = this.codec.load(await this.fetch(id));
+      return { on: { kind: this.name, id, version, stamp }, schema: this.schema, ...diff(stored, parts) };
+    });
   }
 
   /** Deletes a record under the conditions of `put`. Throws `has_mail` while letters wait for it. */
-  async delete({ id, version, stamp }: Snapshot<T>): Promise<void> {
-    await this.#commit({ writes: [{ on: { kind: this.name, id, version, stamp }, delete: true }] });
+  delete(snapshot: Snapshot<T>): Promise<void> {
+    return this.#write("delete", () => ({ on: { kind: this.name, id: snapshot.id, version: snapshot.version, stamp: snapshot.stamp }, delete: true }));
   }
 
   /** Streams records in the byte order of their IDs, page by page. */
@@ -84,7 +74,11 @@ export class Kind<T> {
   }
 
   /** Takes custody of a record, asking a live holder to hand it over. Throws `not_found`, `held` or `schema`. */
-  async claim(id: string, options: ClaimOptions<T> = {}): Promise<Session<T>> {
+  claim(id: string, options: ClaimOptions<T> = {}): Promise<Session<T>> {
+    return outsideTx("claim", () => this.#claim(id, options));
+  }
+
+  async #claim(id: string, options: ClaimOptions<T>): Promise<Session<T>> {
     const [holder, { link }, { waitMs = 30_000 }] = [this.#holder, this.#holder, options];
     holder.checkOpen();
     const request = { requestId: link.requestId(), holder: holder.handle, kind: this.name, id: checkId(id), schema: this.schema, waitMs };
@@ -94,7 +88,7 @@ export class Kind<T> {
       try {
         holder.checkOpen();
         hasMail = reply.hasMail;
-        return new Session(this, holder, reply, options);
+        return new Session(this.codec, holder, reply, options);
       } catch (error) {
         await link.surrender(reply.lease);
         throw error;
@@ -115,13 +109,15 @@ export class Kind<T> {
     return new Mailbox(this.#holder, this.name, name, options);
   }
 
-  async #commit(plan: Plan): Promise<void> {
-    await this.#holder.link.wait(this.#holder.link.commit(plan), "outcome_unknown", "the commit");
+  #write(name: string, build: () => Write | Promise<Write>): Promise<void> {
+    const { link } = this.#holder;
+    const commit = async () => void (await link.wait(link.commit({ writes: [await build()] }), "outcome_unknown", "the commit"));
+    return outsideTx(name, () => this.#holder.track(commit()));
   }
 
   #snapshot(record: WireRecord): Snapshot<T> {
     const { id, version, stamp, holder } = record;
-    return { id, version, stamp, holder, value: this.load(record).value };
+    return { id, version, stamp, holder, value: this.codec.load(record).value };
   }
 
   /** @internal */
@@ -131,47 +127,8 @@ export class Kind<T> {
   }
 
   /** @internal */
-  creation(id: string, value: T) {
-    return { on: { kind: this.name, id: checkId(id) }, schema: this.schema, set: Object.fromEntries(this.encode(value)) };
-  }
-
-  /** @internal Returns a record's value and parts after migration, and its parts as stored, all in this client's spelling. */
-  load({ id, schema, parts }: WireRecord): { value: T; parts: Parts; stored: Parts } {
-    const refuse = (why: string, cause?: unknown) =>
-      new CustodyError("schema", `custody: ${this.name} ${JSON.stringify(id)}: ${why}`, { kind: this.name, id, cause });
-    if (schema > this.schema) throw refuse(`it is stored at schema ${schema}, and this server knows only ${this.schema}`);
-    const read = (texts: Iterable<[string, string]>) => Object.fromEntries([...texts].map(([name, text]) => [name, this.decodePart(name, text)]));
-    const fields = read(Object.entries(parts));
-    const stored = encodeParts(fields, this.name);
-    if (schema === this.schema) return { value: fields as T, parts: stored, stored };
-    try {
-      for (const migrate of this.#options.migrations!.slice(schema)) migrate(fields);
-      const migrated = encodeParts(fields, this.name);
-      return { value: read(migrated) as T, parts: migrated, stored };
-    } catch (cause) {
-      throw refuse(`a migration from schema ${schema} failed: ${String(cause)}`, cause);
-    }
-  }
-
-  /** @internal */
-  decodePart(name: string, text: string): unknown {
-    return decode(text, this.#options, name);
-  }
-
-  /** @internal */
-  validate(value: T): void {
-    try {
-      this.#options.validate?.(value);
-    } catch (cause) {
-      throw new CustodyError("invalid", `custody: ${this.name}: validate refused it: ${String(cause)}`, { kind: this.name, cause });
-    }
-  }
-
-  /** @internal */
-  encode(value: T): Parts {
-    const parts = encodeParts(value, this.name);
-    this.validate(value);
-    return parts;
+  creation(id: string, value: T): Write {
+    return { on: { kind: this.name, id: checkId(id) }, schema: this.schema, set: Object.fromEntries(this.codec.encode(value)) };
   }
 }
 
@@ -205,7 +162,12 @@ export class Mailbox<M> {
   }
 
   /** @internal */
-  address(id: string) {
+  encode(value: M): string {
+    return encode(value, "the letter", this.#options);
+  }
+
+  /** @internal */
+  address(id: string): { kind: string; id: string; mailbox: string } {
     return { kind: this.kind, id: checkId(id), mailbox: this.name };
   }
 }

@@ -3,11 +3,11 @@ import { setMaxListeners } from "node:events";
 import http from "node:http";
 import https from "node:https";
 import { type MessageInitShape, create, toBinary } from "@bufbuild/protobuf";
-import { type CallOptions, type Client, createClient } from "@connectrpc/connect";
-import { createConnectTransport } from "@connectrpc/connect-node";
-import pRetry from "p-retry";
-import { CustodyError, fromCall, fromWire } from "./errors.js";
-import { CustodyService, type Outcome, type Transaction, TransactionSchema } from "./gen/custody/v1/custody_pb.js";
+import type { CallOptions } from "@connectrpc/connect";
+import { backOff } from "exponential-backoff";
+import { CustodyError, fromCall, fromWire, hasCode } from "./errors.js";
+import { type Outcome, type Transaction, TransactionSchema } from "./gen/custody/v1/custody_pb.js";
+import { type Rpc, decides, dial } from "./wire.js";
 
 /** Well within the time for which the server remembers a request ID. */
 const REPEAT_MS = 10 * 60_000;
@@ -19,18 +19,18 @@ const MAX_BODY = (40 << 20) - 16;
 
 export type Plan = Omit<Exclude<MessageInitShape<typeof TransactionSchema>, Transaction>, "requestId">;
 export type Write = NonNullable<Plan["writes"]>[number];
-type Call<R> = (rpc: Client<typeof CustodyService>, options: CallOptions) => Promise<R>;
+type Call<R> = (rpc: Rpc, options: CallOptions) => Promise<R>;
 
 interface Queued {
   transaction: Transaction;
-  resolve(outcome: Outcome): void;
-  reject(error: unknown): void;
+  resolve: (outcome: Outcome) => void;
+  reject: (error: unknown) => void;
 }
 
 /** Link makes calls: it moves to the next instance after a failure, repeats safely, and batches commits. */
 export class Link {
   readonly #agents: http.Agent[] = [];
-  readonly #instances: Client<typeof CustodyService>[];
+  readonly #instances: Rpc[];
   readonly #headers: Record<string, string>;
   readonly #closing = new AbortController();
   readonly #prefix = randomUUID();
@@ -40,11 +40,10 @@ export class Link {
 
   constructor(urls: readonly string[], token: string, tls: https.AgentOptions | undefined, readonly patienceMs: number) {
     this.#headers = { authorization: `Bearer ${token}` };
-    // With HTTP/1.1 each call has a socket of its own, so no heartbeat queues behind a large save.
     this.#instances = urls.map((baseUrl) => {
       const agent = new (baseUrl.startsWith("https:") ? https : http).Agent({ ...tls, keepAlive: true });
       this.#agents.push(agent);
-      return createClient(CustodyService, createConnectTransport({ baseUrl, httpVersion: "1.1", nodeOptions: { agent } }));
+      return dial(baseUrl, agent);
     });
     setMaxListeners(0, this.closed);
   }
@@ -84,21 +83,29 @@ export class Link {
     return this.#repeat(() => this.attempt(call), this.patienceMs);
   }
 
+  /** As `call`, but gives up as soon as every URL has proved to be set up wrongly. */
+  firstCall<R>(call: Call<R>): Promise<R> {
+    let wrong = 0;
+    const hopeful = (error: CustodyError) => (wrong = hasCode(error, "configuration") ? wrong + 1 : 0) < this.#instances.length;
+    return this.#repeat(() => this.attempt(call), this.patienceMs, hopeful);
+  }
+
   /** Makes a call that carries a request ID, and may wait for `waitMs`, until it has an outcome. */
   decide<R>(call: Call<R>, waitMs: number): Promise<R> {
     return this.#repeat(() => this.attempt(call, waitMs + ATTEMPT_MS), REPEAT_MS);
   }
 
-  async #repeat<R>(attempt: () => Promise<R>, forMs: number): Promise<R> {
+  #repeat<R>(attempt: () => Promise<R>, forMs: number, hopeful: (error: CustodyError) => boolean = () => true): Promise<R> {
     // The wall clock also counts the time for which the machine was suspended.
     const deadline = Date.now() + forMs;
-    let last: unknown;
+    let last: CustodyError | undefined;
     const timely = () => (last && Date.now() > deadline ? Promise.reject(last) : attempt());
-    return pRetry(timely, {
-      retries: Infinity, minTimeout: 10, maxTimeout: 500, randomize: true, signal: this.closed,
-      shouldRetry: ({ error }) => {
+    return backOff(timely, {
+      numOfAttempts: Infinity, startingDelay: 20, maxDelay: 500, jitter: "full",
+      retry: (error: unknown) => {
+        if (!(error instanceof CustodyError && error.repeat)) return false;
         last = error;
-        return error instanceof CustodyError && error.repeat && Date.now() <= deadline;
+        return Date.now() <= deadline && hopeful(error);
       },
     });
   }
@@ -165,11 +172,11 @@ export class Link {
     const used = this.#current;
     try {
       const { outcomes } = await this.attempt((rpc, o) => rpc.commit({ transactions }, o), ATTEMPT_MS + 1000 * (bytes >> 20));
-      batch.forEach(({ resolve, reject }, i) => {
+      batch.forEach(({ transaction, resolve, reject }, i) => {
         const outcome = outcomes[i]!;
-        if (!outcome.error?.repeat) return resolve(outcome);
+        if (decides(outcome, transaction)) return resolve(outcome);
         this.#avoid(used);
-        reject(fromWire(outcome.error));
+        reject(outcome.error?.repeat ? fromWire(outcome.error) : fromCall(new Error("the reply states no outcome")));
       });
     } catch (error) {
       for (const { reject } of batch) reject(error);
@@ -190,11 +197,13 @@ export class Link {
   }
 }
 
-/** Returns the result of work, or that of `late` after ms. */
-export async function within<R>(work: Promise<R>, ms: number, late: () => R): Promise<R> {
+/** Returns the result of work, or that of `late` after ms. Without `ref` the wait does not keep the process alive. */
+export async function within<R>(work: Promise<R>, ms: number, late: () => R, { ref = true } = {}): Promise<R> {
   let timer: NodeJS.Timeout | undefined;
+  const elapsed = new Promise((resolve) => (timer = setTimeout(resolve, ms)));
+  if (!ref) timer?.unref();
   try {
-    return await Promise.race([work, new Promise((resolve) => (timer = setTimeout(resolve, ms))).then(late)]);
+    return await Promise.race([work, elapsed.then(late)]);
   } finally {
     clearTimeout(timer);
   }

@@ -1,16 +1,28 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Mutex } from "async-mutex";
+import { changeInPlace, isReport } from "./callbacks.js";
+import type { Codec } from "./codec.js";
 import { CustodyError, type ErrorCode, hasCode } from "./errors.js";
 import type { ClaimResponse } from "./gen/custody/v1/custody_pb.js";
 import type { Holder } from "./holder.js";
-import type { ClaimOptions, Kind } from "./kind.js";
-import { within } from "./link.js";
+import { Line } from "./line.js";
+import { type Write, within } from "./link.js";
+import { currentScope, escapeError, outsideTx } from "./scope.js";
 import { type Frozen, type Parts, diff, freeze } from "./values.js";
 
 /** Errors of a write after which a session's memory must never be saved. */
 const FATAL: ErrorCode[] = ["lost", "conflict", "not_found", "outcome_unknown"];
 
-/** A record that this process holds, in memory. Once it has ended, its calls throw the reason. */
+export interface ClaimOptions<T> {
+  /** How long to wait for a live holder to hand over: at most 30,000, the default. With 0, a held record is `held` at once. */
+  waitMs?: number;
+  /** Called when a claimant or `close` wants the record. It has `graceMs` for last updates; then the session is released. */
+  onWanted?(this: void, session: Session<T>): unknown;
+  /** Called when letters may be waiting. The next call waits for this one to end, for up to `patienceMs`. */
+  onMail?(this: void, session: Session<T>): unknown;
+}
+
+/** A record that this process holds, in memory. Its calls take effect in the order in which they are made. Once it has ended, its calls throw the reason. */
 export class Session<T> {
   readonly id: string;
   /** Names this claim, for `custody_assert`. */
@@ -21,9 +33,12 @@ export class Session<T> {
   version: bigint;
   /** @internal Whoever writes has it until the outcome is known, so that one write is in flight. */
   readonly slot = new Mutex();
+  /** @internal The game's calls that wait, or that have the session. */
+  readonly line = new Line();
+  /** @internal */
+  readonly holder: Holder;
 
-  readonly #kind: Kind<T>;
-  readonly #holder: Holder;
+  readonly #codec: Codec<T>;
   readonly #options: ClaimOptions<T>;
   #finish!: (reason: CustodyError) => void;
   #value: Frozen<T>;
@@ -32,18 +47,17 @@ export class Session<T> {
   /** When the oldest change that is not stored was made, and the oldest that is not even in flight. */
   #unsavedAt: number | undefined;
   #dirtyAt: number | undefined;
-  /** Resolves when the transaction that has the session lets go. */
-  #lent: Promise<void> | undefined;
+  #mail: "idle" | "running" | "again" = "idle";
   #wanted = false;
   #closing: CustodyError | undefined;
   #ended: CustodyError | undefined;
 
   /** @internal */
-  constructor(kind: Kind<T>, holder: Holder, claim: ClaimResponse, options: ClaimOptions<T>) {
-    const { stored, parts, value } = kind.load(claim.record!);
-    kind.validate(value);
+  constructor(codec: Codec<T>, holder: Holder, claim: ClaimResponse, options: ClaimOptions<T>) {
+    const { stored, parts, value } = codec.load(claim.record!);
+    codec.validate(value);
     [this.id, this.lease, this.version] = [claim.record!.id, claim.lease, claim.record!.version];
-    [this.#kind, this.#holder, this.#options] = [kind, holder, options];
+    [this.#codec, this.holder, this.#options] = [codec, holder, options];
     [this.#stored, this.#parts, this.#value] = [stored, parts, freeze(value)];
     this.done = new Promise((resolve) => (this.#finish = resolve));
   }
@@ -59,24 +73,42 @@ export class Session<T> {
     return this.#ended;
   }
 
-  /** Changes the value in memory, waiting only for a transaction that has the session. If `change` throws, nothing changes. */
-  async update(change: (draft: T) => void): Promise<void> {
-    while (this.#lent) await this.#holder.link.wait(this.#lent, "busy", "the transaction that has the session");
-    this.tryUpdate(change);
+  /**
+   * Changes the value in memory, waiting only for earlier transactions on the session. `change` must work in place, and must
+   * not be async. If it throws, nothing changes.
+   */
+  update(change: (draft: T) => unknown): Promise<void> {
+    return outsideTx("update", async () => {
+      this.#checkOpen();
+      if (this.line.empty) return this.#apply(change);
+      const place = this.line.join();
+      try {
+        await this.holder.link.wait(place.turn, "busy", "the transaction that has the session");
+        this.#apply(change);
+      } finally {
+        place.leave();
+      }
+    });
   }
 
   /** As `update`, but throws `busy` instead of waiting. */
-  tryUpdate(change: (draft: T) => void): void {
+  tryUpdate(change: (draft: T) => unknown): void {
     this.#checkOpen();
-    if (this.#lent) throw this.#error("busy", "a transaction has the session");
-    if (this.#unsavedAt !== undefined && performance.now() - this.#unsavedAt > this.#holder.settings.maxUnsavedMs) {
+    if (!this.line.empty) throw this.#error("busy", "a transaction has the session");
+    if (currentScope()) throw escapeError("tryUpdate");
+    this.#apply(change);
+  }
+
+  #apply(change: (draft: T) => unknown): void {
+    if (this.#ended) throw this.#ended;
+    if (this.#unsavedAt !== undefined && performance.now() - this.#unsavedAt > this.holder.settings.maxUnsavedMs) {
       throw this.#error("unavailable", "its changes have gone unsaved for too long");
     }
     const [before, draft] = [this.#parts, this.draft()];
-    if ((change(draft) as unknown) instanceof Promise) throw this.#error("invalid", "the function given to update must not be async");
-    this.#checkOpen();
+    changeInPlace(draft, change, "the function given to update", (result) => isReport(result, draft as object, this.#value));
+    const parts = this.#codec.encode(draft);
     if (this.#parts !== before) throw this.#error("busy", "it was updated from inside an update");
-    if (this.#publish(this.#kind.encode(draft))) {
+    if (this.#publish(parts)) {
       this.#dirtyAt ??= performance.now();
       this.#unsavedAt ??= this.#dirtyAt;
     }
@@ -84,32 +116,44 @@ export class Session<T> {
 
   /** Resolves once every earlier update is durable. */
   save(): Promise<void> {
-    const saved = this.slot.runExclusive(() => this.#write("save"));
-    return this.#holder.link.wait(saved, "outcome_unknown", "the save");
+    return outsideTx("save", () => {
+      const saved = this.#afterEarlierCalls().then(() => this.slot.runExclusive(() => this.#write("save")));
+      return this.holder.link.wait(saved, "outcome_unknown", "the save");
+    });
   }
 
-  /** Saves and releases in one commit. After `outcome_unknown` it goes on in the background: await `done`. */
-  async release(): Promise<void> {
+  async #afterEarlierCalls(): Promise<void> {
+    if (this.line.empty) return;
+    const place = this.line.join();
+    await place.turn;
+    place.leave();
+  }
+
+  /** Saves every earlier update and releases, in one commit. After `outcome_unknown` it goes on in the background: await `done`. */
+  release(): Promise<void> {
+    return outsideTx("release", () => this.#releaseAndWait());
+  }
+
+  async #releaseAndWait(): Promise<void> {
     void this.#release("released");
-    const reason = await this.#holder.link.wait(this.done, "outcome_unknown", "the release");
+    const reason = await this.holder.link.wait(this.done, "outcome_unknown", "the release");
     if (reason.code === "lost") throw hasCode(reason.cause, "outcome_unknown") ? reason.cause : reason;
   }
 
   #error(code: ErrorCode, why: string, cause?: unknown): CustodyError {
-    const { name: kind } = this.#kind;
+    const { kind } = this.#codec;
     return new CustodyError(code, `custody: ${kind} ${JSON.stringify(this.id)}: ${why}`, { kind, id: this.id, cause });
   }
 
   #checkOpen(): void {
-    const refusal = this.#ended ?? this.#closing;
-    if (refusal) throw refusal;
+    if (this.refusal) throw this.refusal;
   }
 
   /** Changed fields are decoded anew, so the value shares nothing with what the caller kept. */
   #publish(parts: Parts): boolean {
     if (!diff(this.#parts, parts)) return false;
     const old = this.#value as Record<string, unknown>;
-    const fields = [...parts].map(([name, text]) => [name, text === this.#parts.get(name) ? old[name] : this.#kind.decodePart(name, text)]);
+    const fields = [...parts].map(([name, text]) => [name, text === this.#parts.get(name) ? old[name] : this.#codec.decodePart(name, text)]);
     [this.#value, this.#parts] = [freeze(Object.fromEntries(fields) as T), parts];
     return true;
   }
@@ -118,34 +162,41 @@ export class Session<T> {
   async #write(why: "autosave" | "save" | "release"): Promise<void> {
     if (this.#ended) throw this.#ended;
     if (this.#dirtyAt === undefined && why !== "release") return;
-    const { link } = this.#holder;
+    const { link } = this.holder;
     const [parts, dirtyAt] = [this.#parts, this.#dirtyAt];
-    const plan = { writes: [{ ...this.write(parts), release: why === "release" }] };
+    const write = { ...this.write(parts), release: why === "release" };
+    const plan = { writes: [write] };
     this.#dirtyAt = undefined;
     try {
-      await (why === "autosave" ? link.autosave(plan).catch((error: unknown) => this.#confirm(error)) : link.commit(plan));
+      await (why === "autosave" ? link.autosave(plan).catch((error: unknown) => this.#confirm(error, write)) : link.commit(plan));
     } catch (error) {
       this.#dirtyAt = dirtyAt ?? this.#dirtyAt;
       if (!hasCode(error, ...FATAL)) throw error;
       this.lose("its last write was refused, or has no known outcome", error);
-      throw error.code === "outcome_unknown" ? error : this.#ended;
+      throw error.code === "outcome_unknown" ? error : this.#ended!;
     }
     [this.#stored, this.#unsavedAt] = [parts, this.#dirtyAt];
     this.version++;
   }
 
   /** Accepts the refusal of an autosave if the only thing in its way was an earlier attempt at it. */
-  async #confirm(refusal: unknown): Promise<void> {
+  async #confirm(refusal: unknown, { set = {}, remove = [] }: Write): Promise<void> {
     if (!hasCode(refusal, "conflict")) throw refusal;
-    const verified = this.#holder.link.decide((rpc, o) => rpc.verify({ leases: [this.lease] }, o), 0);
-    const standing = await verified.then(({ standings }) => standings[0], () => undefined);
-    if (standing?.version !== this.version + 1n) throw refusal;
+    const { link } = this.holder;
+    const [{ standings }, { record }] = await Promise.all([
+      link.decide((rpc, o) => rpc.verify({ leases: [this.lease] }, o), 0),
+      link.decide((rpc, o) => rpc.get({ kind: this.#codec.kind, id: this.id }, o), 0),
+    ]).catch(() => Promise.reject(refusal));
+    const { parts } = record!;
+    const ours = Object.entries(set).every(([name, text]) => parts[name] === text) && !remove.some((name) => Object.hasOwn(parts, name));
+    if (!ours || standings[0]!.version !== this.version + 1n) throw refusal;
   }
 
   async #release(code: "released" | "handed_off"): Promise<void> {
     if (this.#closing) return;
-    // From here no update is accepted, so none can slip in behind the last save.
+    // From here no new call is accepted, so none can slip in behind the last save.
     const reason = (this.#closing = this.#error(code, code === "released" ? "it was released" : "it was handed off"));
+    await this.#afterEarlierCalls();
     while (!this.#ended) {
       try {
         await this.slot.runExclusive(async () => {
@@ -154,7 +205,7 @@ export class Session<T> {
         });
       } catch (error) {
         if (this.#ended) return;
-        this.#holder.settings.onError(error);
+        this.holder.settings.onError(error);
         await sleep(1000, undefined, { ref: false });
       }
     }
@@ -162,7 +213,7 @@ export class Session<T> {
 
   #end(reason: CustodyError): void {
     this.#ended ??= reason;
-    this.#holder.sessions.delete(this.lease);
+    this.holder.sessions.delete(this.lease);
     this.#finish(this.#ended);
   }
 
@@ -171,8 +222,13 @@ export class Session<T> {
     try {
       if (!this.#ended) await callback?.(this);
     } catch (error) {
-      this.#holder.settings.onError(error);
+      this.holder.settings.onError(error);
     }
+  }
+
+  /** @internal Why the session accepts no new call, if that is so. */
+  get refusal(): CustodyError | undefined {
+    return this.#ended ?? this.#closing;
   }
 
   /** @internal */
@@ -187,33 +243,12 @@ export class Session<T> {
 
   /** @internal Returns the parts of a transaction's draft, or the current ones. */
   encode(draft: T | undefined): Parts {
-    return draft === undefined ? this.#parts : this.#kind.encode(draft);
+    return draft === undefined ? this.#parts : this.#codec.encode(draft);
   }
 
   /** @internal Returns the write that stores parts. */
-  write(parts: Parts) {
-    return { on: { lease: this.lease, version: this.version }, schema: this.#kind.schema, ...diff(this.#stored, parts) };
-  }
-
-  /** @internal Keeps writes and updates away until the returned function is called. */
-  async lend(): Promise<() => void> {
-    const acquired = this.slot.acquire();
-    let unlock: () => void;
-    try {
-      await this.#holder.link.wait(acquired, "busy", "an earlier write of the session");
-      this.#checkOpen();
-      unlock = await acquired;
-    } catch (error) {
-      void acquired.then((release) => release());
-      throw error;
-    }
-    let giveBack: () => void;
-    this.#lent = new Promise((resolve) => (giveBack = resolve));
-    return () => {
-      this.#lent = undefined;
-      giveBack();
-      unlock();
-    };
+  write(parts: Parts): Write {
+    return { on: { lease: this.lease, version: this.version }, schema: this.#codec.schema, ...diff(this.#stored, parts) };
   }
 
   /** @internal Publishes what a transaction has committed. */
@@ -227,7 +262,7 @@ export class Session<T> {
   /** @internal Ends the session if a transaction's error shows that it cannot go on. */
   refused(error: unknown): void {
     if (!hasCode(error, ...FATAL)) return;
-    const mine = error.kind === this.#kind.name && error.id === this.id && error.code !== "not_found";
+    const mine = error.kind === this.#codec.kind && error.id === this.id && error.code !== "not_found";
     if (mine || error.code === "outcome_unknown") this.lose("a transaction on it was refused, or has no known outcome", error);
   }
 
@@ -235,7 +270,7 @@ export class Session<T> {
   async autosave(): Promise<void> {
     if (this.#dirtyAt === undefined || this.slot.isLocked()) return;
     await this.slot.runExclusive(() => this.#write("autosave")).catch((error: unknown) => {
-      if (!this.#ended) this.#holder.settings.onError(error);
+      if (!this.#ended) this.holder.settings.onError(error);
     });
   }
 
@@ -243,13 +278,28 @@ export class Session<T> {
   async want(code: "released" | "handed_off"): Promise<void> {
     if (this.#wanted) return;
     this.#wanted = true;
-    if (this.#options.onWanted) await within(this.#notify(this.#options.onWanted), this.#holder.settings.graceMs, () => {});
+    const { graceMs } = this.holder.settings;
+    // A transaction whose function hangs must not keep the record here.
+    void within<unknown>(this.done, graceMs, () => this.line.interrupt());
+    if (this.#options.onWanted) await within(this.#notify(this.#options.onWanted), graceMs, () => {});
     await this.#release(code);
   }
 
   /** @internal */
   hintAtMail(): void {
-    void this.#notify(this.#options.onMail);
+    if (this.#mail !== "idle") this.#mail = "again";
+    else if (this.#options.onMail) void this.#announceMail();
+  }
+
+  /** Hints that arrive during a call of `onMail` lead to one more call. */
+  async #announceMail(): Promise<void> {
+    const { link, settings } = this.holder;
+    const late = () => settings.onError(this.#error("timeout", `onMail has not ended within ${link.patienceMs} ms`));
+    for (let again = true; again; again = (this.#mail as string) === "again") {
+      this.#mail = "running";
+      await within(this.#notify(this.#options.onMail), link.patienceMs, late, { ref: false });
+    }
+    this.#mail = "idle";
   }
 
   /** @internal Ends a session that can no longer write, and gives up whatever is left of its claim. */
@@ -257,8 +307,8 @@ export class Session<T> {
     if (this.#ended) return;
     const reason = this.#error("lost", why + (this.unsaved ? "; changes may be unsaved" : ""), cause);
     this.#end(reason);
-    if (this.unsaved) this.#holder.settings.onError(reason);
-    void this.#holder.link.surrender(this.lease);
+    if (this.unsaved) this.holder.settings.onError(reason);
+    void this.holder.link.surrender(this.lease);
   }
 
   /** @internal Waits for the write in flight, which may be the session's own release. */

@@ -1,8 +1,9 @@
 import { CustodyError, hasCode } from "./errors.js";
-import type { Letter, Kind, Mailbox } from "./kind.js";
+import { Handed } from "./handed.js";
+import type { Kind, Letter, Mailbox } from "./kind.js";
 import type { Link, Plan, Write } from "./link.js";
 import type { Session } from "./session.js";
-import { diff, encode } from "./values.js";
+import { diff, objectsIn } from "./values.js";
 
 interface Member {
   draft?: unknown;
@@ -17,19 +18,27 @@ interface Read {
   write(): Write | undefined;
 }
 
+/** A record to create or a letter to send. `stage` adds it to the plan, given the objects that are stored elsewhere. */
+interface Addition {
+  value: unknown;
+  stage(plan: Required<Pick<Plan, "writes" | "sends">>, elsewhere: ReadonlySet<object>): void;
+}
+
 /** One run of a transaction's function. Nothing that it stages reaches a session or the database before the commit. */
 export class Tx {
-  readonly #members: Map<Session<unknown>, Member>;
+  readonly #members = new Map<Session<unknown>, Member>();
   readonly #loads = new Map<string, Promise<Read>>();
   readonly #reads: Read[] = [];
-  readonly #creations: Write[] = [];
-  readonly #sends: NonNullable<Plan["sends"]> = [];
+  readonly #created = new Map<string, unknown>();
+  readonly #additions: Addition[] = [];
   readonly #takes: NonNullable<Plan["takes"]> = [];
+  #loading = 0;
+  #dropped = false;
   #finished = false;
 
   /** @internal */
-  constructor(sessions: readonly Session<unknown>[]) {
-    this.#members = new Map(sessions.map((session) => [session, {}]));
+  constructor(sessions: Iterable<Session<unknown>>) {
+    for (const session of sessions) this.admit(session);
   }
 
   /** Returns the value of one of the transaction's sessions, to be changed in place. */
@@ -47,12 +56,23 @@ export class Tx {
     this.#member(session).fate = "delete";
   }
 
-  /** Returns the value of a record that nobody holds, to be read or changed in place. If it changes first, the function runs again. */
+  /**
+   * Returns the value of a record that nobody holds, to be read or changed in place. If it changes first, the function runs again.
+   * A function that ends without awaiting this is `invalid`.
+   */
   async record<T>(kind: Kind<T>, id: string): Promise<T> {
-    this.#checkRunning();
+    this.checkRunning();
     const key = `${kind.name}/${id}`;
+    if (this.#created.has(key)) return this.#created.get(key) as T;
     if (!this.#loads.has(key)) this.#loads.set(key, this.#load(kind, id));
-    return (await this.#loads.get(key)!).draft as T;
+    this.#loading++;
+    try {
+      return (await this.#loads.get(key)!).draft as T;
+    } finally {
+      this.#loading--;
+      // Nobody awaits the caller, so whatever it threw on resuming would end the process.
+      if (this.#dropped) await new Promise(() => {});
+    }
   }
 
   async #load<T>(kind: Kind<T>, id: string): Promise<Read> {
@@ -61,10 +81,10 @@ export class Tx {
       if (hasCode(error, "not_found")) this.#reads.push({ on: { kind: kind.name, id, version: 0n, stamp: "" }, draft: undefined, write: () => undefined });
       throw error;
     });
-    const { value, parts, stored } = kind.load(record);
+    const { value, parts, stored } = kind.codec.load(record);
     const on = { kind: kind.name, id, version: record.version, stamp: record.stamp };
     const write = () => {
-      const next = kind.encode(value);
+      const next = kind.codec.encode(value);
       return diff(parts, next) && { on, schema: kind.schema, ...diff(stored, next) };
     };
     const read = { on, draft: value, write };
@@ -72,64 +92,120 @@ export class Tx {
     return read;
   }
 
-  /** Creates a record with the commit, which is `exists` if there is one. */
+  /** Creates a record with the commit, which is `exists` if there is one. The function may go on changing `value`. */
   create<T>(kind: Kind<T>, id: string, value: T): void {
-    this.#checkRunning();
-    const creation = kind.creation(id, value);
-    const absence = this.#reads.find(({ on }) => on.kind === kind.name && on.id === id && on.version === 0n);
-    if (absence && !absence.write()) absence.write = () => creation;
-    else this.#creations.push(creation);
+    this.checkRunning();
+    kind.creation(id, value); // a bad value is refused where the caller can see why
+    const handed = new Handed(value);
+    this.#created.set(`${kind.name}/${id}`, value);
+    this.#additions.push({ value, stage: ({ writes }, elsewhere) => writes.push(kind.creation(id, handed.final(elsewhere))) });
   }
 
-  /** Posts a letter with the commit, which is `not_found` without such a record. */
+  /** Posts a letter with the commit, which is `not_found` without such a record. A later change to `value` alone is `invalid`. */
   send<M>(mailbox: Mailbox<M>, to: string, value: M): void {
-    this.#checkRunning();
-    this.#sends.push({ ...mailbox.address(to), value: encode(value, "the letter") });
+    this.checkRunning();
+    const letter = { ...mailbox.address(to), value: mailbox.encode(value) };
+    const handed = new Handed(value);
+    const stage: Addition["stage"] = ({ sends }, elsewhere) => {
+      if (handed.changed(elsewhere)) throw new CustodyError("invalid", `custody: the letter to ${JSON.stringify(to)} was changed after tx.send; finish it first`);
+      sends.push(letter);
+    };
+    this.#additions.push({ value, stage });
   }
 
   /** Removes a letter with the commit, and returns its value. Of two takers, the commit of one is `not_found`. */
   take<M>(mailbox: Mailbox<M>, to: string, letter: Letter<M>): M {
-    this.#checkRunning();
+    this.checkRunning();
     this.#takes.push({ ...mailbox.address(to), letterId: letter.id });
     return structuredClone(letter.value);
   }
 
-  #checkRunning(): void {
+  /** @internal */
+  checkRunning(): void {
     if (this.#finished) throw new CustodyError("invalid", "custody: the transaction has finished");
   }
 
   #member<T>(session: Session<T>): Member {
-    this.#checkRunning();
-    const member = this.#members.get(session as Session<unknown>);
+    this.checkRunning();
+    const member = this.#members.get(session);
     if (!member) throw new CustodyError("invalid", `custody: session ${JSON.stringify(session.id)} is not among those given to the transaction`);
     return member;
   }
 
-  /** @internal Commits, and returns the stored result if the once-key had been used. */
-  async commit(link: Link, once: Plan["once"]): Promise<string> {
+  /** @internal */
+  admit(session: Session<unknown>): void {
+    this.#members.set(session, {});
+  }
+
+  /** @internal Whether a call of `record` has yet to return. */
+  get loading(): boolean {
+    return this.#loading > 0;
+  }
+
+  /** @internal Keeps the calls of `record` that the function left behind from ever returning. */
+  dropLoads(): void {
+    this.#dropped = true;
+  }
+
+  /** @internal */
+  finish(): void {
     this.#finished = true;
-    const members = [...this.#members].map(([session, { draft, fate }]) => {
-      if (session.ended) throw session.ended;
-      const parts = session.encode(fate === "delete" ? undefined : draft);
-      const write = session.write(parts);
-      return { session, parts, fate, write: fate === "delete" ? { on: write.on, delete: true } : { ...write, release: fate === "release" } };
-    });
-    const writes: Write[] = [...members.map(({ write }) => write), ...this.#creations];
-    const checks: Read["on"][] = [];
+  }
+
+  /** Returns what the function has staged, apart from its sessions. */
+  #plan() {
+    const plan = { writes: [] as Write[], checks: [] as Read["on"][], sends: [] as NonNullable<Plan["sends"]>, takes: this.#takes };
     for (const read of this.#reads) {
       const write = read.write();
-      if (write) writes.push(write);
-      else checks.push(read.on);
+      const { kind, id, version } = read.on;
+      if (write) plan.writes.push(write);
+      else if (version > 0n || !this.#created.has(`${kind}/${id}`)) plan.checks.push(read.on);
     }
-    if (!once && writes.length + checks.length + this.#sends.length + this.#takes.length === 0) return "";
+    if (this.#additions.length === 0) return plan;
+    // A change to a shared object belongs to a draft that has it, or else to whatever took it last.
+    const elsewhere = objectsIn([...this.#members.values(), ...this.#reads].map(({ draft }) => draft));
+    for (const addition of this.#additions.toReversed()) {
+      addition.stage(plan, elsewhere);
+      objectsIn(addition.value, elsewhere);
+    }
+    plan.sends.reverse();
+    return plan;
+  }
+
+  /**
+   * @internal Encodes what was staged, and waits for the sessions' writes in flight. The caller must call the result,
+   * which commits, and returns the stored result if the once-key had been used.
+   */
+  async prepare(link: Link, once: Plan["once"]): Promise<() => Promise<string>> {
+    const members = [...this.#members].map(([session, { draft, fate }]) => ({ session, fate, parts: session.encode(fate === "delete" ? undefined : draft) }));
+    const plan = { ...this.#plan(), once };
+    const slots = members.map(({ session }) => session.slot.acquire());
+    const unlock = () => slots.forEach((slot) => void slot.then((release) => release()));
     try {
-      const { replayedResult } = await link.commit({ writes, checks, sends: this.#sends, takes: this.#takes, once });
-      if (!replayedResult) for (const { session, parts, fate } of members) session.committed(parts, fate !== undefined);
-      return replayedResult;
+      await link.wait(Promise.all(slots), "busy", "an earlier write of a session");
+      for (const { session } of members) if (session.ended) throw session.ended;
     } catch (error) {
-      for (const { session } of members) session.refused(error);
+      unlock();
       throw error;
     }
+    return async () => {
+      try {
+        const held = members.map(({ session, fate, parts }): Write => {
+          const write = session.write(parts);
+          return fate === "delete" ? { on: write.on, delete: true } : { ...write, release: fate === "release" };
+        });
+        const writes = [...held, ...plan.writes];
+        if (!once && writes.length + plan.checks.length + plan.sends.length + plan.takes.length === 0) return "";
+        const { replayedResult } = await link.commit({ ...plan, writes });
+        if (!replayedResult) for (const { session, parts, fate } of members) session.committed(parts, fate !== undefined);
+        return replayedResult;
+      } catch (error) {
+        for (const { session } of members) session.refused(error);
+        throw error;
+      } finally {
+        unlock();
+      }
+    };
   }
 
   /** @internal Reports whether a commit failed because something that the function read had changed. */
@@ -139,8 +215,7 @@ export class Tx {
   }
 
   /** @internal Reports whether the function may have failed only because it read records at different moments. */
-  async abandon(link: Link): Promise<boolean> {
-    this.#finished = true;
+  async readStale(link: Link): Promise<boolean> {
     if (this.#reads.length < 2) return false;
     return link.commit({ checks: this.#reads.map(({ on }) => on) }).then(() => false, (error: unknown) => this.overtaken(error));
   }

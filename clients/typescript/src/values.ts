@@ -12,7 +12,7 @@ export type Frozen<T> = T extends object ? { readonly [K in keyof T]: Frozen<T[K
 export interface ValueOptions {
   /**
    * Names of fields, at any depth, whose integers are always read as `bigint`, also in an array.
-   * Elsewhere an integer is a `bigint` only if a `number` could not hold it exactly.
+   * Elsewhere an integer is a `bigint` only if a `number` would change its digits. Name every 64-bit integer here.
    */
   bigints?: readonly string[];
 }
@@ -20,18 +20,20 @@ export interface ValueOptions {
 /** The JSON text of each top-level field. */
 export type Parts = ReadonlyMap<string, string>;
 
-/** Reports whether JSON would spell n as an integer that may have been rounded. */
-const rounded = (n: number) => Math.abs(n) > Number.MAX_SAFE_INTEGER && Math.abs(n) < 1e21;
+/** Where counting with a number gets stuck: adding 1 to it changes nothing. */
+const STUCK = 2 ** 53;
 
+/** Go and JavaScript spell a float below 1e21 without an exponent, so large digits alone do not make a bigint. */
 function parseNumber(text: string): number | bigint {
   const n = Number(text);
-  if (isInteger(text)) return Number.isSafeInteger(n) ? n : BigInt(text);
-  return rounded(n) ? BigInt(n) : n;
+  if (Math.abs(n) === STUCK) return isInteger(text) ? BigInt(text) : BigInt(n);
+  return !isInteger(text) || Number.isSafeInteger(n) || String(n) === text ? n : BigInt(text);
 }
 
 function widen(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(widen);
-  return typeof value === "number" && Number.isInteger(value) ? BigInt(value) : value;
+  if (typeof value !== "number" || !Number.isInteger(value)) return value;
+  return BigInt(isInteger(String(value)) ? String(value) : value); // the stored digits, not those of the nearest float
 }
 
 /** Parses the JSON of the field with this name. */
@@ -45,35 +47,60 @@ function refuse(path: string, why: string): never {
   throw new CustodyError("invalid", `custody: ${path} cannot be saved: ${why}`);
 }
 
-function fields(value: unknown, path: string): [string, unknown][] {
+export function isPlain(value: unknown): value is Record<string, unknown> {
   const prototype: unknown = typeof value === "object" && value !== null && Object.getPrototypeOf(value);
-  if (prototype !== Object.prototype && prototype !== null) refuse(path, "it is not plain JSON data, and would not come back as it is");
-  return Object.entries(value as object).filter(([, field]) => field !== undefined);
+  return prototype === Object.prototype || prototype === null;
 }
 
-function spell(value: unknown, path: string, depth: number): string {
+/** Adds every object and array in a value to `found`. */
+export function objectsIn(value: unknown, found = new Set<object>()): Set<object> {
+  for (const pending = [value]; pending.length > 0; ) {
+    const next = pending.pop();
+    if (typeof next !== "object" || next === null || found.has(next)) continue;
+    found.add(next);
+    for (const member of Object.values(next)) if (typeof member === "object") pending.push(member);
+  }
+  return found;
+}
+
+function fields(value: unknown, path: string): [string, unknown][] {
+  if (!isPlain(value)) refuse(path, "it is not plain JSON data, and would not come back as it is");
+  return Object.entries(value).filter(([, field]) => field !== undefined);
+}
+
+/** `name` is that of the nearest field. */
+function spell(value: unknown, path: string, depth: number, options: ValueOptions, name: string): string {
   switch (typeof value) {
     case "bigint":
     case "boolean":
       return String(value);
     case "number":
       if (!Number.isFinite(value)) refuse(path, `it is ${value}`);
-      return rounded(value) ? refuse(path, "it is too large for a number to hold exactly; use a bigint") : String(value);
+      if (Math.abs(value) === STUCK || (Math.abs(value) > STUCK && options.bigints?.includes(name))) {
+        refuse(path, "it is too large for a number to count exactly; use a bigint");
+      }
+      return String(value);
     case "string":
       return value.isWellFormed() ? JSON.stringify(value) : refuse(path, "it holds half of a surrogate pair");
   }
   if (value === null) return "null";
   if (depth === MAX_DEPTH) refuse(path, `it nests more than ${MAX_DEPTH} deep`);
-  if (Array.isArray(value)) return `[${Array.from(value, (item, i) => spell(item, `${path}[${i}]`, depth + 1)).join()}]`;
-  const members = fields(value, path).map(([key, field]) => `${spell(key, path, 0)}:${spell(field, `${path}.${key}`, depth + 1)}`);
+  if (Array.isArray(value)) {
+    const items = Array.from(value, (item, i) => spell(item, `${path}[${i}]`, depth + 1, options, name));
+    const stray = Object.keys(value)[value.length];
+    return stray === undefined ? `[${items.join()}]` : refuse(`${path}[${stray}]`, "that is not an index of the array");
+  }
+  const members = fields(value, path).map(([key, field]) => `${encode(key, path)}:${spell(field, `${path}.${key}`, depth + 1, options, key)}`);
   return `{${members.join()}}`;
 }
 
-/** Returns JSON text, and refuses what JSON would lose or change. `path` names the value in the error. */
-export const encode = (value: unknown, path: string) => spell(value, path, 0);
+/** Returns the JSON text of the field with this name, and refuses what JSON would lose or change. `path` names the value in the error. */
+export function encode(value: unknown, path: string, options: ValueOptions = {}, name = ""): string {
+  return spell(value, path, 0, options, name);
+}
 
 /** Encodes a record, and refuses one that the server would. */
-export function encodeParts(value: unknown, path: string): Parts {
+export function encodeParts(value: unknown, path: string, options: ValueOptions): Parts {
   const parts = new Map<string, string>();
   let bytes = 0;
   for (const [name, field] of fields(value, path)) {
@@ -81,7 +108,7 @@ export function encodeParts(value: unknown, path: string): Parts {
     if (!name || name === "__proto__" || name.includes("\0") || !name.isWellFormed() || Buffer.byteLength(name) > MAX_NAME) {
       refuse(path, `${JSON.stringify(name)} cannot be the name of a top-level field`);
     }
-    const text = encode(field, `${path}.${name}`);
+    const text = encode(field, `${path}.${name}`, options, name);
     parts.set(name, text);
     bytes += Buffer.byteLength(text);
   }

@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { test } from "node:test";
-import { Custody, type Tx } from "custody-client";
+import { Custody, type CustodyError, type Tx } from "custody-client";
 import { type Player, all, flaky, game, signal, until, urls } from "./helpers.js";
 
 test("records keep exact values, under a version check", async (t) => {
   const kind = (await game(t)).custody.kind<Record<string, unknown>>(randomUUID());
-  const value = { big: -(2n ** 63n), small: 7, half: 0.5, huge: 1e300, text: "é\0\u{1F5E1}\"", nested: JSON.parse('{"__proto__":[null,true]}') };
+  const value = { big: -(2n ** 63n), small: 7, half: 0.5, huge: 1e300, text: "é\0\u{1F5E1}\"", nested: JSON.parse('{"__proto__":[null,true]}') as unknown };
   await kind.create("a", value);
   await assert.rejects(kind.create("a", {}), { code: "exists", id: "a" });
   const first = await kind.get("a");
@@ -31,7 +31,7 @@ test("an update that could not be saved changes nothing", async (t) => {
   for (const bad of [NaN, 2 ** 53, new Map(), new Date(), [undefined], () => {}, "\ud800", loop, "x".repeat(16 << 20), -1]) {
     assert.throws(() => session.tryUpdate((v) => (v.n = bad)), { code: "invalid" });
   }
-  assert.throws(() => session.tryUpdate(async (v) => (v.n = 2)), { code: "invalid" });
+  assert.throws(() => session.tryUpdate(async (v) => (v.n = await Promise.resolve(2))), { code: "invalid" });
   const kept = [1];
   assert.deepEqual(session.value, { n: 1 });
   session.tryUpdate((v) => (v.n = kept));
@@ -179,7 +179,7 @@ test("a holder that was cut off learns what it lost, without hints", async (t) =
   link.cut = () => true;
   await kept.update((p) => p.gold++);
   await two.players.claim(taken.id);
-  await until(() => kept.update(() => {}).then(() => false, ({ code }) => code === "unavailable"));
+  await until(() => kept.update(() => {}).then(() => false, ({ code }: CustodyError) => code === "unavailable"));
   link.cut = (method) => method === "Poll";
   assert.equal((await taken.done).code, "lost");
   await kept.release();
@@ -196,7 +196,7 @@ test("calls move to the next instance, and close names what it could not save", 
   await both.custody.close();
   const { value, holder } = await (await game(t)).players.get(ada.id);
   assert.deepEqual([value.gold, holder], [11n, ""]);
-  await assert.rejects(lone.custody.close(), ({ errors }: AggregateError) => errors[0].id === bob.id);
+  await assert.rejects(lone.custody.close(), ({ errors }: AggregateError) => (errors[0] as CustodyError).id === bob.id);
   await assert.rejects(both.players.claim(ada.id), { code: "unavailable" });
 });
 

@@ -1,12 +1,9 @@
 // internal/server's TestTypeScriptClient runs these tests, against the packed package and two real instances.
 import { randomUUID } from "node:crypto";
-import { once } from "node:events";
-import http from "node:http";
-import type { AddressInfo } from "node:net";
-import { buffer } from "node:stream/consumers";
 import type { TestContext } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Custody, type Options } from "custody-client";
+import { proxy } from "./proxy.js";
 
 export const urls = process.env.CUSTODY_URLS!.split(",");
 
@@ -45,26 +42,16 @@ export function signal<T = void>() {
 
 /** A way to the first instance that can lose replies, or be cut. */
 export async function flaky(t: TestContext) {
-  const state = { url: "", cut: (_method: string) => false, loseReplies: {} as Record<string, number>, calls: [] as string[] };
-  const server = http.createServer(async (request, response) => {
-    const method = request.url!.split("/").pop()!;
+  const state = { url: "", cut: (() => false) as (method: string) => boolean, loseReplies: {} as Record<string, number>, calls: [] as string[] };
+  const way = await proxy(t, urls[0]);
+  way.before = (method) => {
     state.calls.push(method);
-    try {
-      const body = await buffer(request);
-      if (state.cut(method)) throw new Error("cut");
-      const headers = { authorization: request.headers.authorization!, "content-type": request.headers["content-type"]! };
-      const gone = new AbortController();
-      response.on("close", () => gone.abort());
-      const reply = await fetch(urls[0] + request.url!, { method: "POST", headers, body, signal: gone.signal });
-      const answer = Buffer.from(await reply.arrayBuffer());
-      if (state.cut(method) || state.loseReplies[method]-- > 0) throw new Error("lost");
-      response.writeHead(reply.status, { "content-type": reply.headers.get("content-type")! }).end(answer);
-    } catch {
-      response.destroy();
-    }
-  });
-  await once(server.listen(0, "127.0.0.1").unref(), "listening");
-  t.after(() => void (state.cut = () => false));
-  state.url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+    return state.cut(method) ? "drop" : undefined;
+  };
+  way.after = (method) => (state.cut(method) || state.loseReplies[method]-- > 0 ? "drop" : undefined);
+  state.url = way.url;
   return state;
 }
+
+/** A promise that never settles. */
+export const forever = () => new Promise<never>(() => {});

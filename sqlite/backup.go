@@ -22,12 +22,15 @@ func backup(ctx context.Context, path, destination string) error {
 	if err != nil {
 		return err
 	}
+	if err := from.checkUsers(); err != nil {
+		return err
+	}
 	to, err := locate(destination, false)
 	if err != nil {
 		return err
 	}
 	// SQLite would replay a leftover log or journal over the copy.
-	for _, name := range []location{to, to + "-wal", to + "-journal"} {
+	for _, name := range []location{to, to + logSuffix, to + "-journal"} {
 		if _, err := os.Lstat(string(name)); err == nil {
 			return taken(name)
 		}
@@ -66,6 +69,7 @@ func copyPages(ctx context.Context, from, to location) error {
 	if err := c.Exec(`BEGIN DEFERRED; SELECT count(*) FROM sqlite_schema`); err != nil {
 		return err
 	}
+	c.shareAccess()
 	copying, err := c.BackupInit("main", to.uri(create))
 	if err != nil {
 		return err
@@ -76,12 +80,13 @@ func copyPages(ctx context.Context, from, to location) error {
 	return errors.Join(err, copying.Close())
 }
 
-// publish moves the draft, which SQLite has flushed, to a name that nothing else has, with the source's permissions.
+// publish moves the draft, which SQLite has flushed, to a name that nothing else has, with the source's permissions and owner.
 func publish(source, draft, to location) error {
 	info, err := os.Stat(string(source))
 	if err != nil {
 		return err
 	}
+	copyOwner(string(draft), info)
 	if err := os.Chmod(string(draft), info.Mode().Perm()); err != nil {
 		return err
 	}

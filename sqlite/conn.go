@@ -19,6 +19,7 @@ const busyTimeout = 10 * time.Second
 type conn struct {
 	*sqlite3.Conn
 	prepared map[string]*sqlite3.Stmt
+	writer   *writer // nil unless the connection writes to a store
 }
 
 func newConn(raw *sqlite3.Conn) *conn {
@@ -155,18 +156,24 @@ func bit(b bool) int64 {
 }
 
 // pool lends read-only connections, which it opens as they are needed.
-type pool struct{ conns *puddle.Pool[*conn] }
+type pool struct {
+	conns *puddle.Pool[*conn]
+	files *files
+}
 
-func newPool(at location, size int32) *pool {
+func newPool(at location, f *files, size int32) *pool {
 	conns, _ := puddle.NewPool(&puddle.Config[*conn]{ // it refuses only a size below 1
 		Constructor: func(ctx context.Context) (*conn, error) { return dial(ctx, at, readOnly) },
 		Destructor:  func(c *conn) { _ = c.close() },
 		MaxSize:     size,
 	})
-	return &pool{conns}
+	return &pool{conns, f}
 }
 
 func (p *pool) view(ctx context.Context, fn func(*conn) error) error {
+	if err := p.files.check(); err != nil {
+		return err
+	}
 	lent, err := p.conns.Acquire(ctx)
 	if errors.Is(err, puddle.ErrClosedPool) {
 		return fault.Closed()

@@ -35,7 +35,7 @@ func (n connector) Connect(ctx context.Context) (driver.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &gameConn{baseConn: opened.(baseConn), idle: map[string]baseStmt{}}
+	c := &gameConn{baseConn: boundedConn{opened.(baseConn)}, idle: map[string]baseStmt{}}
 	c.own = newConn(c.Raw())
 	c.own.Limit(sqlite3.LIMIT_LENGTH, maxValueBytes)
 	if n.writer == nil {
@@ -126,6 +126,7 @@ func (c *gameConn) check(cause error) error {
 
 // after notes what a statement did to the transaction, and returns the statement's error.
 func (c *gameConn) after(ctx context.Context, err error) error {
+	c.own.failed(err)
 	ended, committing := c.check(err), c.committing
 	c.committing = false
 	switch {

@@ -17,6 +17,9 @@ func (s *store) inspect(ctx context.Context, fn func(*conn) error) error {
 	if s.life.Err() != nil {
 		return fault.Closed()
 	}
+	if err := s.writer.files.check(); err != nil {
+		return err
+	}
 	c, err := dial(ctx, s.at, readOnly)
 	if err != nil {
 		return failure(ctx, err)

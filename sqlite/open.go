@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -59,7 +60,12 @@ const (
 
 func (at location) uri(a access) string {
 	path := url.URL{Path: filepath.ToSlash(string(at))}
-	return "file:" + path.EscapedPath() + "?" + string(a)
+	uri := "file:" + path.EscapedPath() + "?" + string(a)
+	if a == create {
+		return uri
+	}
+	// The driver gives a log the permissions of this file. SQLite does not read a plus as a space.
+	return uri + "&modeof=" + strings.ReplaceAll(url.QueryEscape(string(at)), "+", "%20")
 }
 
 // refusal explains why the file could not be opened.
@@ -76,7 +82,7 @@ func (at location) refusal(ctx context.Context, err error) error {
 // prepare leaves the file in WAL mode and in this build's format. It changes no file that it refuses.
 func prepare(ctx context.Context, at location, config engine.Config) error {
 	mode := create
-	if config.Existing {
+	if _, err := os.Stat(string(at)); err == nil || config.Existing {
 		mode = readWrite
 	}
 	c, err := dial(ctx, at, mode)
@@ -90,6 +96,7 @@ func prepare(ctx context.Context, at location, config engine.Config) error {
 	if err != nil {
 		return err
 	}
+	c.shareAccess()
 	outdated, err := config.NeedsMigration(string(at), format)
 	if err != nil {
 		return err

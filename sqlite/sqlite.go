@@ -2,17 +2,25 @@
 //
 // Several processes on one machine may share the file, which must be on a local disk. They write one at a time,
 // heartbeats first and then in order of arrival. A transaction that runs the game's SQL keeps every other writer
-// waiting, so it is rolled back after half the lease, or after a second if that is longer. Reads never wait.
+// waiting, so it is rolled back after half the lease, or after a second if that is longer.
 //
-// Beside the file lie SQLite's own -wal and -shm files, and a -queue file that holds no data.
-// Copy a store that is in use with [Backup].
+// Reads of records never wait. Once SQLite's log has reached 32 MiB, the game's new SQL reads wait for its open ones,
+// so that the log can start again. They wait at most 1 s, or 10 s once the log has reached 64 MiB. A read that takes
+// longer than that, a backup or an export lets the log grow until it ends.
+// A log that fills the disk is emptied, and the store carries on.
+//
+// Beside the file lie SQLite's own -wal and -shm files, and a -queue file that holds no data. All have the file's
+// permissions. Copy a store that is in use with [Backup]. If the file, its -wal or its -shm is deleted, moved or replaced
+// while the store is open, that is an outage: calls fail with custody.ErrUnavailable until it is put back.
 //
 // In the game's SQL, foreign keys are enforced, and both $1 and ? are placeholders. A time.Time is stored as UTC
 // text that sorts in time order. It scans back from an expression, or from a column whose type mentions DATE or TIMESTAMP.
-// A row, and the arguments of a statement, may hold up to 32 MiB.
+// A row, and the arguments of a statement, may hold up to 32 MiB, and a statement may use 256 MiB of memory.
+// Past that, it fails with an error.
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -58,6 +66,9 @@ func (f file) Open(ctx context.Context, c engine.Config) (engine.Engine, error) 
 	if err != nil {
 		return nil, err
 	}
+	if err := at.checkUsers(); err != nil {
+		return nil, err
+	}
 	if err := prepare(ctx, at, c); err != nil {
 		return nil, at.refusal(ctx, err)
 	}
@@ -68,8 +79,8 @@ func (f file) Open(ctx context.Context, c engine.Config) (engine.Engine, error) 
 	s := &store{
 		at:         at,
 		writer:     w,
-		records:    newPool(at, recordReaders),
-		leases:     newPool(at, leaseReaders),
+		records:    newPool(at, w.files, recordReaders),
+		leases:     newPool(at, w.files, leaseReaders),
 		gameReads:  sql.OpenDB(connector{at: at}),
 		gameWrites: sql.OpenDB(connector{at: at, writer: w}),
 	}
@@ -83,7 +94,7 @@ func (f file) Open(ctx context.Context, c engine.Config) (engine.Engine, error) 
 		// The writer closes last, because the last connection folds the log into the file.
 		err := errors.Join(s.gameReads.Close(), s.gameWrites.Close(), w.close())
 		if err != nil {
-			return fault.Wrap(fault.Database, err, "closing %s", at)
+			return fault.Wrap(cmp.Or(fault.CodeOf(err), fault.Database), err, "closing %s", at)
 		}
 		return nil
 	})

@@ -52,7 +52,9 @@ func (s *store) Begin(ctx context.Context, o engine.TxOptions) (engine.Tx, error
 		context.AfterFunc(t.life, t.end),
 		context.AfterFunc(ctx, func() { t.abort(fault.Context(ctx)) }),
 		context.AfterFunc(s.life, func() { t.abort(fault.Closed()) }))
-	if !o.ReadOnly {
+	if o.ReadOnly {
+		t.unwatch = append(t.unwatch, s.writer.board.keep(readOpen, longestRead))
+	} else {
 		t.unwatch = append(t.unwatch, time.AfterFunc(s.writer.limit, func() { t.abort(s.writer.overtime) }).Stop)
 	}
 	return t, nil
@@ -61,7 +63,13 @@ func (s *store) Begin(ctx context.Context, o engine.TxOptions) (engine.Tx, error
 func (t *tx) begin(ctx context.Context) (err error) {
 	s := t.store
 	if t.options.ReadOnly {
+		if err := s.writer.files.check(); err != nil {
+			return err
+		}
 		if t.conn, err = s.gameReads.Conn(ctx); err != nil {
+			return err
+		}
+		if err := s.writer.admitRead(ctx); err != nil {
 			return err
 		}
 		return t.start(func(c *conn) error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/ncruces/go-sqlite3"
@@ -14,12 +15,8 @@ import (
 )
 
 const (
-	// logBytes is the size at which the log is folded into the file and started again.
-	logBytes = 32 << 20
 	// cacheBytes bounds the page cache of a connection that writes.
 	cacheBytes = 64 << 20
-	// readerWait is how long a checkpoint keeps writers waiting for older readers to finish.
-	readerWait = 250 * time.Millisecond
 	// lockPoll is how often a writer tries for a lock that another process holds.
 	lockPoll = 500 * time.Microsecond
 )
@@ -37,15 +34,17 @@ type writer struct {
 	limit    time.Duration // on the game's transactions
 	overtime *fault.Error  // of one that runs past it
 	gate     gate
+	files    *files
+	life     context.Context // ends when the writer begins to close
+	stop     context.CancelFunc
+	tending  sync.WaitGroup // of tendLog
 
 	// The rest belongs to whoever is past the gate.
-	conn     *conn // nil once closed
-	lax      bool  // conn does not flush its commits
-	board    board
-	blocked  time.Time // since when other processes have had the lock, or zero
-	logPages int       // in the log at the last commit
-	logStep  int       // logBytes in pages
-	logDue   int       // the value of logPages that calls for a checkpoint
+	conn    *conn // nil once closed
+	lax     bool  // conn does not flush its commits
+	board   board
+	blocked time.Time // since when other processes have had the lock, or zero
+	logState
 }
 
 func openWriter(ctx context.Context, at location, limit time.Duration) (*writer, error) {
@@ -59,6 +58,7 @@ func openWriter(ctx context.Context, at location, limit time.Duration) (*writer,
 	if err := w.init(); err != nil {
 		return nil, errors.Join(err, c.close())
 	}
+	w.life, w.stop = context.WithCancel(context.Background())
 	return w, nil
 }
 
@@ -67,27 +67,38 @@ func (w *writer) init() error {
 	if err := w.configure(c); err != nil {
 		return err
 	}
-	if _, err := c.query(`PRAGMA page_size`).row(func(s *sqlite3.Stmt) { w.logStep = logBytes / s.ColumnInt(0) }); err != nil {
+	if _, err := c.format(); err != nil { // the first read opens the log
 		return err
 	}
+	if _, err := c.query(`PRAGMA page_size`).row(func(s *sqlite3.Stmt) { w.pageBytes = s.ColumnInt(0) }); err != nil {
+		return err
+	}
+	w.logStep = logBytes / w.pageBytes
 	w.logDue = w.logStep
 	path := c.Filename("main").String() // with links resolved, so that every process finds the same board
 	info, err := os.Stat(path)
 	if err != nil {
 		return err
 	}
-	w.board.file, err = os.OpenFile(path+"-queue", os.O_RDWR|os.O_CREATE, info.Mode().Perm())
-	return err
+	if w.board.file, err = os.OpenFile(path+queueSuffix, os.O_RDWR|os.O_CREATE, info.Mode().Perm()); err != nil {
+		return err
+	}
+	w.files = newFiles(w.at, path)
+	if err := w.files.remember(); err != nil {
+		return errors.Join(err, w.board.file.Close())
+	}
+	w.board.sign(w.files.opened)
+	return nil
 }
 
 // configure sets up a connection that will write, and only while its user is past the gate.
 func (w *writer) configure(c *conn) error {
-	// The hook replaces SQLite's own checkpoints, which never catch up while readers overlap.
+	c.writer = w
+	// The hook runs after each commit. It replaces SQLite's own checkpoints, which never catch up while readers overlap.
 	c.WALHook(func(_ *sqlite3.Conn, _ string, pages int) error {
-		if pages < w.logPages {
-			w.logDue = w.logStep
+		if w.logged(pages); w.files.check() != nil {
+			return sqlite3.IOERR // leaves the commit in doubt
 		}
-		w.logPages = pages
 		return nil
 	})
 	err := c.Exec(fmt.Sprintf(`PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA foreign_keys=ON;
@@ -133,6 +144,10 @@ func (w *writer) attempt(ctx context.Context, r rank, arrived time.Time, try fun
 		return true, ended
 	}
 	if !w.board.ahead(r) {
+		if err := w.files.check(); err != nil {
+			w.urgent = true // a file that has moved must not leave its commits behind in the log
+			return true, err
+		}
 		if err := try(); !errors.Is(err, sqlite3.BUSY) {
 			w.blocked = time.Time{}
 			if w.board.own == r {
@@ -155,31 +170,11 @@ func (w *writer) attempt(ctx context.Context, r rank, arrived time.Time, try fun
 // release lets the next writer in. The caller's transaction has ended.
 func (w *writer) release() {
 	w.board.withdraw()
-	if w.logPages < w.logDue || w.conn == nil {
+	if w.life.Err() == nil && !w.draining && (w.urgent || w.logPages >= w.logDue) {
+		w.tending.Go(w.tendLog)
+	} else {
 		w.gate.leave()
-		return
 	}
-	go func() {
-		defer w.gate.leave()
-		w.checkpoint()
-	}()
-}
-
-// checkpoint empties the log. If a long read or a full disk prevents that, the log grows by a step before the next try.
-func (w *writer) checkpoint() {
-	defer w.board.withdraw()
-	for start := time.Now(); time.Since(start) < readerWait; time.Sleep(lockPoll) {
-		w.board.reserve()
-		_, _, err := w.conn.WALCheckpoint("main", sqlite3.CHECKPOINT_RESTART)
-		if err == nil {
-			w.logPages, w.logDue = 0, w.logStep
-			return
-		}
-		if !errors.Is(err, sqlite3.BUSY) {
-			break
-		}
-	}
-	w.logDue = w.logPages + w.logStep
 }
 
 // durability says whether a commit must be on the disk before it returns.
@@ -229,12 +224,19 @@ func (w *writer) setDurability(d durability) error {
 	return err
 }
 
-func (c *conn) begin() error { return c.query(`BEGIN IMMEDIATE`).exec() }
+func (c *conn) begin() error {
+	err := c.query(`BEGIN IMMEDIATE`).exec()
+	if err == nil && c != c.writer.conn {
+		_ = c.makeRoom() // for what the game's autocommit statements have added, which never reach finish
+	}
+	return err
+}
 
 // finish runs fn in the open write transaction, and commits it or rolls it back.
 func (c *conn) finish(ctx context.Context, fn func(*conn) error) error {
 	c.SetInterrupt(ctx)
-	if err := fn(c); err != nil {
+	if err := c.stage(fn); err != nil {
+		c.failed(err)
 		return failure(ctx, errors.Join(err, c.rollback()))
 	}
 	// An interrupt could be reported after the commit has happened.
@@ -244,18 +246,48 @@ func (c *conn) finish(ctx context.Context, fn func(*conn) error) error {
 	if err == nil {
 		return nil
 	}
+	c.failed(err)
 	err = errors.Join(err, c.rollback())
 	if errors.Is(err, sqlite3.IOERR) {
+		if gone := c.writer.files.check(); gone != nil {
+			return fault.Wrap(fault.OutcomeUnknown, gone, "")
+		}
 		return fault.Wrap(fault.OutcomeUnknown, err, "the disk failed during a commit")
 	}
 	return failure(uninterrupted, err)
 }
 
+// stage does all that comes before a commit.
+func (c *conn) stage(fn func(*conn) error) (err error) {
+	defer catchMemory(&err)
+	if err := fn(c); err != nil {
+		return err
+	}
+	return c.makeRoom()
+}
+
+// failed tells the writer, if c has one, of a statement's error.
+func (c *conn) failed(err error) {
+	if err != nil && c.writer != nil {
+		c.writer.failed(err)
+	}
+}
+
 // close waits for the writer that is past the gate. Those that still wait then find the store closed.
+// It fails if a file has gone from its path.
 func (w *writer) close() error {
-	_ = w.gate.enter(context.Background(), math.MinInt64) // it fails only when its context ends
+	w.stop()
+	// Entering fails only when its context ends. Once the present writer has left, no more tending starts.
+	_ = w.gate.enter(context.Background(), math.MinInt64)
+	w.gate.leave()
+	w.tending.Wait()
+	_ = w.gate.enter(context.Background(), math.MinInt64)
 	defer w.gate.leave()
+	gone := w.files.check()
+	if w.urgent = gone != nil; w.urgent {
+		w.checkpoint() // SQLite folds the log on closing only if the file has not moved
+	}
 	c := w.conn
 	w.conn = nil
-	return errors.Join(c.close(), w.board.file.Close())
+	return errors.Join(gone, c.close(), w.board.file.Close())
 }

@@ -142,7 +142,7 @@ func TestNoRepeatRestsOnWhatTheStandbyLacks(t *testing.T) {
 			return err == nil
 		},
 		"an operator's release": func(ctx context.Context) bool {
-			_, err := operator.Release(ctx, "player", "put")
+			_, _, err := operator.Release(ctx, "player", "put", "", admin.By{})
 			return err == nil
 		},
 		"an operator's fence": func(ctx context.Context) bool {

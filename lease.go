@@ -30,7 +30,7 @@ func (l *Lease) UnmarshalText(text []byte) (err error) {
 type AssertOption uint8
 
 // AllowUnclaimed also accepts a lease that was released, as long as nobody has claimed or written the record since.
-// It is for a final flush that comes late.
+// A Tx that got the record and wrote with SQL counts as having written it. It is for a final flush that comes late.
 const AllowUnclaimed AssertOption = 1
 
 // Assert returns nil if the lease is current, and keeps it so until the Tx ends: a competing claim or release waits.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -89,7 +90,7 @@ func classify(err error) *fault.Error {
 	if !ok {
 		m.code = fault.Database
 	}
-	if lostWorker(e) {
+	if lostWorker(e) || e.Code == internalError && e.Severity == "FATAL" { // a pooler ends a connection so
 		m.code = fault.Unavailable
 	}
 	f := fault.Wrap(m.code, err, "%s", m.detail)
@@ -134,7 +135,7 @@ func failure(ctx context.Context, err error) error {
 func unreachable(e *pgconn.ConnectError) error {
 	code, cause := fault.Unavailable, e.Unwrap()
 	if pg, ok := errors.AsType[*pgconn.PgError](e); ok {
-		if classify(pg).Code != fault.Unavailable && pg.Code != "55000" || refusedByPooler(pg) {
+		if lasting(pg) {
 			code, cause = fault.Config, pg // the other tries, such as one with TLS, only hide it
 		}
 	} else if _, ok := errors.AsType[*tls.CertificateVerificationError](e); ok {
@@ -146,14 +147,17 @@ func unreachable(e *pgconn.ConnectError) error {
 	return fault.Wrap(code, cause, "cannot connect to database %q as %q", e.Config.Database, e.Config.User)
 }
 
-// refusedByPooler recognizes PgBouncer's lasting refusals, which share one SQLSTATE with its passing ones.
-func refusedByPooler(e *pgconn.PgError) bool {
-	for _, words := range []string{"authentication failed", "no such", "does not exist", "unsupported startup parameter"} {
-		if e.Code == "08P01" && strings.Contains(e.Message, words) {
-			return true
-		}
+// lasting reports whether a refused login will go on being refused until someone changes a setting.
+func lasting(e *pgconn.PgError) bool {
+	switch class(e) {
+	case "0A", "22", "28", "3D", "3F", "42", "F0":
+		return true
+	case "08", "XX": // poolers give their lasting refusals the same SQLSTATE as their passing ones
+		return slices.ContainsFunc([]string{
+			"authentication failed", "no such user", "no such database", "does not exist", "user not found", "unsupported startup parameter",
+		}, func(words string) bool { return strings.Contains(e.Message, words) })
 	}
-	return false
+	return e.Code == "55P02" // a parameter that cannot be set at login
 }
 
 // unparsable returns the fault for a bad connection string, without the string: where it is malformed,

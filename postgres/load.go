@@ -159,6 +159,10 @@ func (rd reader) list(ctx context.Context, r engine.Range) (engine.Page, error) 
 		filter += " AND h.key < $5::text"
 		values = append(values, textArg(end))
 	}
+	holder := "$2::int8 = 0"
+	if r.Holder != 0 {
+		holder = "h.holder = $2::int8 AND h.holder <> 0" // the second condition admits the index of held records
+	}
 	if !r.Tombstones {
 		filter += " AND NOT h.deleted"
 	}
@@ -169,7 +173,7 @@ func (rd reader) list(ctx context.Context, r engine.Range) (engine.Page, error) 
 	)
 	err := rd.read(ctx, statement{
 		sql: "SELECT h.key, " + size + ", " + headColumns + " FROM custody_heads h WHERE " + from + filter + `
-			AND ($2::int8 = 0 OR h.holder = $2) AND ($3::int8 = 0 OR h.changed < $3) ORDER BY h.key LIMIT $4::int8`,
+			AND ` + holder + ` AND ($3::int8 = 0 OR h.changed < $3) ORDER BY h.key LIMIT $4::int8`,
 		args: values,
 		each: func(r row) {
 			if total <= most {

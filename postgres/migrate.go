@@ -29,6 +29,7 @@ const (
 type server struct {
 	format              int64 // 0 if there is no store
 	pooled, distributed bool
+	path                setting // a search_path of the store's schema alone
 }
 
 func (s *store) describe(ctx context.Context) (found server, err error) {
@@ -36,10 +37,9 @@ func (s *store) describe(ctx context.Context) (found server, err error) {
 		var (
 			version  int
 			encoding string
-			exists   bool
 		)
-		err := l.QueryRow(ctx, `SELECT current_setting('server_version_num')::int, current_setting('server_encoding'),
-			to_regclass('custody_migrations') IS NOT NULL`).Scan(&version, &encoding, &exists)
+		err := l.QueryRow(ctx, `SELECT current_setting('server_version_num')::int, current_setting('server_encoding')`).
+			Scan(&version, &encoding)
 		switch {
 		case err != nil:
 			return err
@@ -50,8 +50,9 @@ func (s *store) describe(ctx context.Context) (found server, err error) {
 				"the database's encoding is %s, which cannot hold every ID; create it with ENCODING 'UTF8'", encoding)
 		}
 		found.pooled = l.pooled
-		if !exists {
-			return nil
+		var exists bool
+		if found.path, exists, err = locate(ctx, l); err != nil || !exists {
+			return err
 		}
 		if found.distributed, err = distributed(ctx, l); err != nil {
 			return err

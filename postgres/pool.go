@@ -23,9 +23,10 @@ const (
 
 // session is what Custody knows of a connection.
 type session struct {
-	pooled bool           // a pooler stands in between, so nothing outlives a transaction
-	level  string         // its synchronous_commit
-	notice *pgconn.Notice // the last warning
+	pooled     bool           // a pooler stands in between, so nothing outlives a transaction
+	level      string         // its synchronous_commit
+	notice     *pgconn.Notice // the last warning
+	respelling respelling
 }
 
 // lax reports whether the connection's commits are not durable unless it is told otherwise.
@@ -42,7 +43,7 @@ func sessionOf(ctx context.Context, c *pgconn.PgConn) (*session, error) {
 		return s, nil
 	}
 	results, err := c.Exec(ctx, `SELECT pg_backend_pid(), pg_is_in_recovery(),
-		current_setting('synchronous_commit')`).ReadAll()
+		current_setting('synchronous_commit')`+misfitColumns).ReadAll()
 	if err != nil {
 		return nil, err
 	}
@@ -52,11 +53,12 @@ func sessionOf(ctx context.Context, c *pgconn.PgConn) (*session, error) {
 	}
 	// A pooler makes up the process ID that it reports at login.
 	s := &session{pooled: string(r[0]) != fmt.Sprint(c.PID()), level: string(r[2])}
+	s.respelling = respell(r[3:], s.pooled)
 	c.CustomData()[sessionKey] = s
 	return s, nil
 }
 
-// adapt makes a connection find the primary.
+// adapt makes a connection find the primary, and speak UTF-8 as Go does.
 func adapt(c *pgx.ConnConfig) {
 	if c.ValidateConnect == nil {
 		c.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
@@ -64,6 +66,7 @@ func adapt(c *pgx.ConnConfig) {
 	if c.ConnectTimeout == 0 {
 		c.ConnectTimeout = connectTimeout
 	}
+	c.RuntimeParams["client_encoding"] = "UTF8"
 	if c.RuntimeParams["application_name"] == "" {
 		c.RuntimeParams["application_name"] = "custody"
 	}
@@ -79,10 +82,10 @@ type pool struct {
 }
 
 // newPool returns a pool that connects as base does. A lock wait of zero has no limit.
-func (s *store) newPool(base *pgxpool.Config, size int32, lockWait time.Duration, planner []setting) (*pool, error) {
+func (s *store) newPool(base *pgxpool.Config, size int32, lockWait time.Duration, more []setting) (*pool, error) {
 	settings := append([]setting{
 		durable, warnings, utf8, lockTimeout(lockWait), {"idle_in_transaction_session_timeout", milliseconds(s.lease)},
-	}, planner...)
+	}, more...)
 	forSession := set(false, append([]setting{
 		{"default_transaction_isolation", "'read committed'"},
 		// No timeout covers a request that arrives in part, so the server must notice a client that has vanished.
@@ -99,8 +102,11 @@ func (s *store) newPool(base *pgxpool.Config, size int32, lockWait time.Duration
 		ctx, cancel := context.WithTimeout(ctx, 6*connectTimeout)
 		defer cancel()
 		s, err := sessionOf(ctx, c.PgConn())
-		if err != nil || s.pooled {
+		switch {
+		case err != nil, s.pooled && s.respelling.session == "":
 			return err
+		case s.pooled:
+			return c.PgConn().Exec(ctx, s.respelling.session).Close()
 		}
 		return c.PgConn().Exec(ctx, forSession).Close()
 	})

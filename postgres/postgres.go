@@ -96,15 +96,6 @@ func (s *store) connect(ctx context.Context, src source, c engine.Config) error 
 	if err != nil {
 		return err
 	}
-	if s.records, err = s.newPool(config, shardedLanes+spareConns, batchWait, byIndex); err != nil {
-		return err
-	}
-	if s.beats, err = s.newPool(config, beatConns, 0, byIndex); err != nil {
-		return err
-	}
-	if s.signals, err = s.newPool(config, signalConns, s.lease, byIndex); err != nil {
-		return err
-	}
 	if s.admin, err = s.newPool(config, adminConns, 0, nil); err != nil {
 		return err
 	}
@@ -120,7 +111,21 @@ func (s *store) connect(ctx context.Context, src source, c engine.Config) error 
 		s.traits.Lanes, s.traits.Sharded = shardedLanes, true
 		s.sharded.Store(true)
 	}
-	s.admin.Reset() // most stores never need it again
+	// From here on, nothing falls through to the tables of another schema.
+	s.admin.Close()
+	if s.admin, err = s.newPool(config, adminConns, 0, []setting{server.path}); err != nil {
+		return err
+	}
+	settings := append([]setting{server.path}, byIndex...)
+	if s.records, err = s.newPool(config, shardedLanes+spareConns, batchWait, settings); err != nil {
+		return err
+	}
+	if s.beats, err = s.newPool(config, beatConns, 0, settings); err != nil {
+		return err
+	}
+	if s.signals, err = s.newPool(config, signalConns, s.lease, settings); err != nil {
+		return err
+	}
 	s.game, err = newGamePool(src, config, server.pooled)
 	return err
 }

@@ -61,6 +61,11 @@ func (s *store) Begin(ctx context.Context, o engine.TxOptions) (engine.Tx, error
 func (t *tx) begin(ctx context.Context) error {
 	o := t.options
 	if o.Autocommit {
+		if respell := t.link.respelling.session; respell != "" {
+			if err := t.link.PgConn().Exec(ctx, respell).Close(); err != nil {
+				return err
+			}
+		}
 		switch {
 		case !t.link.lax():
 			return nil
@@ -79,8 +84,8 @@ func (t *tx) begin(ctx context.Context) error {
 	}
 	// None of these takes the snapshot.
 	results, err := t.link.PgConn().Exec(ctx, fmt.Sprintf(
-		"SHOW %s; BEGIN ISOLATION LEVEL %s %s; SET LOCAL idle_in_transaction_session_timeout = %s",
-		unfit, isolation, access, milliseconds(t.store.lease))).ReadAll()
+		"SHOW %s; BEGIN ISOLATION LEVEL %s %s; SET LOCAL idle_in_transaction_session_timeout = %s; %s",
+		unfit, isolation, access, milliseconds(t.store.lease), t.link.respelling.local)).ReadAll()
 	if len(results) > 0 && len(results[0].Rows) > 0 && string(results[0].Rows[0][0]) == "on" {
 		return errStandby
 	}
@@ -109,6 +114,9 @@ func (t *tx) finish() {
 	}
 	if err == nil && t.options.Autocommit && l.lax() && !l.pooled {
 		_ = l.undo("RESET synchronous_commit") // the statements have committed all the same
+	}
+	if undo := l.respelling.undo; err == nil && t.options.Autocommit && undo != "" {
+		_ = l.undo(undo) // a failure closes the connection
 	}
 	if err != nil && t.ctx.Err() == nil {
 		t.lost = fault.Wrap(fault.Unavailable, err, "the transaction lost its connection")
@@ -173,7 +181,7 @@ func (t *tx) failure(ctx context.Context, err error) error {
 	return failure(ctx, err)
 }
 
-var beforeCommit = statement{sql: set(true, append([]setting{durable, warnings}, byIndex...)...)}
+var beforeCommit = statement{sql: set(true, append([]setting{durable, warnings, utf8}, byIndex...)...)}
 
 func (t *tx) Commit(ctx context.Context, b engine.Batch) (engine.Verdict, error) {
 	if t.ended {

@@ -16,6 +16,7 @@ import (
 type tx struct {
 	store   *store
 	options engine.TxOptions
+	changes int64 // the rows that its connection had changed before it
 	conn    *sql.Conn
 	scope   *sql.Tx
 
@@ -107,6 +108,7 @@ func (t *tx) start(begin func(*conn) error) (err error) {
 		if err := begin(c.own); err != nil {
 			return err
 		}
+		t.changes = c.own.TotalChanges()
 		c.state = state{life: t.life, guarded: !t.options.Autocommit}
 		return nil
 	})

@@ -18,7 +18,7 @@ func Run(t *testing.T, open func(t *testing.T) custody.Database) {
 	for _, c := range slices.Concat(
 		storeCases, recordCases, valueCases, sessionCases, handoffCases, takeoverCases, txCases, isolationCases,
 		hotCases, batchCases, replyCases, outageCases, mixedCases, mailCases, onceCases, migrationCases, sqlCases,
-		rebirthCases,
+		rebirthCases, offlineCases,
 	) {
 		t.Run(nameOf(c), func(t *testing.T) {
 			t.Parallel()

@@ -40,7 +40,7 @@ func Release(key engine.Key, at engine.Head, schema int32, parts []engine.Part) 
 // Put creates or writes a record that nobody holds, or takes one from its holder.
 func Put(key engine.Key, at engine.Head, schema int32, parts []engine.Part) engine.Op {
 	o := Release(key, at, schema, parts)
-	o.Next.Token, o.Next.Deleted = engine.Random(), false
+	o.Next.Token, o.Next.Deleted = unleasedToken(), false
 	if at.Deleted {
 		o.Next.Born = o.Next.Version
 	}

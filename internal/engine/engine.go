@@ -151,6 +151,8 @@ type Tx interface {
 	// Lock waits for the heads of keys, which are sorted and distinct, and returns them as they are once locked.
 	// Only Version may be out of date under a Pin.
 	Lock(ctx context.Context, keys []Key, l Lock) ([]Head, error)
+	// MayHaveWritten reports false only if it is certain that no statement of the transaction has changed a row.
+	MayHaveWritten(ctx context.Context) bool
 	// Commit applies a batch of one group, which may be empty, waiting for locks. It commits if the verdict is Applied
 	// and otherwise rolls back. Its errors are those of Apply.
 	Commit(ctx context.Context, b Batch) (Verdict, error)

@@ -19,6 +19,7 @@ type Record struct {
 
 	stored engine.Record
 	fresh  bool // the key is new, so it was never read
+	relied bool // the function was told that nobody holds it
 }
 
 // State is a record within a transaction. Parts is replaced, never changed in place.
@@ -104,6 +105,7 @@ func (t *Tx) read(ctx context.Context, key engine.Key, intent Intent) (*Record, 
 		if err := t.runner.core.Vacant(ctx, r.Head); err != nil {
 			return nil, t.fail(err)
 		}
+		r.relied = true
 	}
 	if t.track(r); intent == Read {
 		return r, r.Flush()

@@ -21,10 +21,12 @@ type database struct {
 		engine.Querier
 		Raw(func(driverConn any) error) error
 		core.Locker
+		MayHaveWritten(context.Context) bool
 		Rollback() error
 	}
 	writer     *commit.Tx // db, if it can commit
 	forSQL     bool       // db has the isolation that the game's SQL needs
+	sqlUse     sqlUse
 	end        func()
 	depth      int // savepoints open in the attempt
 	statements int // run by an autocommitted Write
@@ -45,10 +47,10 @@ func (r *Runner) Write(ctx context.Context, o Options, fn SQLFunc) error {
 
 func (r *Runner) sql(ctx context.Context, p *plan, fn SQLFunc) error {
 	if scopeOf(ctx) != nil {
-		return r.nest(ctx, p.kind, true, func(ctx context.Context, t *Tx) error { return fn(ctx, querier{t.db, t}) })
+		return r.nest(ctx, p.kind, true, func(ctx context.Context, t *Tx) error { return fn(ctx, t.querier(p.kind)) })
 	}
 	p.usesSQL, p.beginFirst = true, true
-	return r.outermost(ctx, p, func(ctx context.Context, t *Tx) error { return fn(ctx, querier{t.db, t}) })
+	return r.outermost(ctx, p, func(ctx context.Context, t *Tx) error { return fn(ctx, t.querier(p.kind)) })
 }
 
 // begin starts the database transaction if there is none. One begun only to lock records is not serializable.

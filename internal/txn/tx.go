@@ -196,6 +196,7 @@ func (t *Tx) stage() (engine.Group, error) {
 		if err := r.Flush(); err != nil {
 			return g, err
 		}
+		t.endLastLease(r)
 		op := r.op()
 		if op.Mode == engine.Check && slices.ContainsFunc(g.Ops[:len(t.members)], func(m engine.Op) bool {
 			return m.Key == op.Key && m.Version == op.Version && m.Token == op.Token

@@ -35,3 +35,55 @@ ALTER TABLE custody_signals ADD CONSTRAINT custody_signals_need_a_newer_build CH
 
 -- born is the version at which a record was created over a tombstone. Letters of a lower version are not for it.
 ALTER TABLE custody_heads ADD COLUMN born int8 NOT NULL DEFAULT 0;
+
+-- PostgreSQL lets FOR KEY SHARE on an old snapshot pass any later update that changes no column of a unique index.
+-- This one makes the end of a lease such a change. A save changes none of its columns, so it stays heap-only.
+-- It starts as the primary key does, so that a lookup is as quick whichever of the two the planner takes.
+CREATE UNIQUE INDEX custody_heads_lease ON custody_heads (key, bucket, token, holder);
+
+CREATE INDEX custody_heads_held ON custody_heads (holder, key) WHERE holder <> 0;
+
+-- custody_assert runs with its owner's rights, so that a caller needs none on the tables. It therefore names their
+-- schema, and looks up nothing else outside pg_catalog.
+-- +goose StatementBegin
+DO $do$ BEGIN
+    EXECUTE format($create$
+        CREATE OR REPLACE FUNCTION custody_assert(lease text, allow_unclaimed boolean DEFAULT false) RETURNS void
+        LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS %L
+    $create$, replace($body$
+DECLARE
+    field        text[] := string_to_array(lease, '.');
+    lease_bucket int2;
+    lease_key    text;
+    head         record;
+BEGIN
+    IF lease COLLATE "C" ~ '^c1[.][1-6]?[0-9][.][0-9a-f]{16}[.]([0-9a-f][0-9a-f])+$' THEN
+        lease_bucket := field[2];
+        BEGIN
+            lease_key := convert_from(decode(field[4], 'hex'), 'UTF8');
+        EXCEPTION WHEN character_not_in_repertoire THEN
+            NULL;
+        END;
+    END IF;
+    IF lease_key IS NULL OR lease_bucket > 63 THEN
+        RAISE 'custody: the lease is malformed' USING ERRCODE = 'CU003';
+    END IF;
+
+    -- These change nothing. The first makes Citus keep the row lock through a crash or a shard move, and the second
+    -- makes it commit in two phases, so that the lock outlasts the coordinator's commit.
+    IF to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL THEN
+        DELETE FROM @schema.custody_heads WHERE key = '' AND bucket = lease_bucket;
+        INSERT INTO @schema.custody_lanes (id, holder, bucket) SELECT 0, 0, 0 FROM generate_series(1, 0);
+    END IF;
+    SELECT h.token, h.holder, h.deleted INTO head FROM @schema.custody_heads h
+    WHERE h.key = lease_key AND h.bucket = lease_bucket FOR KEY SHARE;
+    IF NOT FOUND THEN
+        RAISE 'custody: there is no record %', lease_key USING ERRCODE = 'CU002';
+    END IF;
+    IF head.deleted OR head.token <> ('x' || field[3])::bit(64)::int8
+        OR (head.holder = 0 AND allow_unclaimed IS NOT TRUE) THEN
+        RAISE 'custody: the lease on % is lost', lease_key USING ERRCODE = 'CU001';
+    END IF;
+END $body$, '@schema', quote_ident(current_schema())));
+END $do$;
+-- +goose StatementEnd

@@ -1,0 +1,63 @@
+package postgres
+
+import (
+	"context"
+	"regexp"
+	"strings"
+
+	"github.com/custody/custody/internal/fault"
+)
+
+const (
+	// ownSchema stands in a search_path for the schema that has the role's name, if there is one.
+	ownSchema = "$user"
+	// longestName is where PostgreSQL cuts a name.
+	longestName = 63
+)
+
+// pathEntry matches one schema in a search_path.
+var pathEntry = regexp.MustCompile(`"(?:[^"]|"")*"|[^,\s]+`)
+
+// locate finds the store's schema, which is the first of the search_path, and returns a setting that shows no other.
+// It refuses where PostgreSQL's choice could be another store than the one that was meant.
+func locate(ctx context.Context, l link) (only setting, exists bool, err error) {
+	var (
+		path, schema, role, literal string
+		further                     bool
+	)
+	err = l.QueryRow(ctx, `SELECT current_setting('search_path'), s, current_user, quote_literal(quote_ident(s)),
+		to_regclass(quote_ident(current_schema()) || '.custody_migrations') IS NOT NULL,
+		to_regclass('custody_migrations') IS NOT NULL
+		FROM coalesce(current_schema(), '') s`).Scan(&path, &schema, &role, &literal, &exists, &further)
+	if err != nil {
+		return only, false, err
+	}
+	only = setting{"search_path", literal}
+	for _, entry := range pathEntry.FindAllString(path, -1) {
+		switch name := unquote(entry); {
+		case name == ownSchema && schema != role:
+		case name == ownSchema && further && !exists:
+			return only, false, fault.New(fault.Config, "the role's own schema %q holds no store, and a later one in the "+
+				"search_path (%s) does; set search_path to the schema that you mean", schema, path)
+		case name == ownSchema, name == schema, len(name) > longestName && schema != "" && strings.HasPrefix(name, schema):
+			return only, exists, nil
+		default:
+			return only, false, fault.New(fault.Config,
+				"the schema %q, which is first in the search_path, does not exist or the role may not use it", name)
+		}
+	}
+	return only, false, fault.New(fault.Config, "the search_path (%s) names no schema that exists", path)
+}
+
+// unquote returns the name that an entry of a search_path spells. PostgreSQL folds only ASCII letters.
+func unquote(entry string) string {
+	if quoted, ok := strings.CutPrefix(entry, `"`); ok {
+		return strings.ReplaceAll(strings.TrimSuffix(quoted, `"`), `""`, `"`)
+	}
+	return strings.Map(func(r rune) rune {
+		if 'A' <= r && r <= 'Z' {
+			return r + 'a' - 'A'
+		}
+		return r
+	}, entry)
+}

@@ -28,11 +28,12 @@ type statement struct {
 type link struct {
 	*pgx.Conn
 	*session
+	format1 bool // the store is read as it is, without its upgrade
 }
 
 func linkTo(ctx context.Context, c *pgx.Conn) (link, error) {
 	s, err := sessionOf(ctx, c.PgConn())
-	return link{c, s}, err
+	return link{Conn: c, session: s}, err
 }
 
 var binaryFormat = []int16{pgx.BinaryFormatCode}
@@ -116,6 +117,9 @@ func aborted(err error) bool {
 }
 
 func (l link) exchange(ctx context.Context, statements []statement) (sent bool, err error) {
+	if l.format1 {
+		statements = forFormat1(statements)
+	}
 	prepared := make([]*pgconn.StatementDescription, len(statements))
 	for i, s := range statements {
 		if !l.pooled && !s.unnamed {

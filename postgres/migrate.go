@@ -5,6 +5,8 @@ import (
 	"embed"
 	"errors"
 	"io/fs"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -110,4 +112,15 @@ func (s *store) tryMigrate(ctx context.Context, l link) error {
 		return engine.StillLive(e.Message)
 	}
 	return err
+}
+
+// forFormat1 adapts statements for a tool that reads a store of format 1 as it is. Its heads lack born.
+func forFormat1(statements []statement) []statement {
+	adapted := slices.Clone(statements)
+	for i := range adapted {
+		if strings.Contains(adapted[i].sql, headColumns) {
+			adapted[i].sql = "WITH custody_heads AS NOT MATERIALIZED (SELECT *, 0::int8 AS born FROM custody_heads) " + adapted[i].sql
+		}
+	}
+	return adapted
 }

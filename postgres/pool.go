@@ -79,6 +79,7 @@ type pool struct {
 	settings statement
 	lockWait time.Duration
 	sharded  *atomic.Bool
+	format1  bool
 }
 
 // newPool returns a pool that connects as base does. A lock wait of zero has no limit.
@@ -113,7 +114,7 @@ func (s *store) newPool(base *pgxpool.Config, size int32, lockWait time.Duration
 	if err != nil {
 		return nil, fault.Wrap(fault.Config, err, "")
 	}
-	return &pool{Pool: p, settings: statement{sql: set(true, settings...)}, lockWait: lockWait, sharded: &s.sharded}, nil
+	return &pool{Pool: p, settings: statement{sql: set(true, settings...)}, lockWait: lockWait, sharded: &s.sharded, format1: s.format1}, nil
 }
 
 // derive copies base's way of connecting, and none of its way of pooling. pgx has two kinds of configuration.
@@ -146,7 +147,7 @@ func (p *pool) with(ctx context.Context, fn func(link) error) error {
 	defer c.Release()
 	start := time.Now()
 	l, err := linkTo(ctx, c.Conn())
-	if err == nil {
+	if l.format1 = p.format1; err == nil {
 		err = fn(l)
 	}
 	if !l.IsClosed() && l.PgConn().TxStatus() != 'I' {

@@ -60,6 +60,7 @@ type store struct {
 	game    *gamePool
 	lease   time.Duration
 	traits  engine.Traits
+	format1 bool // it has not been upgraded, and is only read
 
 	sharded atomic.Bool // set at Open, or when a statement finds that the tables have been distributed since
 	standby atomic.Bool // set once the server has been seen to wait for a standby
@@ -111,6 +112,7 @@ func (s *store) connect(ctx context.Context, src source, c engine.Config) error 
 		s.traits.Lanes, s.traits.Sharded = shardedLanes, true
 		s.sharded.Store(true)
 	}
+	s.format1 = c.Existing && server.format == 1
 	// From here on, nothing falls through to the tables of another schema.
 	s.admin.Close()
 	if s.admin, err = s.newPool(config, adminConns, 0, []setting{server.path}); err != nil {

@@ -74,7 +74,7 @@ func (c *conn) query(sql string) query {
 	s, ok := c.prepared[sql]
 	if !ok {
 		var err error
-		if s, _, err = c.PrepareFlags(sql, sqlite3.PREPARE_PERSISTENT); err != nil {
+		if s, _, err = c.PrepareFlags(c.forStoredFormat(sql), sqlite3.PREPARE_PERSISTENT); err != nil {
 			return query{err: err}
 		}
 		c.prepared[sql] = s

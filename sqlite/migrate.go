@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"embed"
 	"io/fs"
+	"strings"
 	"time"
 
 	"github.com/ncruces/go-sqlite3/driver"
@@ -63,4 +64,14 @@ func refuseLiveServers(ctx context.Context, db *sql.DB) error {
 		return engine.StillLive(live.String)
 	}
 	return err
+}
+
+// forStoredFormat adapts a statement for a tool that reads a store of format 1 as it is. Its heads lack born.
+func (c *conn) forStoredFormat(sql string) string {
+	if strings.HasPrefix(sql, selectHeads) {
+		if format, _ := c.format(); format == 1 { // after an error, the statement reports it too
+			return strings.Replace(sql, "born", "0", 1)
+		}
+	}
+	return sql
 }

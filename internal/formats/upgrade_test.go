@@ -184,6 +184,8 @@ func TestToolsReadAnOldStoreWithoutUpgradingIt(t *testing.T) {
 		assert.Empty(o, faults)
 		_, err = admin.New(c).Get(o.Context(), "hero", "held")
 		require.NoError(o, err)
+		_, err = admin.New(c).Status(o.Context())
+		require.NoError(o, err)
 
 		_, err = core.Open(o.Context(), o.Database, core.Config{Existing: true})
 		assert.ErrorContains(o, err, "run custody migrate")

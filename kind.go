@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"iter"
 
+	"github.com/custody/custody/internal/codec"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
@@ -13,7 +14,7 @@ import (
 	"github.com/custody/custody/internal/txn"
 )
 
-// Kind is a set of records whose values are the struct T.
+// Kind is a set of records whose values are the struct T. With custodyproto, T may be a message or a pointer to one.
 //
 // An ID is 1 to 256 bytes of UTF-8 without NUL. A record is at most 16 MiB of JSON in at most 256 fields,
 // each nested at most 64 deep. Past a limit, and for NaN or invalid UTF-8, a call returns ErrInvalid.
@@ -21,6 +22,7 @@ type Kind[T any] struct {
 	store  *Store
 	name   string
 	schema *schema.Schema[T]
+	types  []codec.Type
 	ops    struct{ create, get, put, delete, edit, claim, tryClaim, save, release operation }
 }
 
@@ -32,6 +34,8 @@ type KindOptions[T any] struct {
 	// Migrations bring old records up to date. Their count is the schema number, so only ever add to the end.
 	// Each changes the JSON of the top-level fields in place. They run on load, and are stored with the next write.
 	Migrations []func(parts map[string]json.RawMessage) error
+	// Types say how to store the interfaces and protobuf messages in T. The kind's mailboxes and the store's Once use them too.
+	Types []Type
 }
 
 // Record is a snapshot of a record. Its value belongs to the caller.
@@ -52,14 +56,15 @@ type ListOptions struct {
 // NewKind returns the kind with this name: up to 64 bytes, without a slash or a leading $. It does no I/O.
 // It refuses, naming the field, a T that would not come back as it was saved.
 func NewKind[T any](s *Store, name string, o KindOptions[T]) (*Kind[T], error) {
-	k := &Kind[T]{store: s, name: name}
+	k := &Kind[T]{store: s, name: name, types: codecTypes(o.Types)}
 	err := core.CheckName("the kind", name)
 	if err == nil {
-		k.schema, err = schema.New(o.Validate, o.Migrations)
+		k.schema, err = schema.New(o.Validate, o.Migrations, k.types...)
 	}
 	if err != nil {
 		return nil, fault.During(err, "NewKind", "", "")
 	}
+	s.types.add(k.types)
 	for method, op := range map[string]*operation{
 		"Create": &k.ops.create, "Get": &k.ops.get, "Put": &k.ops.put, "Delete": &k.ops.delete, "Edit": &k.ops.edit,
 		"Claim": &k.ops.claim, "TryClaim": &k.ops.tryClaim, "Save": &k.ops.save, "Release": &k.ops.release,

@@ -31,8 +31,8 @@ type Letter[M any] struct {
 
 // NewMailbox returns the mailbox with this name, which follows the rules for a kind's. It does no I/O.
 // It refuses, naming the field, an M that would not come back as it was sent.
-func NewMailbox[M, T any](k *Kind[T], name string) (*Mailbox[M], error) {
-	values, err := codec.NewValue[M]()
+func NewMailbox[M, T any](k *Kind[T], name string, options ...MailboxOptions) (*Mailbox[M], error) {
+	values, err := codec.NewValue[M](letterTypes(k.types, options)...)
 	if err != nil {
 		err = fault.Wrap(fault.Invalid, err, "")
 	}
@@ -61,7 +61,7 @@ func (b *Mailbox[M]) join(ctx context.Context, op operation, to string, fn func(
 // It never reaches that record, and stays for operators to see. Send works only inside a Tx.
 func (b *Mailbox[M]) Send(ctx context.Context, to string, m M) (id string, err error) {
 	err = b.join(ctx, b.send, to, func(ctx context.Context, t *txn.Tx, key engine.Key) error {
-		data, err := b.values.Encode(m)
+		data, err := b.values.EncodeUnshared(m)
 		if err != nil {
 			return fault.Wrap(fault.Invalid, err, "")
 		}
@@ -93,7 +93,7 @@ func (b *Mailbox[M]) open(key engine.Key, parts []engine.Part) (Letter[M], error
 	letter := Letter[M]{ID: id, Sent: core.LetterSent(id)}
 	value, err := b.values.Decode(core.PartData(parts, core.ValuePart))
 	if err != nil {
-		return letter, fault.Wrap(fault.Schema, err, "letter %s does not fit the Go type; restore the field, or take it with the type that sent it", id)
+		return letter, fault.Wrap(fault.Schema, err, "letter %s does not fit the Go type; take it with the type that sent it, or change this one", id)
 	}
 	letter.Value = value
 	return letter, nil

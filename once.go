@@ -11,18 +11,23 @@ import (
 )
 
 // Once runs fn as a Tx that commits at most once for key, and stores its result. A repeat, on any server, returns that
-// result and changes nothing. A repeat whose request has other JSON is ErrKeyReused. If fn fails, nothing is stored.
+// result and changes nothing. If fn fails, nothing is stored. A repeat whose request has other JSON is ErrKeyReused;
+// the order of members does not count, and nor do members whose values are zero.
 // With synchronous replication, a repeat returns the result only once the standby has it.
 //
+// The request and the result are stored with types, and with the Types of the kinds made on s so far, except for a union
+// that two kinds define differently.
+//
 // fn may run more than once, as for Tx. A key is like a record's ID, and stays until [Store.PruneOnce] removes it.
-func Once[R any](ctx context.Context, s *Store, key string, request any, fn func(ctx context.Context) (R, error)) (R, error) {
+func Once[R any](ctx context.Context, s *Store, key string, request any, fn func(ctx context.Context) (R, error), types ...Type) (R, error) {
 	var result R
 	err := s.transact(ctx, "Once", nil, func(ctx context.Context, o txOptions) error {
-		results, err := codec.NewValue[R]()
+		types := s.types.with(types)
+		results, err := codec.NewValue[R](types...)
 		if err != nil {
 			return fault.Wrap(fault.Invalid, err, "the result's type")
 		}
-		canonical, err := codec.Canonical(request)
+		canonical, err := codec.NewRequest(request, types...)
 		if err != nil {
 			return fault.Wrap(fault.Invalid, err, "the request")
 		}

@@ -26,6 +26,7 @@ type Store struct {
 	runner   *txn.Runner
 	sessions *session.Manager
 	observer *observe.Observer
+	types    kindTypes
 
 	stopMetrics func() error
 	closeOnce   sync.Once

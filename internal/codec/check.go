@@ -30,17 +30,12 @@ func checkName(name string) *Error {
 }
 
 func checkJSON(data []byte) *Error {
-	switch {
-	case len(data) > MaxSize:
-		return errTooLarge()
-	case nestsDeeper(data, MaxDepth):
-		return errTooDeep()
-	case jsontext.Value(data).IsValid():
+	if len(data) <= MaxSize && !nestsDeeper(data, MaxDepth) && jsontext.Value(data).IsValid() {
 		return nil
 	}
 	// IsValid is the quicker, but does not say what is wrong.
-	_, err := jsontext.AppendFormat(nil, data)
-	return explain(nil, err)
+	_, err := compact(nil, data)
+	return err
 }
 
 // nestsDeeper reports whether the JSON in data nests more than limit levels.

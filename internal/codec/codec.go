@@ -8,6 +8,11 @@
 //   - A time.Duration is a number of nanoseconds.
 //   - The omitempty and omitzero options both leave out Go's zero value and
 //     nothing else, so an empty slice or a pointer to "" comes back as it was.
+//   - A json.Number is a string, on every version of Go.
+//   - A union is its variant's object, led by a member that names the variant.
+//     A variant that is not a plain struct goes in the member "value".
+//
+// A field tagged json:"-" is transient: never stored, and copied by assignment.
 //
 // Floats are equal if their bits are, and times if their instant and UTC offset
 // are. A type with marshal methods must come back exactly if it is made of
@@ -37,51 +42,58 @@ const (
 // A value is trusted if it is the zero T, or came from Advance or DecodePart,
 // and has not been changed since.
 type Codec[T any] struct {
-	root *node
+	root   *node
+	layout *node // its fields are the parts; the root, unless that is a message
 }
 
-// Change is the new JSON of one part.
+// Change is the new JSON of one part. Data is nil if the part is to be removed,
+// as those of a nil embedded pointer are, and the unset fields of a message.
 type Change struct {
 	Index int
 	Data  []byte
 }
 
-// New returns the codec of the struct type T, or an error naming the first
-// field that would not come back as it was saved.
-func New[T any]() (*Codec[T], error) {
-	root, err := planParts(reflect.TypeFor[T]())
+// New returns the codec of T, which is a struct, a message or a pointer to a message,
+// or an error naming the first field that would not come back as it was saved.
+func New[T any](types ...Type) (*Codec[T], error) {
+	root, layout, err := planParts(reflect.TypeFor[T](), types)
 	if err != nil {
 		return nil, err
 	}
-	return &Codec[T]{root: root}, nil
+	return &Codec[T]{root, layout}, nil
 }
 
-func planParts(t reflect.Type) (*node, *Error) {
-	if t.Kind() != reflect.Struct {
-		return nil, errorf("%v is not a struct; make it a field of one", t)
+func planParts(t reflect.Type, types []Type) (root, layout *node, err *Error) {
+	message := IsMessage(t) || t.Kind() == reflect.Pointer && IsMessage(t.Elem())
+	switch {
+	case message:
+	case t.Kind() != reflect.Struct:
+		return nil, nil, errorf("%v is not a struct; make it a field of one", t)
+	case methodsOf(t) != 0 || t == timeType:
+		return nil, nil, errorf("%v has or embeds marshal methods, so its fields cannot be saved one by one; make it a named field of another struct", t)
 	}
-	if methodsOf(t) != 0 {
-		return nil, errorf("%v has or embeds marshal methods, so its fields cannot be saved one by one; make it a named field of another struct", t)
+	root, err = planWith(t, forStorage, types)
+	if layout = root; err == nil && message {
+		layout, err = messageLayout(root)
 	}
-	root, err := planFor(t, forStorage)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if len(root.fields) > MaxParts {
-		return nil, errorf("%v has %d top-level fields and the limit is %d; group some in a nested struct", t, len(root.fields), MaxParts)
+	if len(layout.fields) > MaxParts {
+		return nil, nil, errorf("%v has %d top-level fields and the limit is %d; group some in a nested struct", t, len(layout.fields), MaxParts)
 	}
-	for _, f := range root.fields {
+	for _, f := range layout.fields {
 		if err := checkName(f.name); err != nil {
-			return nil, err.inField(f.goName)
+			return nil, nil, err.inField(f.goName)
 		}
 	}
-	return root, nil
+	return root, layout, nil
 }
 
 // Names returns the names of the parts in index order, in a new slice.
 func (c *Codec[T]) Names() []string {
-	names := make([]string, len(c.root.fields))
-	for i, f := range c.root.fields {
+	names := make([]string, len(c.layout.fields))
+	for i, f := range c.layout.fields {
 		names[i] = f.name
 	}
 	return names
@@ -89,66 +101,170 @@ func (c *Codec[T]) Names() []string {
 
 // Index returns the index of the named part, and whether T has such a part.
 func (c *Codec[T]) Index(name string) (int, bool) {
-	i, ok := c.root.byName[name]
+	i, ok := c.layout.byName[name]
 	return i, ok
+}
+
+// Spell returns the name that a stored part should have, given which other parts the record has.
+// That is another if a field tagged case:ignore takes the part. A part that differs from any other
+// field only in case, dashes or underscores is an error, unless the record has that field's part too.
+func (c *Codec[T]) Spell(name string, has func(part string) bool) (string, error) {
+	i, err := c.layout.lookUp(name)
+	if i < 0 || c.layout.fields[i].name == name {
+		return name, nil
+	}
+	f := &c.layout.fields[i]
+	switch taken := has(f.name); {
+	case taken && f.anyCase:
+		return "", errorf("the record has both %q and %q for this field; remove one in a migration", name, f.name).inField(f.goName)
+	case taken:
+		return name, nil
+	case err != nil:
+		return "", err
+	}
+	return f.name, nil
+}
+
+// Blank returns the trusted value of a record that has no parts.
+func (c *Codec[T]) Blank() *T {
+	v := new(T)
+	if c.root.kind == kindPointer {
+		*(*unsafe.Pointer)(unsafe.Pointer(v)) = c.root.elem.alloc()
+	}
+	return v
 }
 
 // Clone returns a deep copy of the trusted value v.
 func (c *Codec[T]) Clone(v *T) *T {
 	clone := new(T)
 	*clone = *v
-	c.root.unshare(unsafe.Pointer(clone), unsafe.Pointer(v))
+	var copier copier
+	copier.unshare(c.root, unsafe.Pointer(clone), unsafe.Pointer(v))
 	return clone
 }
 
-// Equal reports whether a and b are equal. At least one must be trusted.
+// Equal reports whether a and b are equal, transient fields included. At least one must be trusted.
 func (c *Codec[T]) Equal(a, b *T) bool {
-	return c.root.equal(unsafe.Pointer(a), unsafe.Pointer(b))
+	return c.root.compare(unsafe.Pointer(a), unsafe.Pointer(b), c.root.transient)
 }
 
 // Advance returns the value that follows old, and the JSON of the parts in which
 // the two differ, in index order. Old is trusted, or nil to count every part as
 // changed. Draft may hold anything.
 //
-// Next equals draft and shares no changeable memory with it; it shares its
-// unchanged parts with old. If nothing differs, next is old and changed is nil.
-func (c *Codec[T]) Advance(old, draft *T) (next *T, changed []Change, err error) {
-	for i := range c.root.fields {
-		f := &c.root.fields[i]
-		p := f.in(unsafe.Pointer(draft))
-		if old != nil && f.node.equal(f.in(unsafe.Pointer(old)), p) {
-			continue
-		}
-		data, err := encode(f.node, p, f.quoted)
-		if err != nil {
-			return nil, nil, err.inField(f.goName)
-		}
-		changed = append(changed, Change{Index: i, Data: data})
+// Next equals draft and shares no stored memory with it; it shares its unchanged
+// parts with old. If nothing differs, next is old. If only transient fields or
+// [Codec.Carried] parts do, it is not, and changed is nil.
+func (c *Codec[T]) Advance(old, draft *T) (*T, []Change, error) {
+	changed, err := c.changes(old, draft)
+	var carried string
+	if err == nil && c.carries(old, draft) {
+		carried, err = c.carry(old, draft)
 	}
-	if old != nil && changed == nil {
-		return old, nil, nil
+	if err != nil {
+		return nil, nil, err
 	}
-	next = new(T)
-	if old != nil {
-		*next = *old
+	// Only now is it safe to copy or search draft: encoding has shown it to be finite.
+	next, reshaped := old, c.root.points
+	if old == nil || changed != nil || carried != "" || c.root.transient && !c.Equal(old, draft) {
+		next = c.follow(old, draft, changed)
 	}
-	// Only now is it safe to copy: encoding has shown the parts to be finite.
+	if carried != "" {
+		*(*string)(c.layout.keeper().in(unsafe.Pointer(next))) = carried
+	}
 	for _, change := range changed {
-		f := &c.root.fields[change.Index]
-		dst, src := f.in(unsafe.Pointer(next)), f.in(unsafe.Pointer(draft))
-		f.node.at(dst).Set(f.node.at(src))
-		f.node.unshare(dst, src)
+		reshaped = reshaped || c.layout.slots[c.layout.fields[change.Index].slot].node.owns
+	}
+	if reshaped {
+		if err := checkShared(c.root, unsafe.Pointer(draft)); err != nil {
+			return nil, nil, err
+		}
 	}
 	return next, changed, nil
 }
 
-// EncodePart returns the JSON of one part of v, which may hold anything.
+func (c *Codec[T]) changes(old, draft *T) (changed []Change, err *Error) {
+	if c.layout != c.root {
+		if err := c.checkMessage(draft); err != nil {
+			return nil, err
+		}
+	}
+	for i := range c.layout.fields {
+		f := &c.layout.fields[i]
+		if old != nil && c.samePart(f, old, draft) {
+			continue
+		}
+		data, err := c.encodePart(f, draft)
+		if err != nil {
+			return nil, err
+		}
+		if data != nil || old != nil {
+			changed = append(changed, Change{Index: i, Data: data})
+		}
+	}
+	return changed, nil
+}
+
+func (c *Codec[T]) samePart(f *field, old, draft *T) bool {
+	if f.node == nil {
+		return f.member.Equal(c.message(old), c.message(draft))
+	}
+	a, b := f.find(unsafe.Pointer(old)), f.find(unsafe.Pointer(draft))
+	return a == b || a != nil && b != nil && f.node.equal(a, b)
+}
+
+// follow returns old with copies of what differs in draft.
+func (c *Codec[T]) follow(old, draft *T, changed []Change) *T {
+	next, copier := new(T), copier{foreign: true}
+	to, from := unsafe.Pointer(next), unsafe.Pointer(draft)
+	if old == nil {
+		*next = *draft
+		copier.unshare(c.root, to, from)
+		return next
+	}
+	*next = *old
+	last := -1
+	for _, change := range changed {
+		if slot := c.layout.fields[change.Index].slot; slot != last {
+			f := &c.layout.slots[slot]
+			copier.copy(f.node, f.in(to), f.in(from))
+			last = slot
+		}
+	}
+	if c.root.transient {
+		for i := range c.root.slots {
+			if f := &c.root.slots[i]; f.node.transient && !f.node.compare(f.in(to), f.in(from), true) {
+				copier.copy(f.node, f.in(to), f.in(from))
+			}
+		}
+		for _, f := range c.root.transients {
+			f.node.assign(f.in(to), f.in(from))
+		}
+	}
+	return next
+}
+
+// EncodePart returns the JSON of one part of v, which may hold anything. It is nil if v has no such part.
 func (c *Codec[T]) EncodePart(v *T, index int) ([]byte, error) {
 	f, err := c.part(index)
 	if err != nil {
 		return nil, err
 	}
-	data, err := encode(f.node, f.in(unsafe.Pointer(v)), f.quoted)
+	data, err := c.encodePart(f, v)
+	if err != nil {
+		return nil, err
+	}
+	return data, nil
+}
+
+func (c *Codec[T]) encodePart(f *field, v *T) (data []byte, err *Error) {
+	switch p := f.find(unsafe.Pointer(v)); {
+	case p == nil:
+	case f.member != nil:
+		data, err = encodeMember(f.member, c.message(v))
+	default:
+		data, err = encode(f.node, p, f.quoted)
+	}
 	if err != nil {
 		return nil, err.inField(f.goName)
 	}
@@ -159,26 +275,37 @@ func (c *Codec[T]) EncodePart(v *T, index int) ([]byte, error) {
 // reference to data, never writes to memory that the old part pointed to, and
 // changes nothing on error.
 //
-// Unknown members, duplicate names, arrays of the wrong length and numbers out
-// of range are errors. A member that is missing or null gives the zero value.
+// Duplicate names, arrays of the wrong length, numbers out of range and members that
+// nothing would keep are errors. A member that is missing or null gives the zero value.
 func (c *Codec[T]) DecodePart(into *T, index int, data []byte) error {
 	f, err := c.part(index)
 	if err != nil {
 		return err
 	}
-	fresh := reflect.New(f.node.typ)
-	if err := decode(f.node, fresh.UnsafePointer(), data, f.quoted); err != nil {
+	var fresh unsafe.Pointer
+	if f.member != nil {
+		err = checkJSON(data)
+	} else {
+		fresh = f.node.alloc()
+		err = decode(f.node, fresh, data, f.quoted)
+	}
+	if err != nil {
 		return err.inField(f.goName)
 	}
-	f.node.at(f.in(unsafe.Pointer(into))).Set(fresh.Elem())
+	p := f.detach(unsafe.Pointer(into))
+	if f.member == nil {
+		f.node.assign(p, fresh)
+	} else if err := errInMessage(c.layout.elem, f.member.Unmarshal(data, c.message(into))); err != nil {
+		return err.inField(f.goName)
+	}
 	return nil
 }
 
 func (c *Codec[T]) part(index int) (*field, *Error) {
-	if index < 0 || index >= len(c.root.fields) {
+	if index < 0 || index >= len(c.layout.fields) {
 		return nil, errorf("%v has no part %d; take the index from Index", c.root.typ, index)
 	}
-	return &c.root.fields[index], nil
+	return &c.layout.fields[index], nil
 }
 
 // Value stores any type as one JSON value, under the same rules as a part.
@@ -188,8 +315,8 @@ type Value[M any] struct {
 
 // NewValue returns the codec of M, or an error naming the first field that
 // would not come back as it was saved.
-func NewValue[M any]() (*Value[M], error) {
-	root, err := planFor(reflect.TypeFor[M](), forStorage)
+func NewValue[M any](types ...Type) (*Value[M], error) {
+	root, err := planWith(reflect.TypeFor[M](), forStorage, types)
 	if err != nil {
 		return nil, err
 	}
@@ -205,6 +332,18 @@ func (v *Value[M]) Encode(m M) ([]byte, error) {
 	return data, nil
 }
 
+// EncodeUnshared is Encode, but refuses an m that holds one thing in two places, as [Codec.Advance] does.
+func (v *Value[M]) EncodeUnshared(m M) ([]byte, error) {
+	data, err := v.Encode(m)
+	if err != nil || !v.root.owns {
+		return data, err
+	}
+	if err := checkShared(v.root, unsafe.Pointer(&m)); err != nil {
+		return nil, err
+	}
+	return data, nil
+}
+
 // Decode returns the value in data, as strictly as [Codec.DecodePart].
 func (v *Value[M]) Decode(data []byte) (M, error) {
 	var m, zero M
@@ -212,19 +351,4 @@ func (v *Value[M]) Decode(data []byte) (M, error) {
 		return zero, err
 	}
 	return m, nil
-}
-
-// Canonical returns deterministic JSON for hashing v. It refuses a type with
-// data that JSON would leave out. The result need not decode, so interfaces and
-// marshalers without unmarshalers are allowed.
-func Canonical(v any) ([]byte, error) {
-	root, err := planFor(reflect.TypeFor[any](), forHashing)
-	if err != nil {
-		return nil, err
-	}
-	data, err := encode(root, unsafe.Pointer(&v), false)
-	if err != nil {
-		return nil, err
-	}
-	return data, nil
 }

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"encoding"
 	"reflect"
-	"slices"
-	"time"
 	"unsafe"
 
 	"github.com/go-json-experiment/json"
@@ -35,11 +33,8 @@ var methodInterfaces = map[reflect.Type]methods{
 }
 
 func methodsOf(t reflect.Type) (has methods) {
-	if isJSONNumber(t) {
-		return 0
-	}
 	for iface, method := range methodInterfaces {
-		if reflect.PointerTo(t).Implements(iface) {
+		if reflect.PointerTo(t).Implements(iface) && !methodOfNumber(t, iface) {
 			has |= method
 		}
 	}
@@ -58,8 +53,10 @@ func (n *node) setCustom() *Error {
 	if err := checkPromotion(n.typ); err != nil {
 		return err
 	}
-	n.kind, n.owns = kindCustom, true
-	if n.shape = shapeOf(n.typ, nil); n.shape != nil {
+	n.kind, n.shape = kindCustom, newShape(n.typ, rules{})
+	if n.surveyed = !n.shape.plain(nil); n.surveyed {
+		n.owns, n.points = true, true
+	} else {
 		n.owns, n.exact, n.dense = n.shape.owns, n.shape.exact, n.shape.dense
 	}
 	return nil
@@ -93,63 +90,16 @@ func checkPromotion(t reflect.Type) *Error {
 	return nil
 }
 
-// shapeOf plans copying and comparing the memory of t, unexported fields included.
-// It returns nil if t is recursive or holds a pointer whose identity may matter.
-func shapeOf(t reflect.Type, outer []reflect.Type) *node {
-	if slices.Contains(outer, t) {
-		return nil
-	}
-	outer = append(outer, t)
-	n := newNode(t)
-	switch k := t.Kind(); {
-	case t == timeType:
-		n.kind = kindTime
-	case t == reflect.TypeFor[*time.Location]():
-		n.kind = kindBits
-	case t.PkgPath() == "unique": // a handle, as in netip.Addr, is its pointer
-		n.kind, n.exact, n.dense = kindBits, true, true
-	case n.setScalar():
-	case k == reflect.Struct:
-		var fields []field
-		for sf := range t.Fields() {
-			if sf.Name == "_" {
-				continue
-			}
-			shape := shapeOf(sf.Type, outer)
-			if shape == nil {
-				return nil
-			}
-			fields = append(fields, field{node: shape, offset: sf.Offset})
-		}
-		n.setStruct(fields)
-	case k == reflect.Array:
-		elem := shapeOf(t.Elem(), outer)
-		if elem == nil {
-			return nil
-		}
-		n.setArray(elem)
-	case k == reflect.Map:
-		if n.key = shapeOf(t.Key(), outer); n.key == nil || !n.key.exact {
-			return nil
-		}
-		fallthrough
-	case k == reflect.Slice, k == reflect.Pointer && t.Elem().PkgPath() == "math/big":
-		n.kind, n.owns = referenceKinds[k], true
-		if n.elem = shapeOf(t.Elem(), outer); n.elem == nil {
-			return nil
-		}
-	default:
-		return nil
-	}
-	return n
-}
-
 func (n *node) marshal(p unsafe.Pointer) ([]byte, error) {
 	return json.Marshal(n.pointer(p), jsonOptions)
 }
 
+func (n *node) unmarshalOnly(data []byte, p unsafe.Pointer) error {
+	return json.Unmarshal(data, n.pointer(p), jsonOptions)
+}
+
 func (n *node) equalCustom(a, b unsafe.Pointer) bool {
-	if n.shape != nil && n.shape.equal(a, b) || sameBytes(a, b, n.size) {
+	if sameBytes(a, b, n.size) || !n.opaque.Load() && n.shape.equal(a, b) {
 		return true
 	}
 	if n.exact {
@@ -160,9 +110,9 @@ func (n *node) equalCustom(a, b unsafe.Pointer) bool {
 	return errX == nil && errY == nil && bytes.Equal(x, y)
 }
 
-func (n *node) unshareCustom(dst, src unsafe.Pointer) {
-	if n.shape != nil {
-		n.shape.unshare(dst, src)
+func (c *copier) unshareCustom(n *node, dst, src unsafe.Pointer) {
+	if !n.surveyed || !c.foreign && !n.opaque.Load() {
+		c.unshare(n.shape, dst, src)
 		return
 	}
 	if n.at(src).IsZero() {
@@ -171,12 +121,58 @@ func (n *node) unshareCustom(dst, src unsafe.Pointer) {
 	n.at(dst).SetZero()
 	data, err := n.marshal(src)
 	if err == nil {
-		err = json.Unmarshal(data, n.pointer(dst), jsonOptions)
+		err = n.unmarshal(data, dst)
 	}
 	if err != nil {
-		// Every trusted value has made this trip once already.
+		// Every value that is copied has made this trip once already.
 		panic(errorf("the marshal methods of %v failed on a value that they accepted before; make them depend on the value alone", n.typ).because(err))
 	}
+}
+
+// unmarshal fills the zero value at p, and finds out whether its memory can be copied.
+func (n *node) unmarshal(data []byte, p unsafe.Pointer) error {
+	if err := n.unmarshalOnly(data, p); err != nil {
+		return err
+	}
+	if n.surveyed && !n.opaque.Load() {
+		if twin := n.alloc(); n.unmarshalOnly(data, twin) != nil || !n.shape.survey(p, twin) {
+			n.opaque.Store(true)
+		}
+	}
+	return nil
+}
+
+// comesBack reports whether back is the value at p, whose JSON is data. Neither need be finite.
+func (n *node) comesBack(p, back unsafe.Pointer, data []byte) bool {
+	if !n.surveyed {
+		return n.equalCustom(p, back)
+	}
+	again, err := n.marshal(back)
+	return err == nil && bytes.Equal(again, data)
+}
+
+// decodeCustom fills the zero value at p from data, having checked that saving it again would lose nothing.
+func (n *node) decodeCustom(data []byte, p unsafe.Pointer) *Error {
+	if err := n.unmarshal(data, p); err != nil {
+		return errMisfit(n).because(err)
+	}
+	if string(data) == "null" && n.at(p).IsZero() {
+		return nil
+	}
+	again, err := n.marshal(p)
+	if err == nil && bytes.Equal(again, data) {
+		return nil
+	}
+	if n.surveyed {
+		// Copying cannot fail, but unmarshal methods may accept what does not marshal.
+		if _, err := n.encodeCustom(p); err != nil {
+			return err
+		}
+	}
+	if err != nil {
+		return nil // nothing can overwrite the data while the value does not marshal
+	}
+	return n.checkLoss(data, again)
 }
 
 // encodeCustom returns the JSON of the value at p, having checked that it comes back.
@@ -191,10 +187,10 @@ func (n *node) encodeCustom(p unsafe.Pointer) ([]byte, *Error) {
 		return data, nil
 	}
 	back := n.alloc()
-	if err := json.Unmarshal(data, n.pointer(back), jsonOptions); err != nil {
+	if err := n.unmarshalOnly(data, back); err != nil {
 		return nil, errorf("this %v cannot unmarshal its own JSON; correct the value or its marshal methods", n.typ).because(err)
 	}
-	if !n.equalCustom(p, back) {
+	if !n.comesBack(p, back, data) {
 		return nil, errorf("this %v would come back as a different value; make its marshal methods deterministic and keep all its data", n.typ)
 	}
 	return data, nil

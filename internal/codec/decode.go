@@ -10,62 +10,37 @@ import (
 	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
-var (
-	jsonOptions = json.JoinOptions(
-		json.Deterministic(true),
-		json.FormatNilMapAsNull(true),
-		json.FormatNilSliceAsNull(true),
-		json.RejectUnknownMembers(true),
-		jsonv1.FormatDurationAsNano(true),
-		numberOptions,
-	)
-	quotedOptions = json.JoinOptions(jsonOptions, json.StringifyNumbers(true))
+// jsonOptions are for the library, which runs marshal methods.
+var jsonOptions = json.JoinOptions(
+	json.Deterministic(true),
+	json.FormatNilMapAsNull(true),
+	json.FormatNilSliceAsNull(true),
+	json.RejectUnknownMembers(true),
+	jsonv1.FormatDurationAsNano(true),
+	numberOptions,
 )
 
 // decode fills the zero value at p from data.
 func decode(n *node, p unsafe.Pointer, data []byte, quoted bool) *Error {
-	if len(data) > MaxSize {
-		return errTooLarge()
-	}
-	if !read(n, p, data, quoted) {
-		n.at(p).SetZero()
-		if err := unmarshal(n, p, data, quoted); err != nil {
-			return err
-		}
-	}
-	if !n.recheck {
+	if len(data) <= MaxSize && read(n, p, data, quoted, false) == nil {
 		return nil
 	}
-	// Clone cannot fail, but unmarshal methods may accept what does not marshal.
-	_, err := encode(n, p, quoted)
-	return err
+	n.at(p).SetZero()
+	data, err := compact(n, data)
+	if err != nil {
+		return err
+	}
+	return read(n, p, data, quoted, true)
 }
 
-// unmarshal decodes any spelling of a value, with the library.
-func unmarshal(n *node, p unsafe.Pointer, data []byte, quoted bool) *Error {
-	if nestsDeeper(data, MaxDepth) {
-		return errTooDeep()
-	}
-	options := jsonOptions
-	if quoted {
-		options = quotedOptions
-	}
-	if err := json.Unmarshal(data, n.pointer(p), options); err != nil {
-		return explain(n, err)
-	}
-	return nil
+func errMisfit(n *node) *Error {
+	return errorf("the JSON does not fit the field's type, %v; correct the data, or convert it in a migration", n.typ)
 }
 
-// explain turns an error of the library into one with a path from n, which may be nil.
+// explain turns a syntax error of the library into one with a path from n, which may be nil.
 func explain(n *node, err error) *Error {
 	e := &Error{Reason: "the data is not one valid JSON value in UTF-8; correct it", Err: err}
-	if semantic, ok := errors.AsType[*json.SemanticError](err); ok {
-		e.Path = pathTo(n, semantic.JSONPointer)
-		e.Reason = "the JSON does not fit the field's type; correct the data, or convert it in a migration"
-		if errors.Is(err, json.ErrUnknownName) {
-			e.Reason = "the type has no field for this member; restore the field, or remove the member in a migration"
-		}
-	} else if syntactic, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+	if syntactic, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		e.Path = pathTo(n, syntactic.JSONPointer)
 		if errors.Is(err, jsontext.ErrDuplicateName) {
 			e.Reason = "the name appears twice in one object; remove one"

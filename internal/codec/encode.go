@@ -20,6 +20,7 @@ import (
 // limits and finds the values that would not come back, which the library does not.
 type encoder struct {
 	buf        []byte
+	hashing    hashing
 	depth      int
 	interfaces int // open interface values, which can form a cycle without nesting
 	owed       int // the least that the unwritten members of open maps will take
@@ -32,15 +33,34 @@ const (
 	smallestMember  = len(`"":0`)
 )
 
+// hashing is how to encode a value that is only hashed.
+type hashing struct {
+	rules    rules
+	omitZero bool // as if every field had that option
+}
+
 func encode(n *node, p unsafe.Pointer, quoted bool) ([]byte, *Error) {
+	return hashing{}.encode(n, p, quoted)
+}
+
+func (h hashing) encode(n *node, p unsafe.Pointer, quoted bool) ([]byte, *Error) {
+	e := newEncoder(h)
+	return e.finish(e.field(n, p, quoted))
+}
+
+func newEncoder(h hashing) *encoder {
 	e := encoders.Get().(*encoder)
-	*e = encoder{buf: e.buf[:0]}
-	err := e.field(n, p, quoted)
+	*e = encoder{buf: e.buf[:0], hashing: h}
+	return e
+}
+
+// finish returns what was written, which is nil if nothing was, and gives e back to the pool.
+func (e *encoder) finish(err *Error) ([]byte, *Error) {
 	if err == nil && e.overflows(0) {
 		err = errTooLarge()
 	}
 	var data []byte
-	if err == nil {
+	if err == nil && len(e.buf) > 0 {
 		data = bytes.Clone(e.buf)
 	}
 	if cap(e.buf) <= maxPooledBuffer {
@@ -79,6 +99,8 @@ func (e *encoder) value(n *node, p unsafe.Pointer) *Error {
 		return e.array(n, p, n.length)
 	case kindCustom:
 		return e.custom(n, p)
+	case kindMessage:
+		return e.message(n, p)
 	default:
 		return e.reference(n, p)
 	}
@@ -96,6 +118,8 @@ func (e *encoder) reference(n *node, p unsafe.Pointer) *Error {
 		return e.array(n, target, (*sliceHeader)(p).len)
 	case n.kind == kindMap:
 		return e.members(n, p)
+	case n.kind == kindUnion:
+		return e.union(n, p)
 	case n.kind == kindInterface:
 		return e.dynamic(n.at(p).Elem())
 	}
@@ -124,7 +148,7 @@ func (e *encoder) float(n *node, p unsafe.Pointer) *Error {
 	if math.IsNaN(f) || math.IsInf(f, 0) {
 		return errorf("%v has no JSON form; store a finite number", f)
 	}
-	e.buf = appendFloat(e.buf, f, int(n.size)*8)
+	e.buf = AppendFloat(e.buf, f, int(n.size)*8)
 	return nil
 }
 
@@ -140,17 +164,21 @@ func (e *encoder) string(s string) *Error {
 	if e.overflows(len(s)) {
 		return errTooLarge()
 	}
+	var err error
+	if e.buf, err = AppendString(e.buf, s); err != nil {
+		return errorf("the string is not valid UTF-8; clean it with strings.ToValidUTF8, or store it as []byte")
+	}
+	return nil
+}
+
+// AppendString is jsontext.AppendQuote, but quicker for ASCII.
+func AppendString(b []byte, s string) ([]byte, error) {
 	for i := range len(s) {
 		if !verbatim[s[i]] {
-			var err error
-			if e.buf, err = jsontext.AppendQuote(e.buf, s); err != nil {
-				return errorf("the string is not valid UTF-8; clean it with strings.ToValidUTF8, or store it as []byte")
-			}
-			return nil
+			return jsontext.AppendQuote(b, s)
 		}
 	}
-	e.buf = append(append(append(e.buf, '"'), s...), '"')
-	return nil
+	return append(append(append(b, '"'), s...), '"'), nil
 }
 
 func (e *encoder) time(t *time.Time) *Error {
@@ -182,7 +210,7 @@ func (e *encoder) dynamic(v reflect.Value) *Error {
 	if e.interfaces++; e.interfaces > 2*MaxDepth {
 		return errTooDeep()
 	}
-	n, err := planFor(v.Type(), forHashing)
+	n, err := planFor(v.Type(), forHashing, e.hashing.rules)
 	if err != nil {
 		return err
 	}
@@ -214,28 +242,40 @@ func (e *encoder) object(n *node, p unsafe.Pointer) *Error {
 	if !ok {
 		return errTooDeep()
 	}
+	err := e.fields(n, p, "")
+	e.close(start, '{', '}')
+	return err
+}
+
+// fields writes the members of a struct into an open object, which has the member tag already if that is set.
+func (e *encoder) fields(n *node, object unsafe.Pointer, tag string) *Error {
 	for i := range n.fields {
 		f := &n.fields[i]
-		if f.zero != nil && f.isZero(f.in(p)) {
+		p := f.find(object)
+		if p == nil || f.zero != nil && f.isZero(p) || e.hashing.omitZero && f.node.at(p).IsZero() {
 			continue
 		}
 		e.buf = append(e.buf, f.prefix...)
 		var err *Error
 		switch kind := f.node.kind; {
 		case f.quoted:
-			err = e.field(f.node, f.in(p), true)
+			err = e.field(f.node, p, true)
 		case kind == kindInt || kind == kindUint: // the commonest fields skip a call
-			e.buf = f.node.appendInteger(e.buf, f.in(p))
+			e.buf = f.node.appendInteger(e.buf, p)
 		case kind == kindString:
-			err = e.string(*(*string)(f.in(p)))
+			err = e.string(*(*string)(p))
 		default:
-			err = e.value(f.node, f.in(p))
+			err = e.value(f.node, p)
 		}
 		if err != nil {
 			return err.inField(f.goName)
 		}
 	}
-	e.close(start, '{', '}')
+	if n.unknowns != nil {
+		if err := e.kept(n, object, tag); err != nil {
+			return err
+		}
+	}
 	if e.overflows(0) {
 		return errTooLarge()
 	}
@@ -349,6 +389,8 @@ func (e *entries) name(i int) (string, *Error) {
 		if e.text, err = jsontext.AppendUnquote(e.text, data); err != nil {
 			return "", errorf("%v is a map key but does not marshal to a JSON string; correct its marshal methods", n.typ)
 		}
+	case kindBool: // only in a message
+		return strconv.FormatBool(*(*bool)(p)), nil
 	default:
 		e.text = n.appendInteger(e.text, p)
 	}

@@ -47,7 +47,9 @@ func (e *Error) inField(name string) *Error {
 	return e
 }
 
-func (e *Error) inIndex(i int) *Error { return e.inField("[" + strconv.Itoa(i) + "]") }
+func (e *Error) inIndex(i int) *Error { return e.inField(indexStep(i)) }
+
+func indexStep(i int) string { return "[" + strconv.Itoa(i) + "]" }
 
 func joinPath(outer, inner string) string {
 	if outer == "" || inner == "" || strings.HasPrefix(inner, "[") {

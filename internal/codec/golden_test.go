@@ -22,9 +22,9 @@ func golden[V any](t *testing.T, v V, want string, others ...string) {
 	data, err := c.Encode(v)
 	require.NoError(t, err)
 	assert.Equal(t, want, string(data))
-	data, err = Canonical(v)
+	request, err := NewRequest(v)
 	require.NoError(t, err)
-	assert.Equal(t, want, string(data))
+	assert.Equal(t, want, string(request.literal))
 	for _, text := range append(others, want, " "+want) {
 		back, err := c.Decode([]byte(text))
 		require.NoError(t, err, text)

@@ -19,7 +19,7 @@ func typedMapFor(n *node) *typedMap {
 	switch {
 	case n.key.kind == kindString:
 		return typedMapWithKey[string](n.elem)
-	case n.key.kind == kindCustom:
+	case n.key.kind != kindInt && n.key.kind != kindUint:
 		return nil
 	case n.key.size == 8:
 		return typedMapWithKey[uint64](n.elem)
@@ -145,8 +145,8 @@ func (n *node) appendIdentity(b []byte, p unsafe.Pointer) []byte {
 		return n.shape.appendIdentity(b, p)
 	}
 	// What remains is a struct or an array.
-	for i := range n.fields {
-		b = n.fields[i].node.appendIdentity(b, n.fields[i].in(p))
+	for i := range n.slots {
+		b = n.slots[i].node.appendIdentity(b, n.slots[i].in(p))
 	}
 	for i := range n.length {
 		b = n.elem.appendIdentity(b, n.elem.index(p, i))
@@ -154,10 +154,15 @@ func (n *node) appendIdentity(b []byte, p unsafe.Pointer) []byte {
 	return b
 }
 
-func (n *node) equalMaps(a, b unsafe.Pointer) bool {
+func (n *node) compareMaps(a, b unsafe.Pointer, transients bool) bool {
 	if n.typedMap != nil {
 		return n.typedMap.equal(a, b)
 	}
+	return n.pairMaps(a, b, func(x, y unsafe.Pointer) bool { return n.elem.compare(x, y, transients) })
+}
+
+// pairMaps reports whether two maps have the same keys, and match accepts the two values of each.
+func (n *node) pairMaps(a, b unsafe.Pointer, match func(x, y unsafe.Pointer) bool) bool {
 	count := n.at(a).Len()
 	if count != n.at(b).Len() {
 		return false
@@ -174,14 +179,14 @@ func (n *node) equalMaps(a, b unsafe.Pointer) bool {
 		key.SetIterKey(iter)
 		value.SetIterValue(iter)
 		i, ok := e.positions[e.identity(count)]
-		if !ok || !n.elem.equal(e.value(i), e.value(count)) {
+		if !ok || !match(e.value(i), e.value(count)) {
 			return false
 		}
 	}
 	return true
 }
 
-func (n *node) unshareMap(dst, src unsafe.Pointer) {
+func (c *copier) unshareMap(n *node, dst, src unsafe.Pointer) {
 	if n.typedMap != nil {
 		n.typedMap.clone(dst, src)
 		return
@@ -196,7 +201,7 @@ func (n *node) unshareMap(dst, src unsafe.Pointer) {
 		value.SetIterValue(iter)
 		if n.elem.owns {
 			original.Set(value)
-			n.elem.unshare(e.value(0), e.value(1))
+			c.unshare(n.elem, e.value(0), e.value(1))
 		}
 		to.SetMapIndex(key, value)
 	}

@@ -1,7 +1,6 @@
 package codec
 
 import (
-	"reflect"
 	"time"
 	"unsafe"
 )
@@ -10,8 +9,11 @@ func sameBytes(a, b unsafe.Pointer, size uintptr) bool {
 	return unsafe.String((*byte)(a), size) == unsafe.String((*byte)(b), size)
 }
 
-// equal walks a and b in step, so it ends if either is finite.
-func (n *node) equal(a, b unsafe.Pointer) bool {
+// equal reports whether a and b would be stored alike. It walks them in step, so it ends if either is finite.
+func (n *node) equal(a, b unsafe.Pointer) bool { return n.compare(a, b, false) }
+
+// compare is equal, but with transients it also needs the same bytes in each transient field.
+func (n *node) compare(a, b unsafe.Pointer, transients bool) bool {
 	if n.dense {
 		return sameBytes(a, b, n.size)
 	}
@@ -23,22 +25,35 @@ func (n *node) equal(a, b unsafe.Pointer) bool {
 	case kindStruct:
 		for _, r := range n.runs {
 			x, y := unsafe.Add(a, r.offset), unsafe.Add(b, r.offset)
-			if r.node == nil && !sameBytes(x, y, r.size) || r.node != nil && !r.node.equal(x, y) {
+			if r.node == nil && !sameBytes(x, y, r.size) || r.node != nil && !r.node.compare(x, y, transients) {
 				return false
 			}
 		}
-		return true
+		return !transients || n.sameTransients(a, b)
 	case kindArray:
-		return n.elem.equalElements(a, b, n.length)
+		return n.elem.compareElements(a, b, n.length, transients)
 	case kindSlice:
 		x, y := (*sliceHeader)(a), (*sliceHeader)(b)
-		return x.len == y.len && (x.data == nil) == (y.data == nil) && n.elem.equalElements(x.data, y.data, x.len)
+		return x.len == y.len && (x.data == nil) == (y.data == nil) && n.elem.compareElements(x.data, y.data, x.len, transients)
 	case kindPointer:
 		x, y := *(*unsafe.Pointer)(a), *(*unsafe.Pointer)(b)
-		return x == y || x != nil && y != nil && n.elem.equal(x, y)
+		return x == y || x != nil && y != nil && n.ownership.Load() == owned &&
+			(sameBytes(x, y, n.elem.size) || n.elem.compare(x, y, transients))
+	case kindUnion:
+		x, y := (*interfaceHeader)(a), (*interfaceHeader)(b)
+		if x.typ != y.typ || x.data == y.data {
+			return x.typ == y.typ
+		}
+		v := n.variant(a)
+		return v != nil && v.node.compare(v.in(a), v.in(b), transients)
 	case kindMap:
 		x, y := *(*unsafe.Pointer)(a), *(*unsafe.Pointer)(b)
-		return x == y || x != nil && y != nil && n.equalMaps(a, b)
+		return x == y || x != nil && y != nil && n.compareMaps(a, b, transients)
+	case kindMessage:
+		if n.shape != nil {
+			return n.shape.equal(a, b)
+		}
+		return n.message.Equal(n.pointer(a), n.pointer(b))
 	case kindCustom:
 		return n.equalCustom(a, b)
 	default:
@@ -46,7 +61,16 @@ func (n *node) equal(a, b unsafe.Pointer) bool {
 	}
 }
 
-func (n *node) equalElements(a, b unsafe.Pointer, count int) bool {
+func (n *node) sameTransients(a, b unsafe.Pointer) bool {
+	for i := range n.transients {
+		if f := &n.transients[i]; !sameBytes(f.in(a), f.in(b), f.node.size) {
+			return false
+		}
+	}
+	return true
+}
+
+func (n *node) compareElements(a, b unsafe.Pointer, count int, transients bool) bool {
 	// The same bytes always mean equal values, and an untouched copy has the same
 	// padding and string pointers. Only differing bytes need a closer look.
 	if same := sameBytes(a, b, uintptr(count)*n.size); same || n.dense {
@@ -54,7 +78,7 @@ func (n *node) equalElements(a, b unsafe.Pointer, count int) bool {
 	}
 	for i := range count {
 		x, y := n.index(a, i), n.index(b, i)
-		if !sameBytes(x, y, n.size) && !n.equal(x, y) {
+		if (n.kind == kindPointer || n.kind == kindUnion || !sameBytes(x, y, n.size)) && !n.compare(x, y, transients) {
 			return false
 		}
 	}
@@ -66,59 +90,4 @@ func equalTimes(a, b *time.Time) bool {
 	_, y := b.Zone()
 	// Time.Equal would go by the monotonic clock, which is not saved.
 	return x == y && a.Unix() == b.Unix() && a.Nanosecond() == b.Nanosecond()
-}
-
-// unshare turns dst, which was assigned from the finite value src, into a deep copy.
-func (n *node) unshare(dst, src unsafe.Pointer) {
-	if !n.owns {
-		return
-	}
-	switch n.kind {
-	case kindStruct:
-		for i := range n.owners {
-			f := &n.owners[i]
-			f.node.unshare(f.in(dst), f.in(src))
-		}
-	case kindArray:
-		n.elem.unshareElements(dst, src, n.length)
-	case kindSlice:
-		if to, from := (*sliceHeader)(dst), (*sliceHeader)(src); from.data != nil {
-			n.copySlice(to, from)
-			n.elem.unshareElements(to.data, from.data, from.len)
-		}
-	case kindPointer:
-		if from := *(*unsafe.Pointer)(src); from != nil {
-			to := n.elem.alloc()
-			n.elem.at(to).Set(n.elem.at(from))
-			n.elem.unshare(to, from)
-			*(*unsafe.Pointer)(dst) = to
-		}
-	case kindMap:
-		if *(*unsafe.Pointer)(src) != nil {
-			n.unshareMap(dst, src)
-		}
-	default:
-		n.unshareCustom(dst, src)
-	}
-}
-
-// copySlice makes dst a new slice, never nil, with a shallow copy of src's elements.
-func (n *node) copySlice(dst, src *sliceHeader) {
-	*dst = sliceHeader{data: unsafe.Pointer(&noElements)}
-	if src.len == 0 {
-		return
-	}
-	// Unlike reflect.MakeSlice, Grow allocates no header.
-	to := n.at(unsafe.Pointer(dst))
-	to.Grow(src.len)
-	dst.len = src.len
-	reflect.Copy(to, n.at(unsafe.Pointer(src)))
-}
-
-func (n *node) unshareElements(dst, src unsafe.Pointer, count int) {
-	if n.owns {
-		for i := range count {
-			n.unshare(n.index(dst, i), n.index(src, i))
-		}
-	}
 }

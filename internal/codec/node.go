@@ -3,6 +3,7 @@ package codec
 import (
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 )
 
@@ -20,50 +21,59 @@ const (
 	kindSlice
 	kindMap
 	kindPointer
+	kindUnion
+	kindMessage
 	kindCustom    // has marshal methods
 	kindInterface // only in plans for hashing
 	kindBits      // only in shapes: copied and compared as it is
+	kindForeign   // only in shapes: a function, a channel or the like, which cannot be looked into
 )
 
 // A node is the plan for one type. Its methods take pointers to values of that type.
 type node struct {
-	kind    kind
-	purpose purpose
-	owns    bool // refers to changeable memory, so assignment is not a deep copy
-	exact   bool // equality is that of the numbers and strings held in place
-	dense   bool // equality is that of the bytes: exact, with no strings or padding
-	base64  bool // a slice or array of plain bytes
-	recheck bool // the plan copies some type through its marshal methods
-	size    uintptr
-	length  int // of an array
-	typ     reflect.Type
-	ptrType unsafe.Pointer // the type word of an interface holding a pointer to typ
+	kind      kind
+	purpose   purpose
+	owns      bool // refers to changeable memory, so assignment is not a deep copy
+	exact     bool // equality is that of the numbers and strings held in place
+	dense     bool // equality is that of the bytes: exact, with no strings or padding
+	base64    bool // a slice or array of plain bytes
+	number    bool // a json.Number
+	transient bool // is or leads to a struct with a transient field
+	points    bool // is or leads to a pointer
+	size      uintptr
+	length    int // of an array
+	typ       reflect.Type
+	ptrType   unsafe.Pointer // the type word of an interface holding a pointer to typ
+	sliceType func() reflect.Type
 
-	elem *node // of an array, slice, map or pointer
-	key  *node
+	byHand       bool // small and aligned enough for assign to copy its words
+	pointerWords uint32
 
-	fields []field // with embedded structs flattened
-	byName map[string]int
-	runs   []run   // what to compare
-	owners []field // what to copy deeply
+	elem      *node // of an array, slice, map or pointer
+	key       *node
+	ownership atomic.Int32 // of a pointer
 
-	shape *node // the memory of a custom type, if that can be copied directly
+	fields     []field // the members of a struct, with embedded structs flattened
+	byName     map[string]int
+	byFold     map[string]int
+	unknowns   []field
+	slots      []field // its stored memory, in which an embedded pointer is one field
+	transients []field // the rest of its memory
+	runs       []run   // what to compare
+	owners     []field // what to copy deeply
+
+	union  atomic.Pointer[union]
+	shaper *shaper // of an interface in a shape, whose variants are whatever turns up
+
+	message   Message
+	wellKnown bool
+	shape     *node       // the memory of a custom type, or of an open message
+	surveyed  bool        // the shape holds only for values that were unmarshaled and surveyed
+	opaque    atomic.Bool // a survey failed, so only the marshal methods can copy and compare
 
 	typedMap *typedMap
 	scratch  sync.Pool // of *entries for a map, of *sliceHeader for a slice
 }
-
-type field struct {
-	node   *node
-	offset uintptr
-	goName string
-	name   string
-	prefix string         // `,"name":`
-	zero   unsafe.Pointer // the value to leave out, if the field is optional
-	quoted bool           // a number written as a string
-}
-
-func (f *field) in(p unsafe.Pointer) unsafe.Pointer { return unsafe.Add(p, f.offset) }
 
 // A run is one field, or adjacent dense fields if node is nil.
 type run struct {
@@ -85,7 +95,12 @@ var noElements [0]uint64
 
 func newNode(t reflect.Type) *node {
 	ptr := reflect.Zero(reflect.PointerTo(t)).Interface()
-	return &node{typ: t, size: t.Size(), ptrType: (*interfaceHeader)(unsafe.Pointer(&ptr)).typ}
+	n := &node{typ: t, size: t.Size(), ptrType: (*interfaceHeader)(unsafe.Pointer(&ptr)).typ}
+	n.sliceType = sync.OnceValue(func() reflect.Type { return reflect.SliceOf(t) })
+	if n.byHand = uintptr(t.Align()) >= wordSize && n.size <= maxWordsByHand*wordSize; n.byHand {
+		n.pointerWords = pointerWords(t)
+	}
+	return n
 }
 
 // pointer returns p as a typed pointer, without reflect.NewAt's type look-up.
@@ -129,9 +144,9 @@ func (n *node) setArray(elem *node) {
 	n.owns, n.exact, n.dense = elem.owns, elem.exact, elem.dense
 }
 
-func (n *node) setStruct(fields []field) {
-	n.kind, n.fields, n.exact = kindStruct, fields, true
-	for _, f := range fields {
+func (n *node) setStruct(slots []field) {
+	n.kind, n.slots, n.exact = kindStruct, slots, true
+	for _, f := range slots {
 		n.exact = n.exact && f.node.exact
 		if f.node.owns {
 			n.owners = append(n.owners, f)

@@ -1,10 +1,14 @@
 package codec
 
 import (
+	"bytes"
 	stdjson "encoding/json"
 	"math"
 	"reflect"
+	"slices"
 	"strconv"
+	"strings"
+	"unsafe"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -15,6 +19,18 @@ import (
 // version of Go. It is always written as a string, and read from a string or a number.
 func isJSONNumber(t reflect.Type) bool {
 	return t == reflect.TypeFor[stdjson.Number]() || t == reflect.TypeFor[jsonv1.Number]()
+}
+
+// methodOfNumber reports whether t has the method of iface, if at all, from json.Number.
+func methodOfNumber(t, iface reflect.Type) bool {
+	if iface != reflect.TypeFor[json.MarshalerTo]() && iface != reflect.TypeFor[json.UnmarshalerFrom]() {
+		return false
+	}
+	if t.Kind() == reflect.Struct {
+		sf, ok := t.FieldByName("Number")
+		return ok && sf.Anonymous && isJSONNumber(sf.Type)
+	}
+	return isJSONNumber(t)
 }
 
 // numberOptions holds the library to the same rule.
@@ -38,8 +54,8 @@ func readNumber[N ~string](data []byte, n *N) error {
 	return nil
 }
 
-// appendFloat spells a finite number as JavaScript does, except that -0 keeps its sign.
-func appendFloat(b []byte, f float64, bits int) []byte {
+// AppendFloat spells a finite number as JavaScript does, except that -0 keeps its sign.
+func AppendFloat(b []byte, f float64, bits int) []byte {
 	least, limit := 1e-6, 1e21
 	if bits == 32 {
 		least, limit = float64(float32(least)), float64(float32(limit))
@@ -53,4 +69,83 @@ func appendFloat(b []byte, f float64, bits int) []byte {
 		b = b[:len(b)-1]
 	}
 	return b
+}
+
+func isWholeNumber(digits []byte) bool {
+	return len(digits) == 1 || len(digits) > 1 && digits[0] != '0'
+}
+
+func (s *scanner) integer(n *node, p unsafe.Pointer) bool {
+	negative := n.kind == kindInt && s.take('-')
+	digits := s.digits()
+	if !isWholeNumber(digits) || len(digits) > 20 || len(digits) == 20 && string(digits) > "18446744073709551615" {
+		return false
+	}
+	var v uint64
+	for _, c := range digits {
+		v = v*10 + uint64(c-'0')
+	}
+	limit := uint64(math.MaxUint64) >> (64 - 8*n.size)
+	if n.kind == kindInt {
+		limit >>= 1
+	}
+	if negative {
+		storeUint(p, n.size, -v)
+		return v <= limit+1
+	}
+	storeUint(p, n.size, v)
+	return v <= limit
+}
+
+func (s *scanner) float(n *node, p unsafe.Pointer) bool {
+	start := s.pos
+	s.take('-')
+	if !isWholeNumber(s.digits()) || s.take('.') && len(s.digits()) == 0 {
+		return false
+	}
+	if s.take('e') || s.take('E') {
+		_ = s.take('+') || s.take('-')
+		s.digits()
+	}
+	f, err := strconv.ParseFloat(borrow(s.data[start:s.pos]), int(n.size)*8)
+	if n.size == 4 {
+		*(*float32)(p) = float32(f)
+	} else {
+		*(*float64)(p) = f
+	}
+	return err == nil
+}
+
+// appendNumber appends the one spelling of a JSON number that all its equals share, without rounding.
+// A whole number of up to 21 digits is written in full. Anything that is not a number is appended as it is.
+func appendNumber(b, number []byte) []byte {
+	s := scanner{data: number}
+	negative := s.take('-')
+	digits := slices.Clip(s.digits())
+	exponent := 0
+	if s.take('.') {
+		fraction := s.digits()
+		digits, exponent = append(digits, fraction...), -len(fraction)
+	}
+	if s.take('e') || s.take('E') {
+		written, err := strconv.ParseInt(string(number[s.pos:]), 10, 31)
+		if exponent += int(written); err != nil {
+			digits = nil
+		}
+	}
+	if len(digits) == 0 {
+		return append(b, number...)
+	}
+	digits = bytes.TrimLeft(digits, "0")
+	significant := bytes.TrimRight(digits, "0")
+	if exponent += len(digits) - len(significant); len(digits) == 0 {
+		return append(b, '0')
+	}
+	if negative {
+		b = append(b, '-')
+	}
+	if b = append(b, significant...); exponent >= 0 && exponent <= 21-len(significant) {
+		return append(b, strings.Repeat("0", exponent)...)
+	}
+	return strconv.AppendInt(append(b, 'e'), int64(exponent), 10)
 }

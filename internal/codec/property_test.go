@@ -155,7 +155,7 @@ func scramble(t *rapid.T, v reflect.Value) {
 }
 
 func drawValue(t *rapid.T) (*node, unsafe.Pointer) {
-	n, err := planFor(drawType(t, 3), forStorage)
+	n, err := planWith(drawType(t, 3), forStorage, nil)
 	require.Nil(t, err)
 	p := n.alloc()
 	scramble(t, n.at(p))
@@ -178,8 +178,8 @@ func TestEncodingIsTheLibrarysAndComesBack(t *testing.T) {
 			require.NoError(t, CheckPart("p", data))
 
 			fast, slow := n.alloc(), n.alloc()
-			require.True(t, read(n, fast, data, false), "the reader must know the encoder's spelling: %s", data)
-			require.Nil(t, unmarshal(n, slow, data, false))
+			require.Nil(t, read(n, fast, data, false, false), "the reader must know the encoder's spelling: %s", data)
+			require.Nil(t, read(n, slow, data, false, true))
 			want := string(data)
 			clear(data)
 			require.Equal(t, want, libraryJSON(t, n, fast))
@@ -194,8 +194,7 @@ func TestCopiesAreIndependentAndEqualMeansSameJSON(t *testing.T) {
 		for range 10 {
 			n, p := drawValue(t)
 			before, clone := libraryJSON(t, n, p), n.alloc()
-			n.at(clone).Set(n.at(p))
-			n.unshare(clone, p)
+			new(copier).copy(n, clone, p)
 			require.Equal(t, before, libraryJSON(t, n, clone))
 			require.True(t, n.equal(p, clone))
 
@@ -208,16 +207,22 @@ func TestCopiesAreIndependentAndEqualMeansSameJSON(t *testing.T) {
 	})
 }
 
-// requireReaderAgrees checks that what the reader accepts, the library accepts as the same value.
+// requireReaderAgrees checks that the decoder and the library accept the same JSON, as the same value.
 func requireReaderAgrees(t require.TestingT, n *node, data []byte, quoted bool) {
-	fast, slow := n.alloc(), n.alloc()
-	if read(n, fast, data, quoted) {
-		require.Nil(t, unmarshal(n, slow, data, quoted), "%v: %s", n.typ, data)
-		require.True(t, reflect.DeepEqual(n.pointer(fast), n.pointer(slow)), "%v: %s", n.typ, data)
+	ours, theirs := n.alloc(), n.alloc()
+	err, libraryErr := decode(n, ours, data, quoted), json.Unmarshal(data, n.pointer(theirs), jsonOptions, json.StringifyNumbers(quoted))
+	switch {
+	case err == nil && libraryErr != nil:
+		// Only the decoder reads 1.0, 1e2 and -0 as integers.
+		require.Regexp(t, `\d[.eE]|-0`, string(data), "%v: %v", n.typ, libraryErr)
+	case err != nil && libraryErr == nil:
+		require.Regexp(t, "does not keep|levels deep|does not marshal", err.Reason, "%v: %s", n.typ, data)
+	case err == nil:
+		require.True(t, n.equal(ours, theirs), "%v: %s", n.typ, data)
 	}
 }
 
-func TestReaderAcceptsNoMoreThanTheLibrary(t *testing.T) {
+func TestDecoderAgreesWithTheLibrary(t *testing.T) {
 	noise := rapid.SampledFrom([]string{"", "0", "9", "-", ".", "e+", ",", ":", `"`, `\`, " ", "[", "]", "{", "}", "=", "null", "\xff", "\n"})
 	rapid.Check(t, func(t *rapid.T) {
 		for range 5 {
@@ -262,7 +267,7 @@ func FuzzDecodePart(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, part uint8, data []byte) {
 		index := int(part) % len(parts)
-		field := c.root.fields[index]
+		field := c.layout.fields[index]
 		requireReaderAgrees(t, field.node, data, field.quoted)
 		var h hero
 		if err := c.DecodePart(&h, index, data); err != nil {

@@ -4,9 +4,8 @@ import (
 	"bytes"
 	"encoding/base64"
 	"hash/maphash"
-	"math"
 	"reflect"
-	"strconv"
+	"slices"
 	"sync"
 	"time"
 	"unsafe"
@@ -15,13 +14,14 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// A reader decodes JSON as the encoder spells it, several times faster than the
-// library. Its methods return false on anything else, right or wrong, and leave
-// it to the library to accept or explain.
+// A reader decodes JSON straight from a plan. Its first pass checks the syntax as it goes,
+// and gives up on what is not spelled as the encoder would. The second takes any spelling,
+// from data that has been checked and compacted, and says what does not fit.
 type reader struct {
-	data  []byte
-	pos   int
-	depth int
+	scanner
+	checked bool // this is the second pass
+	depth   int
+	err     *Error
 	// recent lets records share short strings, such as the names of items.
 	recent [1024]string
 }
@@ -34,30 +34,29 @@ var (
 )
 
 // read fills the zero value at p from data. If it fails, p may be partly filled.
-func read(n *node, p unsafe.Pointer, data []byte, quoted bool) bool {
+func read(n *node, p unsafe.Pointer, data []byte, quoted, checked bool) *Error {
 	r := readers.Get().(*reader)
-	r.data, r.pos, r.depth = data, 0, 0
-	ok := r.field(n, p, quoted) && r.pos == len(data)
+	r.scanner, r.checked, r.depth, r.err = scanner{data: data}, checked, 0, nil
+	if !r.field(n, p, quoted) || r.pos < len(data) {
+		r.failIn(n, "")
+	}
+	err := r.err
 	r.data = nil
 	readers.Put(r)
-	return ok
+	return err
 }
 
-// take consumes c if it comes next.
-func (r *reader) take(c byte) bool {
-	if r.pos < len(r.data) && r.data[r.pos] == c {
-		r.pos++
-		return true
-	}
+func (r *reader) fail(err *Error) bool {
+	r.err = err
 	return false
 }
 
-func (r *reader) takeText(s string) bool {
-	if rest := r.data[r.pos:]; len(rest) >= len(s) && string(rest[:len(s)]) == s {
-		r.pos += len(s)
-		return true
+// failIn passes on the failure to read a value of n's type, one step further out.
+func (r *reader) failIn(n *node, step string) bool {
+	if r.err == nil {
+		r.err = errMisfit(n)
 	}
-	return false
+	return r.fail(r.err.inField(step))
 }
 
 func (r *reader) open(c byte) bool {
@@ -77,110 +76,58 @@ func (r *reader) field(n *node, p unsafe.Pointer, quoted bool) bool {
 	if !quoted {
 		return r.value(n, p)
 	}
-	return r.takeText("null") || r.take('"') && !r.takeText("null") && r.value(n, p) && r.take('"')
+	if r.takeText("null") {
+		return true
+	}
+	text, ok := r.text()
+	if n.kind == kindPointer {
+		*(*unsafe.Pointer)(p) = n.elem.alloc()
+		n, p = n.elem, *(*unsafe.Pointer)(p)
+	}
+	s := scanner{data: text}
+	return ok && (n.kind == kindFloat && s.float(n, p) || n.kind != kindFloat && s.integer(n, p)) && s.pos == len(text)
 }
 
 func (r *reader) value(n *node, p unsafe.Pointer) bool {
+	if r.peek() == 'n' && n.kind != kindCustom {
+		return r.takeText("null")
+	}
 	switch n.kind {
 	case kindBool:
 		*(*bool)(p) = r.takeText("true")
 		return *(*bool)(p) || r.takeText("false")
 	case kindInt, kindUint:
+		if r.checked {
+			s := scanner{data: appendNumber(nil, r.raw())}
+			return s.integer(n, p) && s.pos == len(s.data)
+		}
 		return r.integer(n, p)
 	case kindFloat:
 		return r.float(n, p)
 	case kindString:
+		if n.number && r.checked && jsontext.Value(r.data[r.pos:]).Kind() == '0' {
+			*(*string)(p) = string(r.raw())
+			return true
+		}
 		return r.string((*string)(p))
 	case kindTime:
 		return r.time((*time.Time)(p))
 	case kindStruct:
-		return r.object(n, p)
+		return r.open('{') && r.fields(n, p, "", false)
 	case kindArray:
 		return r.array(n, p)
 	case kindSlice:
-		return r.takeText("null") || r.slice(n, (*sliceHeader)(p))
+		return r.slice(n, (*sliceHeader)(p))
 	case kindMap:
-		return r.takeText("null") || r.members(n, p)
+		return r.members(n, p)
+	case kindUnion:
+		return r.union(n, p)
 	case kindPointer:
-		if r.takeText("null") {
-			return true
-		}
 		*(*unsafe.Pointer)(p) = n.elem.alloc()
 		return r.value(n.elem, *(*unsafe.Pointer)(p))
 	default:
 		return r.custom(n, p)
 	}
-}
-
-// digits consumes a run of digits and returns it.
-func (r *reader) digits() []byte {
-	rest, count := r.data[r.pos:], 0
-	for count < len(rest) && rest[count]-'0' <= 9 {
-		count++
-	}
-	r.pos += count
-	return rest[:count]
-}
-
-func isWholeNumber(digits []byte) bool {
-	return len(digits) == 1 || len(digits) > 1 && digits[0] != '0'
-}
-
-func (r *reader) integer(n *node, p unsafe.Pointer) bool {
-	negative := n.kind == kindInt && r.take('-')
-	digits := r.digits()
-	if !isWholeNumber(digits) || len(digits) > 20 || len(digits) == 20 && string(digits) > "18446744073709551615" {
-		return false
-	}
-	var v uint64
-	for _, c := range digits {
-		v = v*10 + uint64(c-'0')
-	}
-	limit := uint64(math.MaxUint64) >> (64 - 8*n.size)
-	if n.kind == kindInt {
-		limit >>= 1
-	}
-	if negative {
-		storeUint(p, n.size, -v)
-		return v <= limit+1
-	}
-	storeUint(p, n.size, v)
-	return v <= limit
-}
-
-func (r *reader) float(n *node, p unsafe.Pointer) bool {
-	start := r.pos
-	r.take('-')
-	if !isWholeNumber(r.digits()) || r.take('.') && len(r.digits()) == 0 {
-		return false
-	}
-	if r.takeText("e+") || r.takeText("e-") {
-		r.digits()
-	}
-	f, err := strconv.ParseFloat(borrow(r.data[start:r.pos]), int(n.size)*8)
-	if n.size == 4 {
-		*(*float32)(p) = float32(f)
-	} else {
-		*(*float64)(p) = f
-	}
-	return err == nil
-}
-
-// ascii consumes a string of verbatim bytes and returns them, or consumes nothing.
-func (r *reader) ascii() ([]byte, bool) {
-	rest := r.data[r.pos:]
-	if len(rest) == 0 || rest[0] != '"' {
-		return nil, false
-	}
-	end := 1
-	for end < len(rest) && verbatim[rest[end]] {
-		end++
-	}
-	if end == len(rest) || rest[end] != '"' {
-		return nil, false
-	}
-	r.pos += end + 1
-	return rest[1:end], true
 }
 
 func (r *reader) string(s *string) bool {
@@ -204,29 +151,10 @@ func (r *reader) string(s *string) bool {
 	return true
 }
 
-// raw consumes what should be one value or name, without checking it.
-func (r *reader) raw() []byte {
-	rest := r.data[r.pos:]
-	end, depth := 0, 0
-scan:
-	for ; end < len(rest); end++ {
-		switch c := rest[end]; {
-		case c == '"':
-			end = closingQuote(rest, end)
-		case c == '{' || c == '[':
-			depth++
-		case depth == 0 && (c == ',' || c == ':' || c == '}' || c == ']'):
-			break scan
-		case c == '}' || c == ']':
-			depth--
-		}
-	}
-	end = min(end, len(rest))
-	r.pos += end
-	return rest[:end:end]
-}
-
 func (r *reader) time(t *time.Time) bool {
+	if r.checked {
+		return json.Unmarshal(r.raw(), t) == nil
+	}
 	text, ok := r.ascii()
 	if !ok || t.UnmarshalText(text) != nil {
 		return false
@@ -241,18 +169,33 @@ func (r *reader) custom(n *node, p unsafe.Pointer) bool {
 	if len(data) == 0 || data[0] <= ' ' {
 		return false // a space may have hidden a null from the pointer around this value
 	}
-	return !nestsDeeper(data, MaxDepth-r.depth) && json.Unmarshal(data, n.pointer(p), jsonOptions) == nil
+	switch {
+	case nestsDeeper(data, MaxDepth-r.depth):
+		return false
+	case n.kind == kindCustom:
+		r.err = n.decodeCustom(data, p)
+	case !r.checked && !jsontext.Value(data).IsValid():
+		return false
+	default:
+		r.err = errInMessage(n, n.message.Unmarshal(data, n.pointer(p)))
+	}
+	return r.err == nil
 }
 
-func (r *reader) object(n *node, p unsafe.Pointer) bool {
-	if !r.open('{') {
-		return false
+// fields reads the rest of an open object into a struct. It passes over the member tag,
+// which has been read already if the object is begun.
+func (r *reader) fields(n *node, p unsafe.Pointer, tag string, begun bool) bool {
+	if r.checked {
+		return r.anyFields(n, p, tag, begun)
 	}
 	comma := len(",") // how much of a prefix to pass over
+	if begun {
+		comma = 0
+	}
 	for i := range n.fields {
 		f := &n.fields[i]
 		if r.takeText(f.prefix[comma:]) {
-			if comma = 0; !r.field(f.node, f.in(p), f.quoted) {
+			if comma = 0; !r.field(f.node, f.reach(p), f.quoted) {
 				return false
 			}
 		}
@@ -260,10 +203,63 @@ func (r *reader) object(n *node, p unsafe.Pointer) bool {
 	return r.close('}')
 }
 
+func (r *reader) anyFields(n *node, p unsafe.Pointer, tag string, begun bool) bool {
+	var kept []byte
+	var seen []int // of the fields that have more than one name
+	keeper := n.keeper()
+	ok := r.eachMember(tag, begun, func(name string) bool {
+		i, err := n.lookUp(name)
+		switch {
+		case err != nil:
+			return r.fail(err)
+		case i < 0 && keeper == nil:
+			return r.fail(errUnknownMember(n, name))
+		case i < 0:
+			kept = appendMember(kept, name, r.raw())
+			return true
+		}
+		f := &n.fields[i]
+		if slices.Contains(seen, i) {
+			return r.fail(errorf("the name appears twice in one object, spelled in two ways; remove one").inField(f.goName))
+		} else if f.anyCase {
+			seen = append(seen, i)
+		}
+		return r.field(f.node, f.reach(p), f.quoted) || r.failIn(f.node, f.goName)
+	})
+	if kept != nil {
+		*(*string)(keeper.in(p)) = string(kept)
+	}
+	return ok
+}
+
+// eachMember has value read each remaining member of an open object but tag. The data must have been checked.
+func (r *reader) eachMember(tag string, begun bool, value func(name string) bool) bool {
+	for ; !r.close('}'); begun = true {
+		if begun {
+			r.take(',')
+		}
+		name, _ := r.text()
+		if r.take(':'); tag != "" && string(name) == tag {
+			r.raw()
+		} else if !value(borrow(name)) {
+			return false
+		}
+	}
+	return true
+}
+
 func (r *reader) base64() ([]byte, bool) {
 	text, ok := r.ascii()
+	if !ok {
+		text, ok = r.text()
+		ok = ok && !bytes.ContainsAny(text, "\r\n")
+	}
 	b, err := base64.StdEncoding.AppendDecode([]byte{}, text)
 	return b, ok && err == nil
+}
+
+func (r *reader) element(n *node, p unsafe.Pointer, i int) bool {
+	return r.value(n, n.index(p, i)) || r.failIn(n, indexStep(i))
 }
 
 func (r *reader) array(n *node, p unsafe.Pointer) bool {
@@ -276,7 +272,7 @@ func (r *reader) array(n *node, p unsafe.Pointer) bool {
 		return false
 	}
 	for i := range n.length {
-		if i > 0 && !r.take(',') || !r.value(n.elem, n.elem.index(p, i)) {
+		if i > 0 && !r.take(',') || r.peek() == ']' || !r.element(n.elem, p, i) {
 			return false
 		}
 	}
@@ -302,7 +298,7 @@ func (r *reader) slice(n *node, dst *sliceHeader) (ok bool) {
 			elements.Grow(1)
 		}
 		room.len++
-		ok = (room.len == 1 || r.take(',')) && r.value(n.elem, n.elem.index(room.data, room.len-1))
+		ok = (room.len == 1 || r.take(',')) && r.element(n.elem, room.data, room.len-1)
 	}
 	if ok {
 		n.copySlice(dst, room)
@@ -325,18 +321,23 @@ func (r *reader) members(n *node, p unsafe.Pointer) bool {
 			return false
 		}
 		e.extend(1)
-		if !r.name(n.key, e.key(count)) || !r.take(':') || !r.value(n.elem, e.value(count)) {
-			return false
+		start, failed := r.scanner, n.key
+		if r.name(n.key, e.key(count)) && r.take(':') {
+			if failed = n.elem; r.value(n.elem, e.value(count)) {
+				continue
+			}
 		}
+		name, _ := start.text()
+		return r.failIn(failed, n.keyStep(string(name)))
 	}
 	m := reflect.MakeMapWithSize(n.typ, count)
 	for i := range count {
 		m.SetMapIndex(n.key.at(e.key(i)), n.elem.at(e.value(i)))
 	}
 	n.at(p).Set(m)
-	return m.Len() == count
+	return m.Len() == count || r.fail(errorf("a key appears twice in one object, spelled in two ways; remove one"))
 }
 
 func (r *reader) name(key *node, p unsafe.Pointer) bool {
-	return r.pos < len(r.data) && r.data[r.pos] == '"' && r.field(key, p, key.kind == kindInt || key.kind == kindUint)
+	return r.peek() == '"' && r.field(key, p, key.kind == kindInt || key.kind == kindUint)
 }

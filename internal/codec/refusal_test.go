@@ -55,10 +55,7 @@ func refusal[T any]() error {
 
 func TestNewRefusesTypesThatLoseData(t *testing.T) {
 	type (
-		hidden  struct{ secret int }
-		skipped struct {
-			Cache int `json:"-"`
-		}
+		hidden   struct{ secret int }
 		shadowed struct {
 			base
 			Level int
@@ -85,7 +82,6 @@ func TestNewRefusesTypesThatLoseData(t *testing.T) {
 		{refusal[stamped](), "", "marshal methods"},
 		{refusal[box[[]map[string]*hidden]](), "V[][].secret", "unexported"},
 		{refusal[struct{ sync.Mutex }](), "Mutex.mu", "unexported"},
-		{refusal[skipped](), "Cache", `json:"-"`},
 		{refusal[box[any]](), "V", "interface"},
 		{refusal[box[chan int]](), "V", "no JSON form"},
 		{refusal[box[func()]](), "V", "no JSON form"},
@@ -95,10 +91,10 @@ func TestNewRefusesTypesThatLoseData(t *testing.T) {
 		{refusal[box[readOnly]](), "V", "no marshal method"},
 		{refusal[box[stamped]](), "V.Time", "named field"},
 		{refusal[box[struct{ *big.Int }]](), "V.Int", "named field"},
-		{refusal[struct{ *json.SyntaxError }](), "SyntaxError", "not by pointer"},
+		{refusal[struct{ *hidden }](), "hidden.secret", "unexported"},
 		{refusal[rest](), "Rest", "named field"},
 		{refusal[quoted](), "On", "string option"},
-		{refusal[box[formatted]](), "V", "not valid for JSON"},
+		{refusal[box[formatted]](), "V.At", "not supported"},
 		{refusal[box[map[float64]int]](), "V", "map key"},
 		{refusal[box[map[time.Time]int]](), "V", "map key"},
 		{refusal[box[map[*big.Int]int]](), "V", "map key"},
@@ -111,7 +107,7 @@ func TestNewRefusesTypesThatLoseData(t *testing.T) {
 	}
 	_, err := NewValue[hidden]()
 	requireFault(t, err, "secret", "unexported")
-	_, err = Canonical([]any{hidden{secret: 1}})
+	_, err = NewRequest([]any{hidden{secret: 1}})
 	requireFault(t, err, "[0].secret", "unexported")
 }
 
@@ -129,9 +125,9 @@ func TestNewLimitsParts(t *testing.T) {
 	for i := range fields {
 		fields[i] = reflect.StructField{Name: fmt.Sprint("F", i), Type: reflect.TypeFor[int]()}
 	}
-	_, err := planParts(reflect.StructOf(fields[:MaxParts]))
+	_, _, err := planParts(reflect.StructOf(fields[:MaxParts]), nil)
 	require.Nil(t, err)
-	_, err = planParts(reflect.StructOf(fields))
+	_, _, err = planParts(reflect.StructOf(fields), nil)
 	requireFault(t, err, "", "limit is 256")
 }
 
@@ -204,7 +200,7 @@ func TestDepthLimit(t *testing.T) {
 	self[0] = self
 	var hop any
 	hop = &hop
-	_, errHop := Canonical(hop)
+	_, errHop := NewRequest(hop)
 	_, errDecode := v.Decode(brackets(MaxDepth + 1))
 	for _, err := range []error{
 		advance(t, nested(MaxDepth+1)), advance(t, ring), advance(t, self), errHop, errDecode,
@@ -252,19 +248,19 @@ func TestCheckPart(t *testing.T) {
 	requireFault(t, CheckPart("Bag", []byte(`{"x":[{"a":1,"\u0061":2}]}`)), "Bag.x[0].a", "twice")
 }
 
-func TestCanonical(t *testing.T) {
+func TestRequestsAreEncodedAsInFormat1(t *testing.T) {
 	for want, v := range map[string]any{
 		`null`: nil,
 		`{"a":[1,"x",null],"b":{"V":1.5},"c":null}`: map[string]any{
 			"c": new([]int), "b": &box[any]{1.5}, "a": []any{uint8(1), writeOnly(0), nil},
 		},
 	} {
-		got, err := Canonical(v)
+		got, err := NewRequest(v)
 		require.NoError(t, err)
-		assert.Equal(t, want, string(got))
+		assert.Equal(t, want, string(got.literal))
 	}
-	_, err := Canonical(map[writeOnly]int{1: 1, 2: 2})
+	_, err := NewRequest(map[writeOnly]int{1: 1, 2: 2})
 	requireFault(t, err, `["x"]`, "two keys")
-	_, err = Canonical(box[any]{math.NaN()})
+	_, err = NewRequest(box[any]{math.NaN()})
 	requireFault(t, err, "V", "finite")
 }

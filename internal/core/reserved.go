@@ -16,7 +16,7 @@ import (
 // The parts of the records of reserved kinds.
 const (
 	ValuePart   = "value"   // a letter, or the result of a Once
-	RequestPart = "request" // the SHA-256 of a Once's request, as a JSON string of hex digits
+	RequestPart = "request" // the digest of a Once's request, from codec.Request
 )
 
 var lastLetter atomic.Int64

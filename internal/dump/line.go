@@ -137,8 +137,8 @@ func (l line) item() (it item, err error) {
 		key, parts = engine.NewKey(engine.OnceKind, l.ID), []engine.Part{{Name: core.ValuePart, Data: l.Value}}
 		err = cmp.Or(core.CheckID(`"id"`, l.ID), admin.CheckParts(parts))
 		hash, bad := hex.DecodeString(l.Request)
-		if bad != nil || len(hash) != sha256.Size {
-			return it, invalid(`"request" must be a SHA-256, as 64 hex digits`)
+		if bad != nil || len(hash) != sha256.Size && len(hash) != 2*sha256.Size {
+			return it, invalid(`"request" must be one SHA-256 or two, as 64 or 128 hex digits`)
 		}
 		parts = append(parts, engine.Part{Name: core.RequestPart, Data: []byte(`"` + hex.EncodeToString(hash) + `"`)})
 	case auditType:

@@ -33,8 +33,8 @@ type Doc[T any] struct {
 }
 
 // New returns the schema of T, or an error naming a field that would not come back as saved.
-func New[T any](validate func(*T) error, migrations []Migration) (*Schema[T], error) {
-	c, err := codec.New[T]()
+func New[T any](validate func(*T) error, migrations []Migration, types ...codec.Type) (*Schema[T], error) {
+	c, err := codec.New[T](types...)
 	if err != nil {
 		return nil, fault.Wrap(fault.Invalid, err, "")
 	}
@@ -53,6 +53,7 @@ func (s *Schema[T]) Decode(number int32, parts []engine.Part) (doc Doc[T], upgra
 	if err := core.CheckSchema(number, s.Number()); err != nil {
 		return doc, nil, err
 	}
+	stored := parts
 	if number < s.Number() {
 		migrated, err := s.migrate(number, parts)
 		if err != nil {
@@ -60,16 +61,24 @@ func (s *Schema[T]) Decode(number int32, parts []engine.Part) (doc Doc[T], upgra
 		}
 		parts, upgrade = migrated, core.Diff(parts, migrated)
 	}
-	doc = Doc[T]{Value: new(T), sizes: make([]int32, len(s.names))}
+	if respelled, err := s.respell(parts); err != nil {
+		return doc, nil, err
+	} else if respelled != nil {
+		parts, upgrade = respelled, core.Diff(stored, respelled)
+	}
+	doc = Doc[T]{Value: s.Blank(), sizes: make([]int32, len(s.names))}
 	for _, p := range parts {
 		i, known := s.Index(p.Name)
 		if !known {
 			doc.otherParts++
 			doc.otherSize += int32(len(p.Data))
+			if err := s.KeepPart(doc.Value, p.Name, p.Data); err != nil {
+				return doc, nil, fault.Wrap(fault.Schema, err, "the stored data is damaged")
+			}
 			continue
 		}
 		if err := s.DecodePart(doc.Value, i, p.Data); err != nil {
-			return doc, nil, fault.Wrap(fault.Schema, err, "the stored data does not fit the Go type; restore the field or add a migration")
+			return doc, nil, fault.Wrap(fault.Schema, err, "the stored data does not fit the Go type")
 		}
 		doc.sizes[i] = int32(len(p.Data))
 	}
@@ -120,7 +129,9 @@ func (s *Schema[T]) Next(old Doc[T], draft *T) (Doc[T], []engine.Part, error) {
 	if err != nil {
 		return old, nil, fault.Wrap(fault.Invalid, err, "")
 	}
-	if old.Value != nil && len(changed) == 0 {
+	carried := s.Carried(old.Value, value)
+	if old.Value != nil && len(changed)+len(carried) == 0 {
+		old.Value = value // its transient fields may differ
 		return old, nil, nil
 	}
 	// The check sees the draft, so that a careless one cannot reach what is published.
@@ -130,10 +141,18 @@ func (s *Schema[T]) Next(old Doc[T], draft *T) (Doc[T], []engine.Part, error) {
 	next := old
 	next.Value, next.sizes = value, make([]int32, len(s.names))
 	copy(next.sizes, old.sizes)
-	parts := make([]engine.Part, len(changed))
-	for i, c := range changed {
-		parts[i] = engine.Part{Name: s.names[c.Index], Data: c.Data, Stored: next.sizes[c.Index] > 0}
+	parts := make([]engine.Part, 0, len(changed)+len(carried))
+	for _, c := range changed {
+		if stored := next.sizes[c.Index] > 0; stored || c.Data != nil {
+			parts = append(parts, engine.Part{Name: s.names[c.Index], Data: c.Data, Stored: stored && c.Data != nil})
+		}
 		next.sizes[c.Index] = int32(len(c.Data))
+	}
+	for _, c := range carried {
+		parts = append(parts, engine.Part{Name: c.Name, Data: c.Data})
+		if next.otherSize += int32(len(c.Data) - c.Was); c.Was == 0 {
+			next.otherParts++
+		}
 	}
 	size := int(next.otherSize)
 	for _, n := range next.sizes {

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/custody/custody/internal/codec"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
@@ -21,7 +19,7 @@ type transaction struct {
 	receipt     receipt
 	bare        bool   // a lone save without a request ID, which only its version keeps from applying twice
 	steps       []step // the writes, then the checks
-	onceRequest []byte
+	onceRequest codec.Request
 }
 
 // step is one record's part in a transaction.
@@ -48,14 +46,11 @@ func checkSchema(schema *int32) error {
 	return nil
 }
 
-// onceRequest returns a request's JSON without its white space, which is how Go's Once spells it too.
-func onceRequest(text string) ([]byte, error) {
-	request := jsontext.Value(text)
-	if err := checkJSON("request", request); err != nil {
-		return nil, err
+func onceRequest(text string) (codec.Request, error) {
+	if err := checkJSON("request", []byte(text)); err != nil {
+		return codec.Request{}, err
 	}
-	err := request.Compact()
-	return request, err
+	return codec.ParseRequest([]byte(text))
 }
 
 func parseTransaction(in *pb.Transaction) (*transaction, error) {

@@ -108,10 +108,12 @@ func (s *Session[T]) Update(ctx context.Context, wait bool, fn func(*T) error) e
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if err := h.refusalLocked(); err != nil || len(changes) == 0 {
+	if err := h.refusalLocked(); err != nil || next.Value == old.Value {
 		return err
 	}
-	s.doc.Store(&next)
+	if s.doc.Store(&next); len(changes) == 0 {
+		return nil // only transient fields changed
+	}
 	if h.dirty = core.Merge(h.dirty, changes); h.dirtyAt == 0 {
 		h.dirtyAt = now()
 	}

@@ -1,11 +1,9 @@
 package txn
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
-	"fmt"
 
+	"github.com/custody/custody/internal/codec"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
@@ -18,15 +16,15 @@ type Once struct {
 }
 
 // Once reads a key. If it was used for the same request, result is what was stored then.
-func (t *Tx) Once(ctx context.Context, key string, request []byte) (o Once, result []byte, err error) {
+func (t *Tx) Once(ctx context.Context, key string, request codec.Request) (o Once, result []byte, err error) {
 	if err := core.CheckID("the key", key); err != nil {
 		return o, nil, err
 	}
-	o.hash = fmt.Appendf(nil, `"%x"`, sha256.Sum256(request))
+	o.hash = request.Digest()
 	if o.record, err = t.Record(ctx, engine.NewKey(engine.OnceKind, key), Create); err != nil || !o.record.Exists() {
 		return o, nil, err
 	}
-	if !bytes.Equal(core.PartData(o.record.Parts, core.RequestPart), o.hash) {
+	if !request.Matches(core.PartData(o.record.Parts, core.RequestPart)) {
 		return o, nil, fault.New(fault.KeyReused, "the key was first used with another request")
 	}
 	return o, core.PartData(o.record.Parts, core.ValuePart), nil

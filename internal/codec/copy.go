@@ -1,0 +1,166 @@
+package codec
+
+import (
+	"reflect"
+	"unsafe"
+)
+
+// A copier makes deep copies of finite values.
+type copier struct {
+	foreign bool // the source is the game's own, and not a trusted value
+	ahead   int  // the elements still to copy of the slice in hand
+	slabs   [6]slab
+	oldest  int
+}
+
+// A slab is room for values of one type, so that a slice of pointers does not cost an allocation for each.
+type slab struct {
+	node *node
+	data unsafe.Pointer
+	used int
+	size int
+}
+
+const maxSlabBytes = 2 << 10
+
+func (c *copier) alloc(n *node) unsafe.Pointer {
+	for i := range c.slabs {
+		if s := &c.slabs[i]; s.node == n && s.used < s.size {
+			s.used++
+			return n.index(s.data, s.used-1)
+		}
+	}
+	size := min(c.ahead, int(maxSlabBytes/max(n.size, 1)))
+	if size < 4 {
+		return n.alloc()
+	}
+	data := reflect.MakeSlice(n.sliceType(), size, size).UnsafePointer()
+	for i := range c.slabs {
+		if c.slabs[i].used == c.slabs[i].size {
+			c.oldest = i
+			break
+		}
+	}
+	c.slabs[c.oldest] = slab{n, data, 1, size}
+	c.oldest = (c.oldest + 1) % len(c.slabs)
+	return data
+}
+
+// copy makes the value at dst a deep copy of that at src.
+func (c *copier) copy(n *node, dst, src unsafe.Pointer) {
+	if n.assign(dst, src); n.owns {
+		c.unshare(n, dst, src)
+	}
+}
+
+// unshare turns dst, which was assigned from src, into a deep copy.
+func (c *copier) unshare(n *node, dst, src unsafe.Pointer) {
+	switch n.kind {
+	case kindStruct:
+		for i := range n.owners {
+			f := &n.owners[i]
+			if k := f.node.kind; k < kindSlice || k > kindUnion || *(*unsafe.Pointer)(f.in(src)) != nil {
+				c.unshare(f.node, f.in(dst), f.in(src))
+			}
+		}
+	case kindArray:
+		c.elements(n.elem, dst, src, n.length)
+	case kindSlice:
+		if to, from := (*sliceHeader)(dst), (*sliceHeader)(src); from.data != nil {
+			n.copySlice(to, from)
+			c.elements(n.elem, to.data, from.data, from.len)
+		}
+	case kindPointer:
+		if from := *(*unsafe.Pointer)(src); from != nil && n.ownership.Load() == owned {
+			to := c.alloc(n.elem)
+			c.copy(n.elem, to, from)
+			*(*unsafe.Pointer)(dst) = to
+		}
+	case kindUnion:
+		// Nothing can change a value inside an interface, so one that owns nothing is shared.
+		if v := n.variant(src); v != nil && v.node.owns {
+			if !v.direct {
+				(*interfaceHeader)(dst).data = c.alloc(v.node)
+				v.node.assign(v.in(dst), v.in(src))
+			}
+			c.unshare(v.node, v.in(dst), v.in(src))
+		}
+	case kindMap:
+		if *(*unsafe.Pointer)(src) != nil {
+			c.unshareMap(n, dst, src)
+		}
+	case kindMessage:
+		if n.shape != nil {
+			c.unshare(n.shape, dst, src)
+		} else {
+			n.at(dst).SetZero()
+			n.message.Merge(n.pointer(dst), n.pointer(src))
+		}
+	case kindCustom:
+		c.unshareCustom(n, dst, src)
+	}
+}
+
+func (c *copier) elements(n *node, dst, src unsafe.Pointer, count int) {
+	if !n.owns {
+		return
+	}
+	outer := c.ahead
+	for i := range count {
+		c.ahead = max(outer, count-i)
+		c.unshare(n, n.index(dst, i), n.index(src, i))
+	}
+	c.ahead = outer
+}
+
+// copySlice makes dst a new slice, never nil, with a shallow copy of src's elements.
+func (n *node) copySlice(dst, src *sliceHeader) {
+	*dst = sliceHeader{data: unsafe.Pointer(&noElements)}
+	if src.len == 0 {
+		return
+	}
+	// Unlike reflect.MakeSlice, Grow allocates no header.
+	to := n.at(unsafe.Pointer(dst))
+	to.Grow(src.len)
+	dst.len = src.len
+	reflect.Copy(to, n.at(unsafe.Pointer(src)))
+}
+
+const (
+	wordSize       = unsafe.Sizeof(uintptr(0))
+	maxWordsByHand = 32
+)
+
+// assign is *dst = *src. Small values go word by word, which is several times faster than reflection.
+func (n *node) assign(dst, src unsafe.Pointer) {
+	if !n.byHand {
+		n.at(dst).Set(n.at(src))
+		return
+	}
+	for offset, mask := uintptr(0), n.pointerWords; offset < n.size; offset, mask = offset+wordSize, mask>>1 {
+		if to, from := unsafe.Add(dst, offset), unsafe.Add(src, offset); mask&1 != 0 {
+			*(*unsafe.Pointer)(to) = *(*unsafe.Pointer)(from) // the collector must see this write
+		} else {
+			*(*uintptr)(to) = *(*uintptr)(from)
+		}
+	}
+}
+
+// pointerWords returns a bit for each word of the small type t that holds a pointer.
+func pointerWords(t reflect.Type) (mask uint32) {
+	switch t.Kind() {
+	case reflect.String, reflect.Slice, reflect.Map, reflect.Pointer, reflect.UnsafePointer, reflect.Func, reflect.Chan:
+		return 1
+	case reflect.Interface:
+		return 3
+	case reflect.Struct:
+		for sf := range t.Fields() {
+			mask |= pointerWords(sf.Type) << (sf.Offset / wordSize)
+		}
+	case reflect.Array:
+		for offset := uintptr(0); offset < t.Size(); offset += t.Elem().Size() {
+			mask |= pointerWords(t.Elem()) << (offset / wordSize)
+		}
+	}
+	return mask
+}

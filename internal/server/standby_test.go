@@ -142,7 +142,7 @@ func TestNoRepeatRestsOnWhatTheStandbyLacks(t *testing.T) {
 			return err == nil
 		},
 		"an operator's release": func(ctx context.Context) bool {
-			_, _, err := operator.Release(ctx, "player", "put", "", admin.By{})
+			_, _, err := operator.Release(ctx, "player", "put", "", by)
 			return err == nil
 		},
 		"an operator's fence": func(ctx context.Context) bool {

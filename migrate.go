@@ -10,6 +10,7 @@ import (
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/shield"
 	"github.com/custody/custody/internal/txn"
 )
 
@@ -17,7 +18,7 @@ import (
 type MigrateResult struct {
 	Migrated int // stored at the current number
 	Held     int // left alone, because a live server holds them
-	Failed   int // left alone, because a migration, decoding or Validate failed
+	Failed   int // left alone, because a migration, decoding or Validate failed, panicked or hung
 }
 
 // Migrate stores every record of the kind at the current schema number. It is safe beside live servers, and never asks
@@ -76,14 +77,31 @@ func (k *Kind[T]) migrate(ctx context.Context, key engine.Key) (migrated bool, e
 		if migrated = err == nil && r.Exists() && r.Schema < k.schema.Number(); !migrated {
 			return err
 		}
-		doc, upgrade, err := k.schema.Decode(r.Schema, r.Parts)
-		if err == nil {
-			err = k.schema.Validate(doc.Value)
-		}
+		upgrade, err := k.upgrade(ctx, r.Schema, r.Parts)
 		if err == nil {
 			r.Write(k.schema.Number(), upgrade)
 		}
 		return err
 	})
 	return migrated, err
+}
+
+// upgrade returns what the migrations change in a record. The game cannot recover on Migrate's goroutines, so it runs apart.
+func (k *Kind[T]) upgrade(ctx context.Context, number int32, parts []engine.Part) ([]engine.Part, error) {
+	var changes []engine.Part
+	var refusal error
+	err := shield.Run(ctx, k.store.runner.StallLimit(), func() {
+		doc, upgrade, err := k.schema.Decode(number, parts)
+		if err == nil {
+			err = k.schema.Validate(doc.Value)
+		}
+		changes, refusal = upgrade, err
+	})
+	switch {
+	case err == nil:
+		return changes, refusal
+	case ctx.Err() != nil:
+		return nil, fault.Context(ctx)
+	}
+	return nil, fault.Wrap(fault.Schema, err, "a migration, an unmarshaler or Validate failed")
 }

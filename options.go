@@ -27,7 +27,7 @@ type Options struct {
 	// Retry is the policy for transient faults.
 	Retry RetryPolicy
 
-	// Logger receives warnings. Default: slog.Default().
+	// Logger receives warnings. A handler that panics or hangs loses records and stops nothing. Default: slog.Default().
 	Logger *slog.Logger
 	// SlowThreshold is the time past which an operation is logged: for each name, ten at once and then one a second.
 	// Default: 1 s.

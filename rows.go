@@ -71,7 +71,7 @@ func queryRow[T any](ctx context.Context, q Querier, scalar bool, query string, 
 
 // scanRows reads up to limit rows, and closes them.
 func scanRows[T any](rows *sql.Rows, scalar bool, limit int) ([]T, error) {
-	defer rows.Close()
+	// Close is not deferred: after a Scanner has panicked, it would wait for ever. The transaction's end closes the rows.
 	scanner := sqlscan.NewRowScanner(rows)
 	var all []T
 	var misfit error

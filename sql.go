@@ -8,7 +8,7 @@ import (
 )
 
 // Querier runs the game's SQL, with $1 placeholders on every database. It is good until its transaction ends.
-// Close rows before the function that got it returns.
+// Rows and statements that are still open then are closed.
 type Querier interface {
 	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)

@@ -14,6 +14,7 @@ import (
 	"github.com/custody/custody/internal/observe"
 	"github.com/custody/custody/internal/retry"
 	"github.com/custody/custody/internal/session"
+	"github.com/custody/custody/internal/shield"
 	"github.com/custody/custody/internal/txn"
 )
 
@@ -28,7 +29,7 @@ type Store struct {
 	observer *observe.Observer
 	types    kindTypes
 
-	stopMetrics func() error
+	stopMetrics func()
 	closeOnce   sync.Once
 	closeErr    error
 }
@@ -44,7 +45,8 @@ func open(ctx context.Context, db Database, o Options) (*Store, error) {
 	if o.SlowThreshold < 0 {
 		return nil, fault.New(fault.Invalid, "Options.SlowThreshold is negative")
 	}
-	observer := observe.New(cmp.Or(o.Logger, slog.Default()), cmp.Or(o.SlowThreshold, time.Second))
+	o.Logger = shield.Logger(cmp.Or(o.Logger, slog.Default()))
+	observer := observe.New(o.Logger, cmp.Or(o.SlowThreshold, time.Second))
 	c, err := core.Open(ctx, db, core.Config{
 		Server: o.Server, Lease: o.Lease, Autosave: o.Autosave, Grace: o.Grace, MaxUnsaved: o.MaxUnsaved, MaxWait: o.MaxWait,
 		Logger: o.Logger, OnBatch: observer.Batch,
@@ -81,7 +83,7 @@ func (s *Store) Close() error {
 		}
 		s.runner.Close(ctx)
 		if s.stopMetrics != nil {
-			_ = s.stopMetrics()
+			s.stopMetrics()
 		}
 		s.closeErr = errors.Join(unsaved, fault.During(s.core.Close(), "Close", "", ""))
 	})

@@ -52,6 +52,8 @@ func (s *Store) transact(ctx context.Context, method string, options []TxOption,
 // fn runs again after a transient fault, after a conflict over something that it read, and when it must take busy
 // sessions in another order. It should have no side effects, and should return the errors that it gets.
 //
+// A Tx whose code keeps a session for Options.Lease and MaxWait together loses it, and returns ErrTimeout.
+//
 // Inside another Tx it is a savepoint: its failure undoes only itself. A pointer from Edit stays good across that,
 // but a pointer or slice taken from within the value may not.
 func (s *Store) Tx(ctx context.Context, fn func(ctx context.Context) error, options ...TxOption) error {

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"database/sql"
 	"database/sql/driver"
 
 	"github.com/jackc/pgx/v5"
@@ -16,8 +15,8 @@ import (
 // gamePool holds the connections that run the game's SQL.
 type gamePool struct {
 	*pgxpool.Pool
-	db       *sql.DB
-	borrowed bool
+	connector driver.Connector
+	borrowed  bool
 }
 
 func newGamePool(src source, config *pgxpool.Config, pooled bool) (*gamePool, error) {
@@ -36,13 +35,11 @@ func newGamePool(src source, config *pgxpool.Config, pooled bool) (*gamePool, er
 			return nil, fault.Wrap(fault.Config, err, "")
 		}
 	}
-	g.db = sql.OpenDB(connector{stdlib.GetPoolConnector(g.Pool)})
-	g.db.SetMaxIdleConns(0) // idle connections belong to the pgx pool
+	g.connector = stdlib.GetPoolConnector(g.Pool)
 	return g, nil
 }
 
 func (g *gamePool) close() {
-	_ = g.db.Close() // it holds no connection of its own
 	if !g.borrowed {
 		g.Close()
 	}
@@ -56,38 +53,12 @@ func (s *store) Pool() engine.PoolStats {
 	}
 }
 
-type connector struct{ driver.Connector }
-
-func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
-	conn, err := c.Connector.Connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return &gameConn{stdConn: conn.(*stdlib.Conn)}, nil
-}
-
 type stdConn = stdlib.Conn
 
-// gameConn is pgx's database/sql connection, lent to one tx. database/sql closes the game's rows and statements when
-// its transaction ends, and the tx speaks to the server.
+// gameConn is pgx's database/sql connection, as one tx lends it to the game.
 type gameConn struct {
 	*stdConn
 	tx *tx
-}
-
-func (c *gameConn) BeginTx(context.Context, driver.TxOptions) (driver.Tx, error) { return c, nil }
-
-// Commit leaves the server's transaction open, for tx.Commit to finish.
-func (c *gameConn) Commit() error { return nil }
-
-func (c *gameConn) Rollback() error { return nil }
-
-// Close gives the connection back to the pool.
-func (c *gameConn) Close() error {
-	if c.tx != nil {
-		c.tx.finish()
-	}
-	return c.stdConn.Close()
 }
 
 func (c *gameConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {

@@ -4,57 +4,56 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"sync"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/sqlloan"
 )
 
 // tx is a transaction on one of the game's connections.
 type tx struct {
-	engine.Querier // sqlTx, without the methods that would end it
+	engine.Querier // loan's
 	store          *store
 	options        engine.TxOptions
 	ctx            context.Context // Begin's
-	conn           *sql.Conn
-	sqlTx          *sql.Tx
-	link           link // only for use under conn's lock
-	ended          bool
+	unwatch        func() bool     // stops ctx from ending the transaction
+	conn           *gameConn
+	loan           *sqlloan.Loan
+	link           link // only for use under the loan's lock, or after its end
+	ended          bool // by Commit or Rollback
 
-	finished chan struct{}
-	lost     error // set by finish
+	finish func() // ends the transaction and gives the connection back, once
+	lost   error  // set by finish
 }
 
 func (s *store) Begin(ctx context.Context, o engine.TxOptions) (engine.Tx, error) {
 	if s.closing.Err() != nil {
 		return nil, fault.Closed()
 	}
-	conn, err := s.game.db.Conn(ctx)
+	conn, err := s.game.connector.Connect(ctx)
 	if err != nil {
 		return nil, failure(ctx, err)
 	}
-	t := &tx{store: s, options: o, ctx: ctx, conn: conn, finished: make(chan struct{})}
-	err = conn.Raw(func(driverConn any) (err error) {
-		c := driverConn.(*gameConn)
-		if t.link, err = linkTo(ctx, c.Conn()); err != nil {
-			_ = c.Conn().Close(ctx) // so that the pool does not offer it again
-			return err
-		}
-		c.tx = t
-		return t.begin(ctx)
-	})
-	if err == nil {
-		t.sqlTx, err = conn.BeginTx(ctx, nil)
+	t := &tx{store: s, options: o, ctx: ctx}
+	t.conn, t.finish = &gameConn{conn.(*stdConn), t}, sync.OnceFunc(t.giveBack)
+	if t.link, err = linkTo(ctx, t.conn.Conn()); err != nil {
+		_ = t.conn.Conn().Close(ctx) // so that the pool does not offer it again
+	} else if err = t.begin(ctx); err != nil {
+		t.undo()
 	}
 	if err != nil {
-		_ = conn.Close() // it only rolls back
+		_ = conn.Close() // it cannot fail
 		if fault.Transient(failure(ctx, err)) {
 			s.game.Reset() // its other connections are likely no better
 		}
 		return nil, failure(ctx, err)
 	}
-	t.Querier = t.sqlTx
+	t.loan = sqlloan.New(t.conn, sqlloan.Buffer)
+	t.Querier = t.loan.Querier
+	t.unwatch = context.AfterFunc(ctx, t.finish)
 	return t, nil
 }
 
@@ -100,10 +99,14 @@ func (t *tx) intact() error {
 	return nil
 }
 
-// finish undoes whatever is left on the connection. database/sql calls it once, when nothing else uses the
-// connection: after Rollback or Commit, or as soon as Begin's ctx ends.
-func (t *tx) finish() {
-	defer close(t.finished)
+func (t *tx) giveBack() {
+	t.loan.End()
+	t.undo()
+	_ = t.conn.Close() // it cannot fail
+}
+
+// undo undoes whatever is left on the connection.
+func (t *tx) undo() {
 	var err error
 	l := t.link
 	switch {
@@ -128,22 +131,14 @@ func (t *tx) use(fn func(*gameConn) error) (err error) {
 	if t.ended {
 		return fault.Wrap(fault.TxScope, sql.ErrTxDone, "")
 	}
-	// On a panic or driver.ErrBadConn, Raw closes conn, which would wait for sqlTx for ever.
-	rawErr := t.conn.Raw(func(driverConn any) error {
-		returned := false
-		defer func() {
-			if !returned {
-				go t.sqlTx.Rollback() //nolint:errcheck // it cannot fail
-			}
-		}()
+	refused := t.loan.Use(func() error {
 		if err = t.intact(); err == nil {
-			err = fn(driverConn.(*gameConn))
+			err = fn(t.conn)
 		}
-		returned = true
 		return nil
 	})
-	if rawErr != nil {
-		return failure(t.ctx, rawErr)
+	if refused != nil {
+		return failure(t.ctx, refused)
 	}
 	return err
 }
@@ -191,12 +186,16 @@ func (t *tx) Commit(ctx context.Context, b engine.Batch) (engine.Verdict, error)
 	if t.options.ReadOnly || t.options.Autocommit {
 		return 0, fault.New(fault.TxScope, "this transaction cannot commit")
 	}
-	// This closes the game's rows, and from here on Begin's ctx has no effect.
-	if err := t.sqlTx.Commit(); err != nil {
-		return 0, failure(t.ctx, err)
+	// From here on Begin's ctx has no effect.
+	if !t.unwatch() || t.ctx.Err() != nil {
+		return 0, fault.Context(t.ctx)
 	}
+	t.loan.End()
 	var o outcome
-	err := t.use(func(*gameConn) error { return t.commit(ctx, b, &o) })
+	err := t.intact()
+	if err == nil {
+		err = t.commit(ctx, b, &o)
+	}
 	_ = t.Rollback() // before any further question, so that the locks are not kept for it
 	switch {
 	case sqlState(err) == lockNotAvailable:
@@ -244,9 +243,7 @@ func (t *tx) Rollback() error {
 		return nil
 	}
 	t.ended = true
-	// Either may have happened already, when Begin's ctx ended. The work is in finish.
-	_ = t.sqlTx.Rollback()
-	_ = t.conn.Close()
-	<-t.finished
+	t.unwatch()
+	t.finish()
 	return t.lost
 }

@@ -94,14 +94,6 @@ func (c *gameConn) Close() error {
 // IsValid keeps a connection whose rollback failed out of the pool.
 func (c *gameConn) IsValid() bool { return c.baseConn.IsValid() && c.own.GetAutocommit() }
 
-// BeginTx begins nothing. The sql.Tx serves to close the game's rows and statements when the transaction ends.
-func (c *gameConn) BeginTx(context.Context, driver.TxOptions) (driver.Tx, error) { return scope{}, nil }
-
-type scope struct{}
-
-func (scope) Commit() error   { return nil }
-func (scope) Rollback() error { return nil }
-
 // check returns the reason why no more statements may run, if there is one. cause is the last statement's error.
 func (c *gameConn) check(cause error) error {
 	if c.life.Err() != nil {

@@ -10,15 +10,17 @@ import (
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/sqlloan"
 )
 
 // tx is a transaction of the game's. Every one is serializable, since there is one writer at a time.
 type tx struct {
 	store   *store
 	options engine.TxOptions
-	changes int64 // the rows that its connection had changed before it
-	conn    *sql.Conn
-	scope   *sql.Tx
+	changes int64     // the rows that its connection had changed before it
+	conn    *sql.Conn // keeps game out of its pool
+	game    *gameConn
+	loan    *sqlloan.Loan
 
 	origin  context.Context // Begin's
 	life    context.Context
@@ -103,42 +105,46 @@ func (t *tx) begin(ctx context.Context) (err error) {
 	})
 }
 
-func (t *tx) start(begin func(*conn) error) (err error) {
-	err = t.native(func(c *gameConn) error {
-		if err := begin(c.own); err != nil {
+func (t *tx) start(begin func(*conn) error) error {
+	return t.conn.Raw(func(c any) error {
+		t.game = c.(*gameConn)
+		if err := begin(t.game.own); err != nil {
 			return err
 		}
-		t.changes = c.own.TotalChanges()
-		c.state = state{life: t.life, guarded: !t.options.Autocommit}
+		t.changes = t.game.own.TotalChanges()
+		t.game.state = state{life: t.life, guarded: !t.options.Autocommit}
+		t.loan = sqlloan.New(t.game, sqlloan.Interleave)
 		return nil
 	})
-	if err == nil {
-		t.scope, err = t.conn.BeginTx(context.Background(), nil)
-	}
-	return err
 }
 
 // native calls fn while no statement of the game's is running.
 func (t *tx) native(fn func(*gameConn) error) error {
-	return t.conn.Raw(func(c any) error { return fn(c.(*gameConn)) })
+	return t.loan.Use(func() error { return fn(t.game) })
+}
+
+// reclaim ends the game's use of the connection, and then calls fn with it.
+func (t *tx) reclaim(fn func(*gameConn) error) error {
+	t.loan.End()
+	return fn(t.game)
 }
 
 func (t *tx) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	result, err := t.scope.ExecContext(ctx, query, args...)
+	result, err := t.loan.ExecContext(ctx, query, args...)
 	return result, t.explain(err)
 }
 
 func (t *tx) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	rows, err := t.scope.QueryContext(ctx, query, args...)
+	rows, err := t.loan.QueryContext(ctx, query, args...)
 	return rows, t.explain(err)
 }
 
 func (t *tx) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
-	return t.scope.QueryRowContext(ctx, query, args...)
+	return t.loan.QueryRowContext(ctx, query, args...)
 }
 
 func (t *tx) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
-	stmt, err := t.scope.PrepareContext(ctx, query)
+	stmt, err := t.loan.PrepareContext(ctx, query)
 	return stmt, t.explain(err)
 }
 
@@ -155,20 +161,14 @@ func (t *tx) explain(err error) error {
 // Raw passes a driver.Conn of github.com/ncruces/go-sqlite3/driver. While fn runs, the limit on a transaction
 // can interrupt its statements but cannot roll it back.
 func (t *tx) Raw(fn func(driverConn any) error) (err error) {
-	// After a panic or driver.ErrBadConn, database/sql would close the connection and wait for this transaction.
-	var panicked any
 	refused := t.native(func(c *gameConn) error {
 		if err := c.check(nil); err != nil {
 			return err
 		}
 		defer c.own.SetInterrupt(c.own.SetInterrupt(t.life))
-		defer func() { panicked = recover() }()
 		err = fn(c)
 		return nil
 	})
-	if panicked != nil {
-		panic(panicked)
-	}
 	if refused != nil {
 		return t.explain(refused)
 	}
@@ -216,8 +216,7 @@ func (t *tx) Commit(ctx context.Context, b engine.Batch) (engine.Verdict, error)
 		err = t.writable()
 	}
 	if err == nil {
-		_ = t.scope.Commit() // closes the game's rows, and cannot fail
-		err = t.native(func(c *gameConn) error {
+		err = t.reclaim(func(c *gameConn) error {
 			if err := c.check(nil); err != nil {
 				return err
 			}
@@ -271,8 +270,7 @@ func (t *tx) endLocked() {
 	if cause := context.Cause(t.life); errors.Is(cause, t.store.writer.overtime) && !t.options.Autocommit {
 		t.lost = cause
 	}
-	// The native rollback comes first, because database/sql would wait for a stalled reader of sql.RawBytes.
-	err := t.native(func(c *gameConn) error {
+	err := t.reclaim(func(c *gameConn) error {
 		c.guarded = false
 		return c.own.rollback()
 	})
@@ -282,7 +280,6 @@ func (t *tx) endLocked() {
 	if !t.options.ReadOnly {
 		t.store.writer.release()
 	}
-	_ = t.scope.Rollback() // it fails only if it was done before
 	_ = t.conn.Close()
 }
 

@@ -2,6 +2,7 @@ package commit
 
 import (
 	"context"
+	"sync"
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
@@ -13,6 +14,8 @@ type Tx struct {
 	w     *Writer
 	lane  *lane // nil once the transaction has ended
 	batch engine.Batch
+	// freeSlot runs when the transaction ends or its ctx does, whichever is first, since its function may hang.
+	freeSlot func()
 }
 
 // Begin starts a transaction that can write. It is rolled back if ctx ends before Commit.
@@ -35,7 +38,9 @@ func (w *Writer) Begin(ctx context.Context, readCommitted bool) (*Tx, error) {
 		<-w.txSlots
 		return nil, err
 	}
-	return &Tx{Tx: tx, w: w, lane: l, batch: batch}, nil
+	free := sync.OnceFunc(func() { <-w.txSlots })
+	unwatch := context.AfterFunc(ctx, free)
+	return &Tx{Tx: tx, w: w, lane: l, batch: batch, freeSlot: func() { unwatch(); free() }}, nil
 }
 
 // Rollback is as engine.Tx describes it.
@@ -46,7 +51,7 @@ func (t *Tx) Rollback() error {
 	err := t.Tx.Rollback()
 	t.w.lanes.put(t.lane)
 	t.lane = nil
-	<-t.w.txSlots
+	t.freeSlot()
 	return err
 }
 
@@ -60,7 +65,7 @@ func (t *Tx) Commit(ctx context.Context, g engine.Group, watcher Watcher) error 
 	}
 	t.lane, t.batch.Groups, t.batch.Wait = nil, []engine.Group{g}, true
 	commit := func() {
-		defer func() { <-w.txSlots }()
+		defer t.freeSlot()
 		var verdict engine.Verdict
 		err := Within(context.Background(), w.timeout(j.size), func(ctx context.Context) (err error) {
 			verdict, err = t.Tx.Commit(ctx, t.batch)

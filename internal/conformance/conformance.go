@@ -17,6 +17,7 @@ import (
 func Run(t *testing.T, open func(t *testing.T) custody.Database) {
 	for _, c := range slices.Concat(
 		storeCases, recordCases, valueCases, sessionCases, handoffCases, takeoverCases, txCases, isolationCases,
+		carelessCases,
 		hotCases, batchCases, replyCases, outageCases, mixedCases, mailCases, onceCases, migrationCases, sqlCases,
 		rebirthCases, offlineCases,
 	) {

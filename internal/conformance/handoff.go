@@ -201,7 +201,7 @@ func unknownTokenIsReleasedOnRequest(w *world) {
 }
 
 func competingClaimsLoseNoUpdate(w *world) {
-	servers := []*server{w.open("a"), w.open("b"), w.open("c")}
+	servers := []*server{w.open("a", defaults), w.open("b", defaults), w.open("c", defaults)}
 	servers[0].create("alice", 0)
 	var accepted atomic.Int64
 	w.NoError(inParallel(6, func(i int) error {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/custody/custody"
@@ -22,6 +23,7 @@ var hotCases = []func(*world){
 	oneOfManyQueuedPutsWins,
 	displacedSessionCannotPayItsOwnHotRecord,
 	claimOfAHotRecordLocksFirst,
+	slowTxOnAHotRecordCommitsWithinFourRuns,
 }
 
 // rush runs n transactions that each add a coin to "bank" and then call fn with its value. The first keeps the record
@@ -51,7 +53,7 @@ func (s *server) rush(n int, fn func(ctx context.Context, i int, bank *player) e
 
 func queuedEditsFormOneHistory(w *world) {
 	const n = 20
-	a := w.open("a")
+	a := w.open("a", defaults)
 	a.create("bank", 0)
 	sessions := a.crowd(n, 0)
 	for round, m := range []mishap{loseReply, loseCommit, refuse} {
@@ -74,7 +76,7 @@ func queuedEditsFormOneHistory(w *world) {
 }
 
 func queuedEditsSurviveEachOthersFailures(w *world) {
-	a := w.open("a")
+	a := w.open("a", defaults)
 	a.create("bank", 0)
 	sessions := a.crowd(20, 0)
 	outcomes := []error{nil, errGame, custody.ErrLost, custody.ErrInvalid}
@@ -126,7 +128,7 @@ func sharedCommitInDoubtBarsEverySession(w *world) {
 
 func queuedEditSeesTheLettersOfEarlierOnes(w *world) {
 	const n = 10
-	a := w.open("a")
+	a := w.open("a", defaults)
 	a.create("bank", 0)
 	unseen := make([]int, n)
 	w.NoError(errors.Join(a.rush(n, func(ctx context.Context, i int, bank *player) error {
@@ -139,7 +141,7 @@ func queuedEditSeesTheLettersOfEarlierOnes(w *world) {
 }
 
 func oneOfManyQueuedPutsWins(w *world) {
-	a := w.open("a")
+	a := w.open("a", defaults)
 	r := a.create("bank", 0)
 	a.trap(loseCommit, "player/bank")
 	errs := make([]error, 20)
@@ -170,7 +172,7 @@ func displacedSessionCannotPayItsOwnHotRecord(w *world) {
 
 // Validate runs between a claim's load and its commit, so a write from there overtakes every claim that has no lock.
 func claimOfAHotRecordLocksFirst(w *world) {
-	a, b := w.open("a"), w.open("b")
+	a, b := w.open("a", defaults), w.open("b", defaults)
 	b.create("bank", 0)
 	var writes []<-chan error
 	overtaken := newKind(a, "player", custody.KindOptions[player]{Validate: func(*player) error {
@@ -196,4 +198,38 @@ func claimOfAHotRecordLocksFirst(w *world) {
 	}
 	w.LessOrEqual(len(writes), 3)
 	w.Equal(landed, w.view(held).Gold)
+}
+
+// The slow Tx outlasts the second after which a record's lock passes to the next in line.
+func slowTxOnAHotRecordCommitsWithinFourRuns(w *world) {
+	const writers = 1000
+	a := w.open("a", defaults)
+	a.create("bank", 0)
+	var stop atomic.Bool
+	var coins atomic.Int64
+	others := start(func() error {
+		return inParallel(writers, func(int) error {
+			for !stop.Load() {
+				if err := a.Tx(w.ctx, func(ctx context.Context) error { return a.creditFree(ctx, "bank", 1) }); err != nil {
+					return err
+				}
+				coins.Add(1)
+			}
+			return nil
+		})
+	})
+	w.until("the record is hot", func() bool { return coins.Load() > 2*writers })
+	runs := 0
+	err := a.Tx(w.ctx, func(ctx context.Context) error {
+		if runs++; runs > 4 {
+			return errGame
+		}
+		err := a.creditFree(ctx, "bank", 1)
+		time.Sleep(12 * moment)
+		return err
+	})
+	stop.Store(true)
+	w.NoError(await(w, others))
+	w.NoError(err)
+	w.EqualValues(coins.Load()+1, a.stored("bank").Value.Gold)
 }

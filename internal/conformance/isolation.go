@@ -25,7 +25,7 @@ var isolationCases = []func(*world){
 }
 
 func fiftyIncrementsMakeFifty(w *world) {
-	servers := []*server{w.open("a"), w.open("b"), w.open("c")}
+	servers := []*server{w.open("a", defaults), w.open("b", defaults), w.open("c", defaults)}
 	servers[0].create("bank", 0)
 	w.NoError(inParallel(50, func(i int) error {
 		s := servers[i%3]
@@ -105,7 +105,7 @@ func notFoundIsAReadToo(w *world) {
 }
 
 func writeSkewIsPrevented(w *world) {
-	a := w.open("a")
+	a := w.open("a", defaults)
 	a.create("left", 1)
 	a.create("right", 1)
 	spendRight := w.interloper(func(ctx context.Context, s *server) error { return s.creditFree(ctx, "right", -1) })
@@ -185,7 +185,7 @@ func (s *server) overtake(id string) <-chan error {
 
 func overtakenTxLocksFirst(w *world) {
 	const hot = 6
-	a, rival := w.open("a"), w.open("rival")
+	a, rival := w.open("a", defaults), w.open("rival", defaults)
 	for i := range hot {
 		a.create(nth(i), 0)
 	}
@@ -211,7 +211,7 @@ func overtakenTxLocksFirst(w *world) {
 }
 
 func sessionsInOppositeOrdersDoNotDeadlock(w *world) {
-	a := w.open("a")
+	a := w.open("a", defaults)
 	sessions := a.crowd(2, 0)
 	has := []chan struct{}{make(chan struct{}), make(chan struct{})}
 	w.NoError(inParallel(2, func(i int) error {
@@ -231,7 +231,7 @@ func sessionsInOppositeOrdersDoNotDeadlock(w *world) {
 
 // One Tx has locked "bank" and wants the session. The other has the session, and needs "bank" or SQLite's writer to commit.
 func txWithLocksDoesNotWaitForASession(w *world) {
-	a, rival := w.open("a"), w.open("rival")
+	a, rival := w.open("a", defaults), w.open("rival", defaults)
 	a.create("bank", 0)
 	zoe := a.join("zoe", 0)
 	var other <-chan error
@@ -264,7 +264,7 @@ func txWithLocksDoesNotWaitForASession(w *world) {
 
 func bulkSavesAndTradesCross(w *world) {
 	const n, rounds = 8, 5
-	a, b := w.open("a", eagerAutosave), w.open("b")
+	a, b := w.open("a", defaults, eagerAutosave), w.open("b", defaults)
 	sessions := a.crowd(n, 100)
 	a.create("left", 100)
 	a.create("right", 100)

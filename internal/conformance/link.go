@@ -29,6 +29,7 @@ type link struct {
 	begins  atomic.Int64
 	beats   atomic.Int64 // that were stored
 	missed  atomic.Int64 // beats that were not
+	polls   atomic.Int64 // answered requests for signals
 	holder  atomic.Int64 // the store's ID as a holder
 
 	mu    sync.Mutex
@@ -256,6 +257,9 @@ func (e linked) Dismiss(ctx context.Context, signals []engine.Signal) error {
 
 func (e linked) Signals(ctx context.Context, holder int64, limit int) ([]engine.Signal, error) {
 	signals, err := pass(e.l, func() ([]engine.Signal, error) { return e.Engine.Signals(ctx, holder, limit) })
+	if err == nil {
+		e.l.polls.Add(1)
+	}
 	if e.l.blind.Load() {
 		signals = nil
 	}

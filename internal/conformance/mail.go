@@ -157,7 +157,7 @@ func sendIsNotDisturbedByTheRecipientsSaves(w *world) {
 }
 
 func acceptAndCancelRaceForALetter(w *world) {
-	a, b := w.open("a"), w.open("b")
+	a, b := w.open("a", defaults), w.open("b", defaults)
 	seller, buyer := a.join("seller", 0), b.join("buyer", 0)
 	offer := a.send("buyer", "coin")
 	slow := b.trap(holdCommit, "player/buyer")

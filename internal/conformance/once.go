@@ -99,7 +99,7 @@ func failedOnceStoresNothing(w *world) {
 }
 
 func concurrentRepeatsCommitOnce(w *world) {
-	servers := []*server{w.open("a"), w.open("b")}
+	servers := []*server{w.open("a", defaults), w.open("b", defaults)}
 	servers[0].create("alice", 100)
 	results := make([]string, 20)
 	w.NoError(inParallel(len(results), func(i int) (err error) {

@@ -45,7 +45,7 @@ func recordIsASnapshotWithAVersion(w *world) {
 }
 
 func oneOfManyCreatorsWins(w *world) {
-	servers := []*server{w.open("a"), w.open("b")}
+	servers := []*server{w.open("a", defaults), w.open("b", defaults)}
 	errs := make([]error, 16)
 	w.NoError(inParallel(len(errs), func(i int) error {
 		_, errs[i] = servers[i%2].players.Create(w.ctx, "alice", player{Gold: i})

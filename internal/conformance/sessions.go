@@ -49,7 +49,7 @@ func updateIsInMemoryUntilSaved(w *world) {
 func eagerAutosave(o *custody.Options) { o.Autosave, o.MaxUnsaved = time.Millisecond, never }
 
 func concurrentUpdatesAndSavesLoseNothing(w *world) {
-	a := w.open("a", eagerAutosave)
+	a := w.open("a", defaults, eagerAutosave)
 	alice := a.join("alice", 0)
 	w.NoError(inParallel(9, func(i int) (err error) {
 		for n := 0; n < 10 && err == nil; n++ {
@@ -196,11 +196,32 @@ func noUpdateSlipsBehindTheFinalSave(w *world) {
 	w.Equal(1, a.stored("alice").Value.Gold)
 }
 
+// awaitEnd waits for a session to end. It measures time in the server's own heartbeats and polls, which a busy machine
+// slows down too, and allows as many as five short leases hold.
+func (s *server) awaitEnd(held *session) {
+	s.w.Helper()
+	const allowed = 25
+	beats := func() int64 { return s.beats.Load() + s.missed.Load() }
+	lastBeat, lastPoll := beats()+allowed, s.polls.Load()+allowed
+	s.w.until("the session ends", func() bool { return held.Err() != nil || beats() > lastBeat && s.polls.Load() > lastPoll })
+	s.w.Error(held.Err(), "the session goes on after %d heartbeats and polls", allowed)
+	await(s.w, held.Done())
+}
+
+// told checks that the first poll to begin after a takeover ends the session.
+func (s *server) told(held *session) {
+	s.w.Helper()
+	acted := s.polls.Load() + 3 // one may be under way, and the third shows that the second has been acted on
+	s.w.until("the server polls", func() bool { return held.Err() != nil || s.polls.Load() >= acted })
+	s.w.ErrorIs(held.Err(), custody.ErrLost, "the session has outlived a poll")
+	s.ended(held, custody.ErrLost)
+}
+
 // ended waits for a session to end, and checks that every call then gives the reason.
 func (s *server) ended(held *session, reason error) {
 	w := s.w
 	w.Helper()
-	await(w, held.Done())
+	s.awaitEnd(held)
 	untouched := func(*player) error { w.Fail("the function of an ended session ran"); return nil }
 	for i, err := range []error{
 		held.Err(), held.View(w.ctx, func(p *player) { _ = untouched(p) }), held.Update(w.ctx, untouched), held.TryUpdate(w.ctx, untouched),
@@ -287,7 +308,7 @@ func abandonedClaimIsReleased(w *world) {
 }
 
 func oneOfManyTryClaimsWins(w *world) {
-	servers := []*server{w.open("a"), w.open("b")}
+	servers := []*server{w.open("a", defaults), w.open("b", defaults)}
 	servers[0].create("alice", 0)
 	errs := make([]error, 16)
 	w.NoError(inParallel(len(errs), func(i int) error {

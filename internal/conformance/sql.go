@@ -189,7 +189,7 @@ func writeResolvesALostCommitReply(w *world) {
 }
 
 func sqlIsSerializableByDefault(w *world) {
-	s := w.withLedger("a")
+	s := w.withLedger("a", defaults)
 	var looked sync.WaitGroup
 	looked.Add(2)
 	w.NoError(inParallel(2, func(i int) error {
@@ -388,7 +388,7 @@ func querierDiesWithItsTransaction(w *world) {
 }
 
 func txWithARowLockDoesNotWaitForASession(w *world) {
-	s := w.withLedger("a")
+	s := w.withLedger("a", defaults)
 	alice := s.join("alice", 0)
 	w.NoError(s.book(w.ctx, "bank"))
 	deposit := func(ctx context.Context) error { return s.exec(ctx, `UPDATE ledger SET gold = gold + 1`) }

@@ -71,7 +71,7 @@ func displacedHolderIsToldPromptly(w *world) {
 	alice := a.join("alice", 0)
 	a.expire()
 	must(b.players.TryClaim(w.ctx, "alice"))(w)
-	a.ended(alice, custody.ErrLost)
+	a.told(alice)
 	w.ErrorIs(alice.Release(w.ctx), custody.ErrLost)
 }
 
@@ -101,7 +101,7 @@ func writeToAnExpiredHoldersRecordIsATakeover(w *world) {
 	b.tx(func(ctx context.Context) error { return errOf(b.players.Get(ctx, nth(2))) })
 	w.NoError(b.players.Delete(w.ctx, b.stored(nth(3))))
 	for _, s := range sessions {
-		a.ended(s, custody.ErrLost)
+		a.told(s)
 	}
 	left := must(collect(b.players.List(w.ctx, custody.ListOptions{})))(w)
 	w.Len(left, 3)

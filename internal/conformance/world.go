@@ -97,6 +97,9 @@ func (w *world) open(name string, tune ...func(*custody.Options)) *server {
 	return s
 }
 
+// defaults gives a server the options that a game has if it sets none. Contention must not surface under them.
+func defaults(o *custody.Options) { *o = custody.Options{Server: o.Server, Logger: o.Logger} }
+
 // shortLease makes a server's records free to take soon after it goes silent. On a busy machine, that may be at any time.
 func shortLease(o *custody.Options) { o.Lease = 200 * time.Millisecond }
 

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/shield"
 )
 
 // maxNames bounds memory when a game builds names from data. Later names are counted together as Overflow.
@@ -27,6 +28,7 @@ type Observer struct {
 	logger *slog.Logger
 	slow   time.Duration
 	otel   telemetry
+	panics *rate.Limiter // on logging those of the telemetry
 
 	byName sync.Map // string to *Op
 	names  atomic.Int32
@@ -37,7 +39,7 @@ type Observer struct {
 
 // New returns an observer that logs operations slower than slow.
 func New(logger *slog.Logger, slow time.Duration) *Observer {
-	return &Observer{logger: logger, slow: slow, batches: hdrhistogram.New(1, 1<<16, 2)}
+	return &Observer{logger: logger, slow: slow, panics: rate.NewLimiter(1, 1), batches: hdrhistogram.New(1, 1<<16, 2)}
 }
 
 // Op is the running total of one name.
@@ -74,9 +76,9 @@ func (op *Op) Run(ctx context.Context, fn func(context.Context) error) (err erro
 	o, started := op.observer, time.Now()
 	ctx = context.WithValue(ctx, opKey{}, op)
 	if o.otel.tracer != nil {
-		var end func(error)
-		ctx, end = o.otel.startSpan(ctx, op.name)
-		defer func() { end(err) }()
+		end := func(error) {}
+		o.tolerate(func() { ctx, end = o.otel.startSpan(ctx, op.name) })
+		defer o.tolerate(func() { end(err) })
 	}
 	err = fn(ctx)
 	took := time.Since(started)
@@ -92,12 +94,21 @@ func (op *Op) Run(ctx context.Context, fn func(context.Context) error) (err erro
 	}
 	op.mu.Unlock()
 
-	o.otel.recordOp(ctx, op.name, took, err)
+	if o.otel.duration != nil {
+		o.tolerate(func() { o.otel.recordOp(ctx, op.name, took, err) })
+	}
 	if took > o.slow && op.logs.Allow() {
 		o.logger.WarnContext(ctx, "custody: slow operation",
 			slog.String("name", op.name), slog.Duration("took", took), slog.String("outcome", outcome(err)))
 	}
 	return err
+}
+
+// tolerate calls the game's telemetry. A panic there would hide from the caller what its operation has done.
+func (o *Observer) tolerate(report func()) {
+	if err := shield.Recover(report); err != nil && o.panics.Allow() {
+		o.logger.Warn("custody: the MeterProvider or TracerProvider failed", slog.Any("error", err))
+	}
 }
 
 // outcome names err without its text, which may hold a player's data.
@@ -115,7 +126,7 @@ func outcome(err error) string {
 func Retried(ctx context.Context) {
 	if op, ok := ctx.Value(opKey{}).(*Op); ok {
 		op.retries.Add(1)
-		op.observer.otel.recordRetry(ctx, op.name)
+		op.observer.tolerate(func() { op.observer.otel.recordRetry(ctx, op.name) })
 	}
 }
 

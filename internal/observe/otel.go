@@ -9,6 +9,8 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/custody/custody/internal/shield"
 )
 
 const scopeName = "github.com/custody/custody"
@@ -19,6 +21,7 @@ type telemetry struct {
 	duration metric.Float64Histogram
 	retries  metric.Int64Counter
 	batches  metric.Int64Histogram
+	sink     shield.Sink // for calls that no caller of the game's is there to answer for
 }
 
 // Gauges are the figures that are read when asked for.
@@ -31,7 +34,7 @@ type Gauges struct {
 func (o *Observer) Trace(provider trace.TracerProvider) { o.otel.tracer = provider.Tracer(scopeName) }
 
 // Measure reports metrics until stop is called. Call it before the first operation.
-func (o *Observer) Measure(provider metric.MeterProvider, read func() Gauges) (stop func() error, err error) {
+func (o *Observer) Measure(provider metric.MeterProvider, read func() Gauges) (stop func(), err error) {
 	m, t := provider.Meter(scopeName), &o.otel
 	var errs [6]error
 	t.duration, errs[0] = m.Float64Histogram("custody.operation.duration", metric.WithUnit("s"),
@@ -58,7 +61,7 @@ func (o *Observer) Measure(provider metric.MeterProvider, read func() Gauges) (s
 	if err != nil {
 		return nil, err
 	}
-	return registration.Unregister, nil
+	return func() { t.sink.Send(func() { _ = registration.Unregister() }) }, nil
 }
 
 func (t *telemetry) startSpan(ctx context.Context, name string) (context.Context, func(error)) {
@@ -72,9 +75,7 @@ func (t *telemetry) startSpan(ctx context.Context, name string) (context.Context
 }
 
 func (t *telemetry) recordOp(ctx context.Context, name string, took time.Duration, err error) {
-	if t.duration != nil {
-		t.duration.Record(ctx, took.Seconds(), metric.WithAttributes(attribute.String("name", name), attribute.String("outcome", outcome(err))))
-	}
+	t.duration.Record(ctx, took.Seconds(), metric.WithAttributes(attribute.String("name", name), attribute.String("outcome", outcome(err))))
 }
 
 func (t *telemetry) recordRetry(ctx context.Context, name string) {
@@ -85,6 +86,6 @@ func (t *telemetry) recordRetry(ctx context.Context, name string) {
 
 func (t *telemetry) recordBatch(groups int) {
 	if t.batches != nil {
-		t.batches.Record(context.Background(), int64(groups))
+		t.sink.Send(func() { t.batches.Record(context.Background(), int64(groups)) })
 	}
 }

@@ -27,6 +27,7 @@ func (unguarded) Unlock()                             {}
 type stateless struct{}
 
 func (stateless) Keep() (func(), error) { return func() {}, nil }
+func (stateless) Encode() error         { return nil }
 func (stateless) Reset()                {}
 func (stateless) Doubt()                {}
 func (stateless) Settle(error)          {}

@@ -56,12 +56,13 @@ const (
 
 // member is a session's part in one attempt at a transaction. Nothing reaches the session before the commit.
 type member[T any] struct {
-	s     *Session[T]
-	draft *T // nil until Edit
-	kept  *T // draft at the last savepoint
-	fate  fate
-	next  schema.Doc[T]
-	op    engine.Op
+	s       *Session[T]
+	draft   *T // nil until Edit
+	kept    *T // draft at the last savepoint
+	fate    fate
+	next    schema.Doc[T]
+	changes []engine.Part // from the published value to next
+	op      engine.Op
 }
 
 func (s *Session[T]) join(ctx context.Context, t *txn.Tx) (*member[T], error) {
@@ -135,15 +136,15 @@ func (m *member[T]) Reset() {
 	}
 }
 
+func (m *member[T]) Encode() (err error) {
+	if m.draft != nil && m.fate != remove {
+		m.next, m.changes, err = m.s.schema.Next(*m.s.doc.Load(), m.draft)
+	}
+	return err
+}
+
 func (m *member[T]) Stage() (engine.Op, error) {
 	s := m.s
-	var changes []engine.Part
-	if m.draft != nil && m.fate != remove {
-		var err error
-		if m.next, changes, err = s.schema.Next(*s.doc.Load(), m.draft); err != nil {
-			return engine.Op{}, err
-		}
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -154,7 +155,7 @@ func (m *member[T]) Stage() (engine.Op, error) {
 	case m.fate == remove:
 		m.op = core.Delete(s.Key, s.head)
 	default:
-		m.op = s.opLocked(changes, m.fate == release)
+		m.op = s.opLocked(m.changes, m.fate == release)
 	}
 	s.sending = true
 	return m.op, nil

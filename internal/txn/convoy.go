@@ -160,7 +160,7 @@ func (t *Tx) lead(g engine.Group) engine.Group {
 // mayRide reports whether a convoy is boarding on a record whose lock the transaction has. Its leader has locked the
 // record in the database, or will on its next try.
 func (t *Tx) mayRide() bool {
-	return !t.usesSQL && !t.alone && len(t.lockKeys) == 1 && slices.ContainsFunc(t.guards, func(g Guard) bool {
+	return !t.usesSQL && !t.alone && !t.late && len(t.lockKeys) == 1 && slices.ContainsFunc(t.guards, func(g Guard) bool {
 		if hot, isKey := g.(keyGuard); isKey && hot.key == t.lockKeys[0] {
 			if c := hot.convoy(); c != nil {
 				_, open := c.peek()
@@ -177,7 +177,8 @@ func (t *Tx) ride(ctx context.Context, g engine.Group) (rode bool, err error) {
 	if c == nil {
 		return false, nil
 	}
-	if r := t.records[c.guard.key]; ctx.Err() != nil || !t.mayShare(r) || !c.board(g, r) {
+	r := t.records[c.guard.key]
+	if t.late = ctx.Err() != nil || !t.mayShare(r) || !c.board(g, r); t.late {
 		return false, t.alight(ctx)
 	}
 	t.pass(c.guard)

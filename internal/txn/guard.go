@@ -26,7 +26,7 @@ func (t *Tx) take(ctx context.Context, g Guard) error {
 	err := g.Acquire(ctx, wait)
 	switch {
 	case err == nil:
-		t.guards, t.highest = append(t.guards, g), max(t.highest, g.Key())
+		return t.hold(g)
 	case err == errGoOn: //nolint:errorlint // Acquire returns it bare
 		t.unguarded = append(t.unguarded, g)
 		return nil

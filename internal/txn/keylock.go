@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	// lockPatience is how long a transaction queues for a key before it goes on without the lock and risks a conflict.
+	// lockPatience is how long the game's code may keep a key's lock before it passes to the next in line.
+	// Those in line wait twice as long for one holder, and then go on without the lock and risk a conflict.
 	lockPatience = time.Second
 	// contentionTime is how long a busy record is locked in the database before it is read, after another server got
 	// to it first.
@@ -34,7 +35,10 @@ type keyLock struct {
 	held   chan struct{}
 	users  int // who has it and who waits
 	convoy *convoy
+	due    time.Time // when those in line stop waiting for the present holder
 }
+
+func (l *keyLock) renew() { l.due = time.Now().Add(2 * lockPatience) }
 
 // keyGuard is the Guard of one key's lock.
 type keyGuard struct {
@@ -66,7 +70,11 @@ func (g keyGuard) with(fn func(*keyLock)) {
 
 func (g keyGuard) Acquire(ctx context.Context, wait bool) error {
 	var held chan struct{}
-	g.with(func(l *keyLock) { held, l.users = l.held, l.users+1 })
+	g.with(func(l *keyLock) {
+		if held, l.users = l.held, l.users+1; l.users == 1 {
+			l.renew()
+		}
+	})
 	select {
 	case held <- struct{}{}:
 		return nil
@@ -74,12 +82,14 @@ func (g keyGuard) Acquire(ctx context.Context, wait bool) error {
 	}
 	var err error = errRestart
 	if wait {
+		overdue, stop := g.overdue()
+		defer stop()
 		select {
 		case held <- struct{}{}:
 			return nil
 		case <-ctx.Done():
 			err = fault.Context(ctx)
-		case <-time.After(lockPatience):
+		case <-overdue:
 			err = errGoOn
 		}
 	}
@@ -87,8 +97,33 @@ func (g keyGuard) Acquire(ctx context.Context, wait bool) error {
 	return err
 }
 
+// overdue returns a channel that is closed when the line has stopped moving, or after MaxWait. If a moving line were
+// given up, its members would all conflict with each other.
+func (g keyGuard) overdue() (overdue <-chan struct{}, stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	limit := time.Now().Add(g.runner.core.MaxWait)
+	var check func()
+	check = func() {
+		var left time.Duration
+		g.with(func(l *keyLock) { left = min(time.Until(l.due), time.Until(limit), lockPatience) })
+		if left <= 0 || ctx.Err() != nil {
+			cancel()
+			return
+		}
+		time.AfterFunc(left, check)
+	}
+	first := time.AfterFunc(lockPatience, check)
+	return ctx.Done(), func() { first.Stop(); cancel() }
+}
+
+// insist makes those in line wait for the present holder for as long as they may.
+func (g keyGuard) insist() {
+	g.with(func(l *keyLock) { l.due = time.Now().Add(g.runner.core.MaxWait) })
+}
+
 func (g keyGuard) Unlock() {
 	g.with(func(l *keyLock) {
+		l.renew()
 		l.users--
 		<-l.held
 	})

@@ -69,6 +69,8 @@ type plan struct {
 	usesSQL    bool
 	beginFirst bool // the function is handed a Querier
 	alone      bool // a convoy that it rode failed, and not for a conflict
+	late       bool // it missed the last convoy that it tried for, so it locks for itself
+	overtaken  bool // others got ahead of it, so it keeps its key locks however slow it is
 	rehearse   bool
 }
 
@@ -173,6 +175,7 @@ func (p *plan) takeFirst(guards ...Guard) {
 
 // lockFirst makes the next attempt lock what this one read, so that nobody can overtake it again.
 func (p *plan) lockFirst(t *Tx) {
+	p.overtaken = true
 	p.takeFirst(t.guards...)
 	if c := cmp.Or(t.leading, t.riding); c != nil {
 		p.takeFirst(c.guard) // it has been passed on

@@ -93,6 +93,9 @@ func (r *Runner) enter(ctx context.Context, need kind) (*Tx, error) {
 	case t.failed != nil:
 		return nil, t.failed
 	}
+	if err := t.watchdog.stalled(); err != nil {
+		return nil, err
+	}
 	t.use.busy = true
 	return t, nil
 }

@@ -72,6 +72,7 @@ func (t *Tx) begin(ctx context.Context, forSQL bool) error {
 	stopOnClose, stopOnCall := context.AfterFunc(t.runner.life, cancel), context.AfterFunc(ctx, cancel)
 	defer stopOnCall()
 	t.end = func() { stopOnClose(); cancel() }
+	t.watchdog.onStall(cancel)
 	// The game's SQL by itself waits for a connection under its ctx. Nothing may keep a session waiting that long.
 	overdue := func() bool { return false }
 	if len(t.guards) > 0 || !forSQL {
@@ -152,11 +153,11 @@ func (r *Runner) nest(ctx context.Context, need kind, withSQL bool, fn func(cont
 	t.depth++
 	kept := false
 	defer func() {
+		defer func() { t.depth-- }()
 		if !kept {
-			restore()
+			t.restore(restore)
 			err = t.undo(ctx, err)
 		}
-		t.depth--
 	}()
 	err = t.classify(ctx, t.call(ctx, func(ctx context.Context) error { return fn(ctx, t) }))
 	if err == nil && t.failed == nil && t.db != nil {
@@ -164,6 +165,18 @@ func (r *Runner) nest(ctx context.Context, need kind, withSQL bool, fn func(cont
 	}
 	kept = err == nil && t.failed == nil
 	return err
+}
+
+// restore puts values back as they were at a savepoint. If a marshaler panics halfway, the attempt cannot commit.
+func (t *Tx) restore(values func()) {
+	returned := false
+	defer func() {
+		if !returned {
+			t.failed = fault.New(fault.Invalid, "a marshaler panicked while a savepoint was being undone")
+		}
+	}()
+	values()
+	returned = true
 }
 
 // undo rolls the database back to the innermost savepoint, after cause, and returns what the savepoint's caller gets.

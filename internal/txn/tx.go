@@ -22,6 +22,8 @@ type Tx struct {
 
 	guards          []Guard
 	unguarded       []Guard // key locks that it gave up waiting for
+	watchdog        watchdog
+	secured         bool // guards is what the attempt has, and the watchdog cannot change that
 	highest         engine.Key
 	members         []member
 	records         map[engine.Key]*Record
@@ -40,6 +42,8 @@ type Member interface {
 	Reset()
 	// Head returns the head of the record, marked as deleted if the transaction deletes it.
 	Head() engine.Head
+	// Encode works out what has changed. It is the last method to call the game's code, and leaves the session alone.
+	Encode() error
 	// Stage returns the op that commits the session, or checks it if it has nothing to save.
 	Stage() (engine.Op, error)
 	// Verify ends the session, and returns why, unless it still has the record whose head this is.
@@ -98,6 +102,7 @@ func (t *Tx) fail(err error) error {
 func (t *Tx) attempt(ctx context.Context, fn func(context.Context, *Tx) error) error {
 	inDoubt := false
 	defer func() {
+		_ = t.secure()
 		_ = t.rollback()
 		if !inDoubt {
 			t.unlock()
@@ -109,7 +114,13 @@ func (t *Tx) attempt(ctx context.Context, fn func(context.Context, *Tx) error) e
 	err := t.call(ctx, func(ctx context.Context) error { return fn(ctx, t) })
 	if t.rehearse && t.failed == nil && !fault.Transient(err) {
 		t.rehearse = false
-		return errRestart
+		return cmp.Or(t.secure(), error(errRestart))
+	}
+	if err == nil && t.failed == nil {
+		err = t.encode()
+	}
+	if stalled := t.secure(); stalled != nil {
+		return stalled
 	}
 	var g engine.Group
 	if err == nil && t.failed == nil {
@@ -154,15 +165,20 @@ func (t *Tx) prepare(ctx context.Context) error {
 		// If a session has ended, the function hears of it when it asks for the session.
 		switch err := g.Acquire(ctx, true); {
 		case err == nil:
-			t.guards, t.highest = append(t.guards, g), g.Key()
+			if err := t.hold(g); err != nil {
+				return err
+			}
 		case err == errGoOn: //nolint:errorlint // Acquire returns it bare
 			t.unguarded = append(t.unguarded, g)
 		case ctx.Err() != nil || fault.CodeOf(err) == fault.Busy:
 			return core.About(err, g.Key())
 		}
 	}
-	if len(t.lockKeys) > 0 && !t.mayRide() {
-		return t.lock(ctx, t.lockKeys)
+	if len(t.lockKeys) > 0 {
+		if !t.mayRide() {
+			return t.lock(ctx, t.lockKeys)
+		}
+		t.late = true // until it boards
 	}
 	if t.beginFirst {
 		return t.begin(ctx, true)
@@ -182,6 +198,21 @@ func (t *Tx) lock(ctx context.Context, keys []engine.Key) error {
 	return err
 }
 
+// encode runs the game's marshalers and Validate on what the function has changed.
+func (t *Tx) encode() error {
+	for _, m := range t.members {
+		if err := m.Encode(); err != nil {
+			return core.About(err, m.guard.Key())
+		}
+	}
+	for _, r := range t.records {
+		if err := r.Flush(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // stage gathers the group to commit.
 func (t *Tx) stage() (engine.Group, error) {
 	g := engine.Group{Ops: make([]engine.Op, 0, len(t.members)+len(t.records)), Alerts: t.alerts}
@@ -193,9 +224,6 @@ func (t *Tx) stage() (engine.Group, error) {
 		g.Ops = append(g.Ops, op)
 	}
 	for _, r := range t.records {
-		if err := r.Flush(); err != nil {
-			return g, err
-		}
 		t.endLastLease(r)
 		op := r.op()
 		if op.Mode == engine.Check && slices.ContainsFunc(g.Ops[:len(t.members)], func(m engine.Op) bool {

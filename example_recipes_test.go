@@ -12,7 +12,7 @@ import (
 
 	"github.com/custody/custody"
 	"github.com/custody/custody/custodytest"
-	"github.com/custody/custody/internal/doctest"
+	"github.com/custody/custody/internal/testing/doctest"
 )
 
 func TestRecipesMatchTheManual(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/custody/custody/internal/codec"
 	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/schema"
 	"github.com/custody/custody/internal/txn"
 )
@@ -57,7 +57,7 @@ type ListOptions struct {
 // It refuses, naming the field, a T that would not come back as it was saved.
 func NewKind[T any](s *Store, name string, o KindOptions[T]) (*Kind[T], error) {
 	k := &Kind[T]{store: s, name: name, types: codecTypes(o.Types)}
-	err := core.CheckName("the kind", name)
+	err := record.CheckName("the kind", name)
 	if err == nil {
 		k.schema, err = schema.New(o.Validate, o.Migrations, k.types...)
 	}
@@ -75,20 +75,20 @@ func NewKind[T any](s *Store, name string, o KindOptions[T]) (*Kind[T], error) {
 }
 
 // on runs an operation on the record with this ID.
-func (k *Kind[T]) on(ctx context.Context, op operation, id string, fn func(context.Context, engine.Key) error) error {
+func (k *Kind[T]) on(ctx context.Context, op operation, id string, fn func(context.Context, record.Key) error) error {
 	return op.run(ctx, id, func(ctx context.Context) error {
-		if err := core.CheckID("the ID", id); err != nil {
+		if err := record.CheckID("the ID", id); err != nil {
 			return err
 		}
-		return fn(ctx, engine.NewKey(k.name, id))
+		return fn(ctx, record.NewKey(k.name, id))
 	})
 }
 
 // snapshot decodes a record for the caller.
-func (k *Kind[T]) snapshot(ctx context.Context, r engine.Record) (Record[T], error) {
+func (k *Kind[T]) snapshot(ctx context.Context, r record.Record) (Record[T], error) {
 	doc, _, err := k.schema.Decode(r.Schema, r.Parts)
 	if err != nil {
-		return Record[T]{}, core.About(err, r.Key)
+		return Record[T]{}, record.About(err, r.Key)
 	}
 	_, id := r.Key.Split()
 	holder, err := k.store.core.HolderName(ctx, r.Holder)
@@ -107,7 +107,7 @@ func (k *Kind[T]) put(r *txn.Record, id string, v *T) (Record[T], error) {
 // Create stores a new record, or returns ErrExists.
 func (k *Kind[T]) Create(ctx context.Context, id string, v T) (Record[T], error) {
 	var created Record[T]
-	err := k.on(ctx, k.ops.create, id, func(ctx context.Context, key engine.Key) error {
+	err := k.on(ctx, k.ops.create, id, func(ctx context.Context, key record.Key) error {
 		return k.store.runner.Do(ctx, func(t *txn.Tx) error {
 			r, err := t.Record(ctx, key, txn.Create)
 			if err != nil {
@@ -129,8 +129,8 @@ func (k *Kind[T]) Create(ctx context.Context, id string, v T) (Record[T], error)
 // is still unchanged and unclaimed. A record whose holder has expired is taken from it.
 func (k *Kind[T]) Get(ctx context.Context, id string) (Record[T], error) {
 	var got Record[T]
-	err := k.on(ctx, k.ops.get, id, func(ctx context.Context, key engine.Key) (err error) {
-		stored := engine.Record{Key: key}
+	err := k.on(ctx, k.ops.get, id, func(ctx context.Context, key record.Key) (err error) {
+		stored := record.Record{Key: key}
 		if txn.Within(ctx) {
 			err = k.store.runner.Join(ctx, func(t *txn.Tx) error {
 				r, err := t.Existing(ctx, key, txn.Read)
@@ -175,7 +175,7 @@ func (k *Kind[T]) Delete(ctx context.Context, r Record[T]) error {
 
 // overwrite calls change if the snapshot is current.
 func (k *Kind[T]) overwrite(ctx context.Context, op operation, r *Record[T], change func(context.Context, *txn.Tx, *txn.Record) error) error {
-	return k.on(ctx, op, r.ID, func(ctx context.Context, key engine.Key) error {
+	return k.on(ctx, op, r.ID, func(ctx context.Context, key record.Key) error {
 		return k.store.runner.Do(ctx, func(t *txn.Tx) error {
 			current, err := t.Expect(ctx, key, r.Version, r.token)
 			if err != nil {
@@ -190,7 +190,7 @@ func (k *Kind[T]) overwrite(ctx context.Context, op operation, r *Record[T], cha
 // the record first, the Tx runs again. It returns ErrNotFound or ErrHeld, and works only inside a Tx.
 func (k *Kind[T]) Edit(ctx context.Context, id string) (*T, error) {
 	var v *T
-	err := k.on(ctx, k.ops.edit, id, func(ctx context.Context, key engine.Key) error {
+	err := k.on(ctx, k.ops.edit, id, func(ctx context.Context, key record.Key) error {
 		return k.store.runner.Join(ctx, func(t *txn.Tx) error {
 			r, err := t.Existing(ctx, key, txn.Write)
 			if err == nil {

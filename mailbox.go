@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/custody/custody/internal/codec"
-	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/txn"
 )
 
@@ -36,7 +36,7 @@ func NewMailbox[M, T any](k *Kind[T], name string, options ...MailboxOptions) (*
 	if err != nil {
 		err = fault.Wrap(fault.Invalid, err, "")
 	}
-	if err = cmp.Or(core.CheckName("the mailbox", name), err); err != nil {
+	if err = cmp.Or(record.CheckName("the mailbox", name), err); err != nil {
 		return nil, fault.During(err, "NewMailbox", k.name, "")
 	}
 	s := k.store
@@ -44,10 +44,10 @@ func NewMailbox[M, T any](k *Kind[T], name string, options ...MailboxOptions) (*
 }
 
 // join runs an operation on the mail of one record, inside the Tx in ctx.
-func (b *Mailbox[M]) join(ctx context.Context, op operation, to string, fn func(context.Context, *txn.Tx, engine.Key) error) error {
+func (b *Mailbox[M]) join(ctx context.Context, op operation, to string, fn func(context.Context, *txn.Tx, record.Key) error) error {
 	return op.run(ctx, to, func(ctx context.Context) error {
 		return b.store.runner.Join(ctx, func(t *txn.Tx) error {
-			key, err := core.RecordKey(b.kind, to)
+			key, err := record.KeyOf(b.kind, to)
 			if err != nil {
 				return err
 			}
@@ -60,7 +60,7 @@ func (b *Mailbox[M]) join(ctx context.Context, op operation, to string, fn func(
 // If the record is deleted at the same moment, the letter can still be listed and taken, until a new record has the ID.
 // It never reaches that record, and stays for operators to see. Send works only inside a Tx.
 func (b *Mailbox[M]) Send(ctx context.Context, to string, m M) (id string, err error) {
-	err = b.join(ctx, b.send, to, func(ctx context.Context, t *txn.Tx, key engine.Key) error {
+	err = b.join(ctx, b.send, to, func(ctx context.Context, t *txn.Tx, key record.Key) error {
 		data, err := b.values.EncodeUnshared(m)
 		if err != nil {
 			return fault.Wrap(fault.Invalid, err, "")
@@ -75,7 +75,7 @@ func (b *Mailbox[M]) Send(ctx context.Context, to string, m M) (id string, err e
 // be decoded is ErrSchema, and stays. It works only inside a Tx.
 func (b *Mailbox[M]) Take(ctx context.Context, to, id string) (M, error) {
 	var letter Letter[M]
-	err := b.join(ctx, b.take, to, func(ctx context.Context, t *txn.Tx, key engine.Key) error {
+	err := b.join(ctx, b.take, to, func(ctx context.Context, t *txn.Tx, key record.Key) error {
 		r, err := t.Letter(ctx, key, b.name, id)
 		if err != nil {
 			return err
@@ -88,10 +88,10 @@ func (b *Mailbox[M]) Take(ctx context.Context, to, id string) (M, error) {
 	return valueOr(letter.Value, err)
 }
 
-func (b *Mailbox[M]) open(key engine.Key, parts []engine.Part) (Letter[M], error) {
+func (b *Mailbox[M]) open(key record.Key, parts []record.Part) (Letter[M], error) {
 	_, _, id, _ := key.Letter()
-	letter := Letter[M]{ID: id, Sent: core.LetterSent(id)}
-	value, err := b.values.Decode(core.PartData(parts, core.ValuePart))
+	letter := Letter[M]{ID: id, Sent: record.LetterSent(id)}
+	value, err := b.values.Decode(record.PartData(parts, record.ValuePart))
 	if err != nil {
 		return letter, fault.Wrap(fault.Schema, err, "letter %s does not fit the Go type; take it with the type that sent it, or change this one", id)
 	}
@@ -106,7 +106,7 @@ func (b *Mailbox[M]) open(key engine.Key, parts []engine.Part) (Letter[M], error
 // again if someone else takes one of its letters, but not if another arrives.
 func (b *Mailbox[M]) List(ctx context.Context, to string) iter.Seq2[Letter[M], error] {
 	return func(yield func(Letter[M], error) bool) {
-		key, err := core.RecordKey(b.kind, to)
+		key, err := record.KeyOf(b.kind, to)
 		if err != nil {
 			yield(Letter[M]{}, fault.During(err, "List", b.kind, to))
 			return

@@ -7,9 +7,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/shield"
 	"github.com/custody/custody/internal/txn"
 )
@@ -40,7 +40,7 @@ func (k *Kind[T]) Migrate(ctx context.Context) (MigrateResult, error) {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(atOnce)
-	for r, err := range k.store.core.Scan(ctx, engine.Range{Prefix: engine.NewKey(k.name, "")}) {
+	for r, err := range k.store.core.Scan(ctx, engine.Range{Prefix: record.NewKey(k.name, "")}) {
 		if err == nil && r.Schema >= k.schema.Number() {
 			continue
 		}
@@ -49,7 +49,7 @@ func (k *Kind[T]) Migrate(ctx context.Context) (MigrateResult, error) {
 			if err == nil {
 				migrated, err = k.migrate(ctx, r.Key)
 			}
-			err = fault.During(core.About(err, r.Key), "Migrate", k.name, "")
+			err = fault.During(record.About(err, r.Key), "Migrate", k.name, "")
 			mu.Lock()
 			defer mu.Unlock()
 			switch code := fault.CodeOf(err); {
@@ -71,7 +71,7 @@ func (k *Kind[T]) Migrate(ctx context.Context) (MigrateResult, error) {
 	return result, errors.Join(append(failures, err)...)
 }
 
-func (k *Kind[T]) migrate(ctx context.Context, key engine.Key) (migrated bool, err error) {
+func (k *Kind[T]) migrate(ctx context.Context, key record.Key) (migrated bool, err error) {
 	err = k.store.runner.Do(ctx, func(t *txn.Tx) error {
 		r, err := t.Record(ctx, key, txn.Write)
 		if migrated = err == nil && r.Exists() && r.Schema < k.schema.Number(); !migrated {
@@ -87,8 +87,8 @@ func (k *Kind[T]) migrate(ctx context.Context, key engine.Key) (migrated bool, e
 }
 
 // upgrade returns what the migrations change in a record. The game cannot recover on Migrate's goroutines, so it runs apart.
-func (k *Kind[T]) upgrade(ctx context.Context, number int32, parts []engine.Part) ([]engine.Part, error) {
-	var changes []engine.Part
+func (k *Kind[T]) upgrade(ctx context.Context, number int32, parts []record.Part) ([]record.Part, error) {
+	var changes []record.Part
 	var refusal error
 	err := shield.Run(ctx, k.store.runner.StallLimit(), func() {
 		doc, upgrade, err := k.schema.Decode(number, parts)

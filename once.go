@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/custody/custody/internal/codec"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/txn"
 )
 
@@ -63,7 +63,7 @@ func Once[R any](ctx context.Context, s *Store, key string, request any, fn func
 // that runs again, so choose an age longer than any sender's retries. It works only outside a Tx.
 func (s *Store) PruneOnce(ctx context.Context, age time.Duration) (removed int, err error) {
 	if err = txn.Outside(ctx); err == nil {
-		removed, err = s.core.Prune(ctx, engine.OnceKind, age)
+		removed, err = s.core.Prune(ctx, record.OnceKind, age)
 	}
 	return removed, fault.During(err, "PruneOnce", "", "")
 }

@@ -21,8 +21,8 @@ import (
 	"gorm.io/gorm/logger"
 
 	"github.com/custody/custody"
-	"github.com/custody/custody/internal/testbed"
-	"github.com/custody/custody/internal/testbed/faultproxy"
+	"github.com/custody/custody/internal/testing/testbed"
+	"github.com/custody/custody/internal/testing/testbed/faultproxy"
 	"github.com/custody/custody/postgres"
 	"github.com/custody/custody/sqlite"
 )

@@ -3,8 +3,8 @@ package custody
 import (
 	"context"
 
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/session"
 	"github.com/custody/custody/internal/txn"
 )
@@ -33,7 +33,7 @@ func (k *Kind[T]) TryClaim(ctx context.Context, id string) (*Session[T], error) 
 
 func (k *Kind[T]) claim(ctx context.Context, op operation, id string, wait bool) (*Session[T], error) {
 	s := &Session[T]{kind: k, id: id}
-	err := k.on(ctx, op, id, func(ctx context.Context, key engine.Key) (err error) {
+	err := k.on(ctx, op, id, func(ctx context.Context, key record.Key) (err error) {
 		if err = txn.Outside(ctx); err == nil {
 			s.held, err = session.Claim(ctx, k.store.sessions, k.schema, key, wait)
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/custody/custody/internal/testbed"
+	"github.com/custody/custody/internal/testing/testbed"
 )
 
 var smoke = config{duration: 5 * time.Millisecond, rounds: 1, size: 0.001}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/custody/custody/internal/testbed/faultproxy"
-	"github.com/custody/custody/internal/testbed/pgserver"
+	"github.com/custody/custody/internal/testing/testbed/faultproxy"
+	"github.com/custody/custody/internal/testing/testbed/pgserver"
 )
 
 // serverSettings hold for every side. They put off checkpoints, so that none falls in a short row.

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/custody/custody"
-	"github.com/custody/custody/internal/testbed/faultproxy"
+	"github.com/custody/custody/internal/testing/testbed/faultproxy"
 )
 
 const (

@@ -12,8 +12,8 @@ import (
 
 	"github.com/custody/custody"
 	"github.com/custody/custody/custodytest"
-	"github.com/custody/custody/internal/doctest"
-	"github.com/custody/custody/internal/testbed"
+	"github.com/custody/custody/internal/testing/doctest"
+	"github.com/custody/custody/internal/testing/testbed"
 	"github.com/custody/custody/postgres"
 )
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 )
 
 var errReplyLost = errors.New("the test has dropped the reply")
@@ -69,8 +70,8 @@ func (l *link) Signals(ctx context.Context, holder int64, limit int) ([]engine.S
 	return ask(l, func() ([]engine.Signal, error) { return l.Engine.Signals(ctx, holder, limit) })
 }
 
-func (l *link) Load(ctx context.Context, queries []engine.Query) ([]engine.Record, error) {
-	return ask(l, func() ([]engine.Record, error) { return l.Engine.Load(ctx, queries) })
+func (l *link) Load(ctx context.Context, queries []engine.Query) ([]record.Record, error) {
+	return ask(l, func() ([]record.Record, error) { return l.Engine.Load(ctx, queries) })
 }
 
 func (l *link) Scan(ctx context.Context, r engine.Range) (engine.Page, error) {

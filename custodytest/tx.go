@@ -5,6 +5,7 @@ import (
 	"database/sql"
 
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 )
 
 // tx is a database transaction that a cut breaks for good, as it would break its connection.
@@ -75,7 +76,7 @@ func (t *tx) Raw(fn func(driverConn any) error) error {
 	return t.Tx.Raw(fn)
 }
 
-func (t *tx) Lock(ctx context.Context, keys []engine.Key, l engine.Lock) ([]engine.Head, error) {
+func (t *tx) Lock(ctx context.Context, keys []record.Key, l engine.Lock) ([]record.Head, error) {
 	if t.up.Err() != nil {
 		return nil, errCutOff()
 	}

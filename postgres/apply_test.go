@@ -12,8 +12,9 @@ import (
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
-	"github.com/custody/custody/internal/testbed"
-	"github.com/custody/custody/internal/testbed/faultproxy"
+	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/testing/testbed"
+	"github.com/custody/custody/internal/testing/testbed/faultproxy"
 )
 
 // routes are the ways to reach a plain server.
@@ -104,7 +105,7 @@ func testGrowth(t *testing.T, analyzedAt int) {
 		ctx, a := t.Context(), create("k/a", kilobyte)
 		w.apply(a)
 		b := save(a, kilobyte)
-		b.Parts = append(b.Parts, engine.Part{Name: "gone"}, engine.Part{Name: "new", Data: kilobyte})
+		b.Parts = append(b.Parts, record.Part{Name: "gone"}, record.Part{Name: "new", Data: kilobyte})
 		batch := w.batch(b, engine.Op{Key: "k/absent"})
 		batch.Groups[0].Alerts = []engine.Alert{{ID: 1, Key: a.Key, Reason: engine.Mail}}
 		_, err := w.Apply(ctx, batch)
@@ -114,7 +115,7 @@ func testGrowth(t *testing.T, analyzedAt int) {
 		_, err = w.Scan(ctx, engine.Range{Prefix: "k/", Parts: true, Limit: 10})
 		require.NoError(t, err)
 		tx := w.begin(engine.TxOptions{})
-		_, err = tx.Lock(ctx, []engine.Key{a.Key}, engine.Pin)
+		_, err = tx.Lock(ctx, []record.Key{a.Key}, engine.Pin)
 		require.NoError(t, err)
 		_, err = tx.ExecContext(ctx, "SELECT custody_assert($1)", leaseText(a.Key, testToken))
 		require.NoError(t, err)
@@ -178,10 +179,10 @@ func TestOnlyAnOrdinaryErrorIsDefinite(t *testing.T) {
 	onEachHead(t, dial(t, dbURL), `IF NEW.key = 'k/fatal' THEN PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(60); END IF`)
 	var incompressible strings.Builder
 	for range 1000 {
-		fmt.Fprintf(&incompressible, "%x", engine.Random())
+		fmt.Fprintf(&incompressible, "%x", record.Random())
 	}
-	for key, want := range map[engine.Key]fault.Code{
-		"k/\x00": fault.Invalid, engine.Key(incompressible.String()): fault.Invalid, "k/fatal": fault.OutcomeUnknown,
+	for key, want := range map[record.Key]fault.Code{
+		"k/\x00": fault.Invalid, record.Key(incompressible.String()): fault.Invalid, "k/fatal": fault.OutcomeUnknown,
 	} {
 		_, err := w.Apply(t.Context(), w.batch(create(key, kilobyte)))
 		assert.Equal(t, want, fault.CodeOf(err), "%v", err)

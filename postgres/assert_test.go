@@ -14,7 +14,7 @@ import (
 
 	"github.com/custody/custody"
 	"github.com/custody/custody/internal/engine"
-	"github.com/custody/custody/internal/testbed"
+	"github.com/custody/custody/internal/testing/testbed"
 )
 
 type player struct{ Gold int }

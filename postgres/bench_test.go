@@ -15,8 +15,9 @@ import (
 
 	"github.com/custody/custody"
 	"github.com/custody/custody/internal/engine"
-	"github.com/custody/custody/internal/testbed"
-	"github.com/custody/custody/internal/testbed/pgserver"
+	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/testing/testbed"
+	"github.com/custody/custody/internal/testing/testbed/pgserver"
 )
 
 const benchRecords = 2000
@@ -26,7 +27,7 @@ var kilobyte = bytes.Repeat([]byte("0123456789"), 100)
 func populate(w *writer, n int) []engine.Op {
 	ops := make([]engine.Op, n)
 	for i := range ops {
-		ops[i] = create(engine.Key(fmt.Sprintf("player/%d", i)), kilobyte)
+		ops[i] = create(record.Key(fmt.Sprintf("player/%d", i)), kilobyte)
 	}
 	w.apply(ops...)
 	return ops

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 )
 
 // Citus locks rows only for a statement that names one bucket, and cannot route an INSERT inside a WITH clause.
@@ -49,7 +50,7 @@ func (b scope) onWorker(function string, lane engine.Lane) statement {
 // split holds one T, or on a sharded store one for each bucket in use.
 type split[T any] struct {
 	sharded bool
-	items   [engine.Buckets]*T
+	items   [record.Buckets]*T
 }
 
 func (s *split[T]) of(bucket int16) *T {
@@ -81,7 +82,7 @@ func (s *split[T]) all() iter.Seq2[scope, *T] {
 type pending struct {
 	engine.Batch
 	whole   split[change]   // every op, refused or not
-	alerted []engine.Record // the head under each alert, in order
+	alerted []record.Record // the head under each alert, in order
 	others  []scope         // the buckets besides the lane's
 }
 
@@ -135,7 +136,7 @@ func lockByBucket(ctx context.Context, l link, first []statement, b engine.Batch
 			},
 		}))
 	}
-	p.alerted = make([]engine.Record, len(alerted))
+	p.alerted = make([]record.Record, len(alerted))
 	return p, l.send(ctx, append(out, loadStatements(alerted, true, p.alerted)...)...)
 }
 

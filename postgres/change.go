@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 )
 
 // shape says which pieces of SQL a batch needs.
@@ -28,7 +29,7 @@ const (
 // target is the columns that start every list: the group's index in the batch, and the record.
 type target struct{ group, key, bucket array }
 
-func (t *target) add(group int, key engine.Key, bucket int16) {
+func (t *target) add(group int, key record.Key, bucket int16) {
 	t.group.int4(int32(group))
 	t.key.text(string(key))
 	t.bucket.int2(bucket)
@@ -117,7 +118,7 @@ func (l *opList) addOp(group int, op *engine.Op, bucket int16) {
 	l.born.int8(op.Next.Born)
 }
 
-func (l *partList) addPart(group int, key engine.Key, bucket int16, p *engine.Part) {
+func (l *partList) addPart(group int, key record.Key, bucket int16, p *record.Part) {
 	l.add(group, key, bucket)
 	l.name.text(p.Name)
 	l.data.bytea(p.Data)

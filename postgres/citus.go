@@ -9,6 +9,7 @@ import (
 	"github.com/custody/custody"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // Distribute spreads a store over the workers of a Citus cluster, creating the store if need be. db must name the
@@ -20,7 +21,7 @@ func Distribute(ctx context.Context, db custody.Database) error {
 	if !ok {
 		return fault.New(fault.Config, "only a store on PostgreSQL can be distributed")
 	}
-	return src.distribute(ctx, engine.Buckets)
+	return src.distribute(ctx, record.Buckets)
 }
 
 func (src source) distribute(ctx context.Context, shards int) error {

@@ -15,8 +15,9 @@ import (
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
-	"github.com/custody/custody/internal/testbed"
-	"github.com/custody/custody/internal/testbed/faultproxy"
+	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/testing/testbed"
+	"github.com/custody/custody/internal/testing/testbed/faultproxy"
 )
 
 func TestDistributeNeedsCitus(t *testing.T) {
@@ -39,7 +40,7 @@ func TestCitusDistributesAStoreThatIsOpen(t *testing.T) {
 			return err
 		},
 		func(w *writer) error {
-			_, err := w.Apply(ctx, w.batch(create(engine.Key(fmt.Sprint("k/", w.seq)), kilobyte)))
+			_, err := w.Apply(ctx, w.batch(create(record.Key(fmt.Sprint("k/", w.seq)), kilobyte)))
 			return err
 		},
 		func(w *writer) error {
@@ -49,7 +50,7 @@ func TestCitusDistributesAStoreThatIsOpen(t *testing.T) {
 		func(w *writer) error {
 			tx := w.begin(engine.TxOptions{})
 			defer tx.Rollback() //nolint:errcheck // only the lock matters
-			_, err := tx.Lock(ctx, []engine.Key{ops[0].Key}, engine.Pin)
+			_, err := tx.Lock(ctx, []record.Key{ops[0].Key}, engine.Pin)
 			return err
 		},
 		func(w *writer) error {
@@ -95,10 +96,10 @@ func TestCitusDistributesAStoreThatIsOpen(t *testing.T) {
 }
 
 // apart returns a key whose bucket is on another worker than bucket 0, where a test's lane is.
-func apart(t *testing.T, dbURL string) engine.Key {
+func apart(t *testing.T, dbURL string) record.Key {
 	c := dial(t, dbURL)
 	for i := 0; ; i++ {
-		key := engine.Key(fmt.Sprint("k/", i))
+		key := record.Key(fmt.Sprint("k/", i))
 		if scalar[bool](t, c, fmt.Sprintf(`SELECT count(DISTINCT groupid) = 2 FROM pg_dist_placement WHERE shardid IN (
 			SELECT get_shard_id_for_distribution_column('custody_heads', b) FROM unnest('{0, %d}'::int2[]) b)`, key.Bucket())) {
 			return key
@@ -113,7 +114,7 @@ func TestCitusFailsACommitWhosePinWasLost(t *testing.T) {
 	held := create(key, kilobyte)
 	w.apply(held)
 	tx := w.begin(engine.TxOptions{ReadCommitted: true})
-	_, err := tx.Lock(t.Context(), []engine.Key{key}, engine.Pin)
+	_, err := tx.Lock(t.Context(), []record.Key{key}, engine.Pin)
 	require.NoError(t, err)
 	var session int64
 	require.NoError(t, tx.QueryRowContext(t.Context(), "SELECT citus_backend_gpid()").Scan(&session))

@@ -11,10 +11,10 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
-	"github.com/custody/custody/internal/conformance"
 	"github.com/custody/custody/internal/engine"
-	"github.com/custody/custody/internal/engine/enginetest"
-	"github.com/custody/custody/internal/testbed"
+	"github.com/custody/custody/internal/testing/conformance"
+	"github.com/custody/custody/internal/testing/enginetest"
+	"github.com/custody/custody/internal/testing/testbed"
 )
 
 func direct(t *testing.T) engine.Database { return URL(testbed.Postgres(t)) }

@@ -17,7 +17,8 @@ import (
 	"github.com/custody/custody"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
-	"github.com/custody/custody/internal/testbed"
+	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/testing/testbed"
 	"github.com/custody/custody/table"
 )
 
@@ -126,7 +127,7 @@ func testDefaults(t *testing.T, db custody.Database) {
 	assert.Equal(t, 1, letters)
 	require.NoError(t, newWriter(t, db).Snapshot(ctx, func(s engine.Scanner) error {
 		page, err := s.Scan(ctx, engine.Range{Prefix: "player/", Limit: 9})
-		assert.Equal(t, engine.Key("player/zoë"), page.Records[0].Key)
+		assert.Equal(t, record.Key("player/zoë"), page.Records[0].Key)
 		return err
 	}))
 

@@ -18,8 +18,8 @@ import (
 	"github.com/custody/custody"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
-	"github.com/custody/custody/internal/testbed"
-	"github.com/custody/custody/internal/testbed/pgserver"
+	"github.com/custody/custody/internal/testing/testbed"
+	"github.com/custody/custody/internal/testing/testbed/pgserver"
 )
 
 const patience = time.Minute

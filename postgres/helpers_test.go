@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 )
 
 // writer is an engine with one lane.
@@ -63,15 +64,15 @@ func (w *writer) begin(o engine.TxOptions) engine.Tx {
 const testToken = -0x1234
 
 // create makes a record that holder 1 holds.
-func create(key engine.Key, data []byte) engine.Op {
-	return engine.Op{Key: key, Mode: engine.Write, Next: engine.Head{Version: 1, Token: testToken, Holder: 1},
-		Parts: []engine.Part{{Name: "bag", Data: data}}}
+func create(key record.Key, data []byte) engine.Op {
+	return engine.Op{Key: key, Mode: engine.Write, Next: record.Head{Version: 1, Token: testToken, Holder: 1},
+		Parts: []record.Part{{Name: "bag", Data: data}}}
 }
 
 // save follows prev.
 func save(prev engine.Op, data []byte) engine.Op {
 	op := engine.Op{Key: prev.Key, Mode: engine.Save, Version: prev.Next.Version, Token: prev.Next.Token, Next: prev.Next,
-		Parts: []engine.Part{{Name: "bag", Data: data, Stored: true}}}
+		Parts: []record.Part{{Name: "bag", Data: data, Stored: true}}}
 	op.Next.Version++
 	return op
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 )
 
 // An export may pause between pages, and holds no lock that a writer needs.
@@ -100,7 +101,7 @@ func (s *store) Verify(ctx context.Context, limit int) ([]string, error) {
 	err := s.inspect(ctx, statement{
 		sql: "SELECT h.key, h.bucket, " + headColumns + " FROM custody_heads h",
 		each: func(r row) {
-			key, h := engine.Key(r[0]), r.head(2)
+			key, h := record.Key(r[0]), r.head(2)
 			if h.Version < 1 {
 				report("%q has version %d", key, h.Version)
 			}

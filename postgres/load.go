@@ -8,16 +8,17 @@ import (
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 const headColumns = "h.version, h.token, h.holder, h.changed, h.schema, h.deleted, h.born"
 
 // head decodes headColumns, starting at column i.
-func (r row) head(i int) engine.Head {
+func (r row) head(i int) record.Head {
 	if r[i] == nil {
-		return engine.Head{}
+		return record.Head{}
 	}
-	return engine.Head{
+	return record.Head{
 		Version: r.int8(i), Token: r.int8(i + 1), Holder: r.int8(i + 2), Changed: r.int8(i + 3),
 		Schema: r.int4(i + 4), Deleted: r.bool(i + 5), Born: r.int8(i + 6),
 	}
@@ -45,7 +46,7 @@ func (s *store) reader() reader {
 	return reader{read: s.records.read, sharded: s.sharded.Load(), standby: s.noteStandby}
 }
 
-func (s *store) Load(ctx context.Context, queries []engine.Query) ([]engine.Record, error) {
+func (s *store) Load(ctx context.Context, queries []engine.Query) ([]record.Record, error) {
 	if s.sharded.Load() && !s.traits.Sharded {
 		// The caller takes a load for one snapshot, which it no longer is. Saving still works, so nothing is lost.
 		return nil, fault.New(fault.Config, "the store was distributed after this server opened it; close it and open it again")
@@ -57,8 +58,8 @@ func (s *store) Scan(ctx context.Context, r engine.Range) (engine.Page, error) {
 	return s.reader().Scan(ctx, r)
 }
 
-func (rd reader) load(ctx context.Context, queries []engine.Query) ([]engine.Record, error) {
-	records := make([]engine.Record, len(queries))
+func (rd reader) load(ctx context.Context, queries []engine.Query) ([]record.Record, error) {
+	records := make([]record.Record, len(queries))
 	if len(queries) == 0 {
 		return records, nil
 	}
@@ -76,7 +77,7 @@ func (rd reader) load(ctx context.Context, queries []engine.Query) ([]engine.Rec
 }
 
 // loadStatements returns the statements that answer queries, into records.
-func loadStatements(queries []engine.Query, sharded bool, records []engine.Record) []statement {
+func loadStatements(queries []engine.Query, sharded bool, records []record.Record) []statement {
 	type list struct {
 		target
 		parts, mailFrom, mailTo array
@@ -88,7 +89,7 @@ func loadStatements(queries []engine.Query, sharded bool, records []engine.Recor
 		l := lists.of(bucket)
 		l.add(i, q.Key, bucket)
 		l.parts.bool(q.Parts)
-		var mail engine.Key
+		var mail record.Key
 		if q.Mail {
 			mail = q.Key.Mail()
 		}
@@ -97,8 +98,8 @@ func loadStatements(queries []engine.Query, sharded bool, records []engine.Recor
 	}
 	names := map[string]string{} // records of one kind share the names of their parts
 	each := func(r row) {
-		record := &records[r.int4(0)]
-		record.HasMail, record.Head = r.bool(1), r.head(4)
+		rec := &records[r.int4(0)]
+		rec.HasMail, rec.Head = r.bool(1), r.head(4)
 		if admit := queries[r.int4(0)].Admit; r[2] == nil || admit != nil && !admit(len(r[3])) {
 			return
 		}
@@ -107,7 +108,7 @@ func loadStatements(queries []engine.Query, sharded bool, records []engine.Recor
 			name = string(r[2])
 			names[name] = name
 		}
-		record.Parts = append(record.Parts, engine.Part{Name: name, Data: bytes.Clone(r[3])})
+		rec.Parts = append(rec.Parts, record.Part{Name: name, Data: bytes.Clone(r[3])})
 	}
 	var out []statement
 	for b, l := range lists.all() {
@@ -133,7 +134,7 @@ func (rd reader) Scan(ctx context.Context, r engine.Range) (engine.Page, error) 
 		if err != nil {
 			return engine.Page{}, err
 		}
-		page.Records = slices.DeleteFunc(loaded, func(rec engine.Record) bool { return !selects(r, rec.Head) })
+		page.Records = slices.DeleteFunc(loaded, func(rec record.Record) bool { return !selects(r, rec.Head) })
 		if len(page.Records) > 0 || !page.More {
 			return page, nil
 		}
@@ -141,7 +142,7 @@ func (rd reader) Scan(ctx context.Context, r engine.Range) (engine.Page, error) 
 	}
 }
 
-func selects(r engine.Range, h engine.Head) bool {
+func selects(r engine.Range, h record.Head) bool {
 	return h.Version > 0 && (r.Tombstones || !h.Deleted) &&
 		(r.Holder == 0 || h.Holder == r.Holder) && (r.Before == 0 || h.Changed < r.Before)
 }
@@ -178,7 +179,7 @@ func (rd reader) list(ctx context.Context, r engine.Range) (engine.Page, error) 
 		each: func(r row) {
 			if total <= most {
 				total += r.int8(1)
-				page.Records = append(page.Records, engine.Record{Key: engine.Key(r[0]), Head: r.head(2)})
+				page.Records = append(page.Records, record.Record{Key: record.Key(r[0]), Head: r.head(2)})
 			}
 		},
 	})

@@ -8,7 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/custody/custody/internal/engine"
-	"github.com/custody/custody/internal/testbed"
+	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/testing/testbed"
 )
 
 func TestAPageThatChangesWhileItIsReadIsNotTheLast(t *testing.T) {
@@ -17,18 +18,18 @@ func TestAPageThatChangesWhileItIsReadIsNotTheLast(t *testing.T) {
 		return engine.Op{Key: prev.Key, Mode: engine.Purge, Version: prev.Next.Version, Token: prev.Next.Token}
 	}
 	dbURL := testbed.Postgres(t)
-	for prefix, sharded := range map[engine.Key]bool{"plain/": false, "sharded/": true} {
+	for prefix, sharded := range map[record.Key]bool{"plain/": false, "sharded/": true} {
 		w := newWriter(t, source{dsn: dbURL, byBucket: sharded})
 		ops := map[string]engine.Op{}
 		for _, id := range []string{"a", "b", "c", "d", "e", "f"} {
-			ops[id] = create(prefix+engine.Key(id), kilobyte)
+			ops[id] = create(prefix+record.Key(id), kilobyte)
 			if id == "e" {
 				ops[id] = create(prefix+"e", bytes.Repeat([]byte("1"), engine.PageBytes+1))
 			}
 			w.apply(ops[id])
 		}
 		// expect reads a page, with changes between the listing of its heads and the load of their parts.
-		expect := func(after engine.Key, limit int, want engine.Key, more bool, changes ...engine.Op) {
+		expect := func(after record.Key, limit int, want record.Key, more bool, changes ...engine.Op) {
 			t.Helper()
 			rd := w.Engine.(*store).reader()
 			read := rd.read

@@ -6,6 +6,7 @@ import (
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // The game's planner settings are put aside while heads are locked.
@@ -19,18 +20,18 @@ var (
 // it waited, so a long one would take quadratic time.
 const lockRun = 512
 
-func (t *tx) Lock(ctx context.Context, keys []engine.Key, lock engine.Lock) ([]engine.Head, error) {
+func (t *tx) Lock(ctx context.Context, keys []record.Key, lock engine.Lock) ([]record.Head, error) {
 	if t.ctx.Err() != nil {
 		return nil, fault.Context(t.ctx)
 	}
-	lists := split[[]engine.Key]{sharded: t.store.sharded.Load()}
+	lists := split[[]record.Key]{sharded: t.store.sharded.Load()}
 	for _, k := range keys {
 		list := lists.of(k.Bucket())
 		*list = append(*list, k)
 	}
-	heads := make([]engine.Head, len(keys))
+	heads := make([]record.Head, len(keys))
 	found := func(r row) {
-		if at, ok := slices.BinarySearch(keys, engine.Key(r[0])); ok {
+		if at, ok := slices.BinarySearch(keys, record.Key(r[0])); ok {
 			heads[at] = r.head(1)
 		}
 	}
@@ -80,7 +81,7 @@ func behind() error {
 }
 
 // confirmMissing fails if a key seems to have no head only because that is newer than the snapshot.
-func (t *tx) confirmMissing(ctx context.Context, keys []engine.Key, heads []engine.Head) error {
+func (t *tx) confirmMissing(ctx context.Context, keys []record.Key, heads []record.Head) error {
 	var queries []engine.Query
 	for i, h := range heads {
 		if h.Version == 0 && !t.options.ReadCommitted {
@@ -88,7 +89,7 @@ func (t *tx) confirmMissing(ctx context.Context, keys []engine.Key, heads []engi
 		}
 	}
 	records, err := t.store.reader().load(ctx, queries)
-	if slices.ContainsFunc(records, func(r engine.Record) bool { return r.Version != 0 }) {
+	if slices.ContainsFunc(records, func(r record.Record) bool { return r.Version != 0 }) {
 		return behind()
 	}
 	return err

@@ -4,8 +4,8 @@ import (
 	"os"
 	"testing"
 
-	"github.com/custody/custody/internal/testbed"
-	"github.com/custody/custody/internal/torture"
+	"github.com/custody/custody/internal/testing/testbed"
+	"github.com/custody/custody/internal/testing/torture"
 )
 
 func TestMain(m *testing.M) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 const channel = "custody"
@@ -42,7 +43,7 @@ func (s *store) Signals(ctx context.Context, holder int64, limit int) ([]engine.
 		args: [][]byte{int8Arg(holder), int8Arg(int64(max(limit, 0)))},
 		each: func(r row) {
 			signals = append(signals, engine.Signal{
-				ID: r.int8(0), Holder: holder, Key: engine.Key(r[1]), Token: r.int8(2), Reason: engine.Reason(r.int2(3)),
+				ID: r.int8(0), Holder: holder, Key: record.Key(r[1]), Token: r.int8(2), Reason: engine.Reason(r.int2(3)),
 			})
 		},
 	})

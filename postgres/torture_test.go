@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
-	"github.com/custody/custody/internal/torture"
+	"github.com/custody/custody/internal/testing/torture"
 	"github.com/custody/custody/postgres"
 )
 

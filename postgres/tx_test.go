@@ -11,6 +11,7 @@ import (
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // snapshotted begins a serializable transaction and takes its snapshot.
@@ -25,9 +26,9 @@ func TestAnOldSnapshotMisleadsNobody(t *testing.T) {
 	w, ctx := newWriter(t, direct(t)), t.Context()
 	other := &writer{Engine: w.Engine, t: t, lane: engine.Lane{ID: 1}}
 	require.NoError(t, w.OpenLane(ctx, other.lane, 1))
-	pin := func(tx engine.Tx, key engine.Key) error {
+	pin := func(tx engine.Tx, key record.Key) error {
 		defer tx.Rollback() //nolint:errcheck // only the lock matters
-		_, err := tx.Lock(ctx, []engine.Key{key}, engine.Pin)
+		_, err := tx.Lock(ctx, []record.Key{key}, engine.Pin)
 		return err
 	}
 	created := create("k/a", kilobyte)
@@ -51,7 +52,7 @@ func TestLockLeavesThePlannerAlone(t *testing.T) {
 	for _, want := range []string{"on", "off"} {
 		_, err := tx.ExecContext(t.Context(), "SET LOCAL enable_seqscan = "+want)
 		require.NoError(t, err)
-		_, err = tx.Lock(t.Context(), []engine.Key{"k/a"}, engine.Pin)
+		_, err = tx.Lock(t.Context(), []record.Key{"k/a"}, engine.Pin)
 		require.NoError(t, err)
 		var got string
 		require.NoError(t, tx.QueryRowContext(t.Context(), "SHOW enable_seqscan").Scan(&got))
@@ -89,7 +90,7 @@ func TestNativeJoinsTheTransaction(t *testing.T) {
 	assert.ErrorIs(t, Native(nil, func(*pgx.Conn) error { return nil }), fault.Invalid)
 }
 
-func leaseText(key engine.Key, token int64) string {
+func leaseText(key record.Key, token int64) string {
 	return fmt.Sprintf("c1.%d.%016x.%x", key.Bucket(), uint64(token), key)
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/ncruces/go-sqlite3"
 
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 )
 
 // Apply never reports Locked: the one writer waits for the whole file.
@@ -115,7 +116,7 @@ func (c *conn) change(op *engine.Op) (changed bool, err error) {
 	return true, nil
 }
 
-func (c *conn) putPart(k engine.Key, p *engine.Part) error {
+func (c *conn) putPart(k record.Key, p *record.Part) error {
 	if p.Data == nil {
 		return c.query(`DELETE FROM custody_parts WHERE key = ? AND bucket = ? AND name = ?`).key(k).text(p.Name).exec()
 	}
@@ -130,11 +131,11 @@ func (c *conn) putPart(k engine.Key, p *engine.Part) error {
 		ON CONFLICT DO UPDATE SET data = excluded.data`).blob(p.Data).key(k).text(p.Name).exec()
 }
 
-func (c *conn) removeParts(k engine.Key) error {
+func (c *conn) removeParts(k record.Key) error {
 	return c.query(`DELETE FROM custody_parts WHERE key = ?`).text(string(k)).exec()
 }
 
-func (q query) head(h *engine.Head) query {
+func (q query) head(h *record.Head) query {
 	return q.int(h.Version, h.Token, h.Holder, h.Changed, int64(h.Schema), bit(h.Deleted), h.Born)
 }
 

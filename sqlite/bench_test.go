@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 )
 
 // The workload is records of 12 parts and 15 KB, saved in random order. A save changes a part of about 1 KB.
@@ -20,7 +21,7 @@ const (
 
 type workload struct {
 	random   *rand.Rand
-	keys     []engine.Key
+	keys     []record.Key
 	versions []int64
 	order    []int
 	noise    []byte
@@ -29,7 +30,7 @@ type workload struct {
 func newWorkload() *workload {
 	w := &workload{random: rand.New(rand.NewPCG(1, 2)), versions: make([]int64, benchRecords), noise: make([]byte, 1<<16)}
 	for i := range benchRecords {
-		w.keys = append(w.keys, engine.NewKey("player", fmt.Sprintf("%016x", w.random.Uint64())))
+		w.keys = append(w.keys, record.NewKey("player", fmt.Sprintf("%016x", w.random.Uint64())))
 		w.versions[i] = 1
 	}
 	for i := range w.noise {
@@ -46,7 +47,7 @@ func (w *workload) data(size int) []byte {
 func (w *workload) create(i int) engine.Op {
 	op := put(w.keys[i], 0, w.data(1024))
 	for p := 1; p < benchParts; p++ {
-		op.Parts = append(op.Parts, engine.Part{Name: fmt.Sprint("part", p), Data: w.data(1300)})
+		op.Parts = append(op.Parts, record.Part{Name: fmt.Sprint("part", p), Data: w.data(1300)})
 	}
 	return op
 }

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/custody/custody/internal/engine"
-	"github.com/custody/custody/internal/engine/enginetest"
+	"github.com/custody/custody/internal/testing/enginetest"
 )
 
 func TestConformance(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"github.com/jackc/puddle/v2"
 	"github.com/ncruces/go-sqlite3"
 
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // busyTimeout bounds a wait outside the writers' queue: while a file is created, recovered or closed.
@@ -106,7 +106,7 @@ func (q query) blob(v []byte) query {
 }
 
 // key binds a key and then its bucket.
-func (q query) key(k engine.Key) query { return q.text(string(k)).int(int64(k.Bucket())) }
+func (q query) key(k record.Key) query { return q.text(string(k)).int(int64(k.Bucket())) }
 
 func (q query) exec() error {
 	if q.err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 )
 
 // long is a lease that no test outlasts.
@@ -64,12 +65,12 @@ func (l *lane) apply(ops ...engine.Op) {
 }
 
 // put raises a record from a version to the next, with one part.
-func put(k engine.Key, version int64, data []byte) engine.Op {
-	return engine.Op{Key: k, Mode: engine.Write, Version: version, Next: engine.Head{Version: version + 1},
-		Parts: []engine.Part{{Name: "data", Data: data}}}
+func put(k record.Key, version int64, data []byte) engine.Op {
+	return engine.Op{Key: k, Mode: engine.Write, Version: version, Next: record.Head{Version: version + 1},
+		Parts: []record.Part{{Name: "data", Data: data}}}
 }
 
-func version(t testing.TB, s *store, k engine.Key) int64 {
+func version(t testing.TB, s *store, k record.Key) int64 {
 	t.Helper()
 	records, err := s.Load(t.Context(), []engine.Query{{Key: k}})
 	require.NoError(t, err)

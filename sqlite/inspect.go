@@ -10,6 +10,7 @@ import (
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // inspect runs a long read on a connection of its own, so that it keeps none from the pools.
@@ -71,7 +72,7 @@ func (s *store) Census(ctx context.Context) (engine.Census, error) {
 	census := engine.Census{Kinds: map[string]engine.KindCount{}, Held: map[int64]int64{}}
 	err := s.inspect(ctx, func(c *conn) error {
 		err := c.query(`SELECT key, holder, deleted FROM custody_heads`).each(func(s *sqlite3.Stmt) bool {
-			kind, _ := engine.Key(s.ColumnText(0)).Split()
+			kind, _ := record.Key(s.ColumnText(0)).Split()
 			count := census.Kinds[kind]
 			if s.ColumnBool(2) {
 				count.Tombstones++
@@ -112,7 +113,7 @@ var checks = []struct{ sql, sentence string }{
 func (s *store) Verify(ctx context.Context, limit int) (faults []string, err error) {
 	err = s.inspect(ctx, func(c *conn) error {
 		err := c.CreateFunction("bucket_of", 1, sqlite3.DETERMINISTIC, func(result sqlite3.Context, arg ...sqlite3.Value) {
-			result.ResultInt(int(engine.Key(arg[0].Text()).Bucket()))
+			result.ResultInt(int(record.Key(arg[0].Text()).Bucket()))
 		})
 		for _, check := range checks {
 			if err != nil || len(faults) >= limit {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // Beat's Epoch is always 0: a file neither restarts nor fails over.
@@ -126,7 +127,7 @@ func (s *store) Signals(ctx context.Context, holder int64, limit int) (signals [
 			signals = append(signals, engine.Signal{
 				ID:     s.ColumnInt64(0),
 				Holder: holder,
-				Key:    engine.Key(s.ColumnText(1)),
+				Key:    record.Key(s.ColumnText(1)),
 				Token:  s.ColumnInt64(2),
 				Reason: engine.Reason(s.ColumnInt64(3)),
 			})

@@ -9,6 +9,7 @@ import (
 	"github.com/ncruces/go-sqlite3"
 
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 )
 
 const (
@@ -17,8 +18,8 @@ const (
 	pastText = "\xff"
 )
 
-func (s *store) Load(ctx context.Context, queries []engine.Query) ([]engine.Record, error) {
-	records := make([]engine.Record, len(queries))
+func (s *store) Load(ctx context.Context, queries []engine.Query) ([]record.Record, error) {
+	records := make([]record.Record, len(queries))
 	err := s.records.view(ctx, func(c *conn) (err error) {
 		for i, q := range queries {
 			if records[i], err = c.load(q); err != nil {
@@ -33,12 +34,12 @@ func (s *store) Load(ctx context.Context, queries []engine.Query) ([]engine.Reco
 	return records, nil
 }
 
-func (c *conn) load(q engine.Query) (r engine.Record, err error) {
+func (c *conn) load(q engine.Query) (r record.Record, err error) {
 	r.Key = q.Key
 	r.Head, err = c.head(q.Key)
 	if err == nil && q.Parts && r.Exists() {
 		r.Parts, err = c.parts(q.Key)
-		if q.Admit != nil && slices.ContainsFunc(r.Parts, func(p engine.Part) bool { return !q.Admit(len(p.Data)) }) {
+		if q.Admit != nil && slices.ContainsFunc(r.Parts, func(p record.Part) bool { return !q.Admit(len(p.Data)) }) {
 			r.Parts = nil
 		}
 	}
@@ -50,13 +51,13 @@ func (c *conn) load(q engine.Query) (r engine.Record, err error) {
 	return r, err
 }
 
-func (c *conn) head(k engine.Key) (h engine.Head, err error) {
+func (c *conn) head(k record.Key) (h record.Head, err error) {
 	_, err = c.query(selectHeads + `WHERE key = ? AND bucket = ?`).key(k).row(func(s *sqlite3.Stmt) { h = scanHead(s) })
 	return h, err
 }
 
-func scanHead(s *sqlite3.Stmt) engine.Head {
-	return engine.Head{
+func scanHead(s *sqlite3.Stmt) record.Head {
+	return record.Head{
 		Version: s.ColumnInt64(0),
 		Token:   s.ColumnInt64(1),
 		Holder:  s.ColumnInt64(2),
@@ -67,9 +68,9 @@ func scanHead(s *sqlite3.Stmt) engine.Head {
 	}
 }
 
-func (c *conn) parts(k engine.Key) (parts []engine.Part, err error) {
+func (c *conn) parts(k record.Key) (parts []record.Part, err error) {
 	err = c.query(`SELECT name, data FROM custody_parts WHERE key = ?`).text(string(k)).each(func(s *sqlite3.Stmt) bool {
-		parts = append(parts, engine.Part{Name: s.ColumnText(0), Data: s.ColumnBlob(1, []byte{})})
+		parts = append(parts, record.Part{Name: s.ColumnText(0), Data: s.ColumnBlob(1, []byte{})})
 		return true
 	})
 	return parts, err
@@ -106,12 +107,12 @@ func (c *conn) scan(r engine.Range) (engine.Page, error) {
 		partsErr error
 	)
 	err := q.text(string(from)).text(string(r.Prefix)+pastText).int(latest, bit(r.Tombstones)).each(func(s *sqlite3.Stmt) bool {
-		record := engine.Record{Key: engine.Key(s.ColumnText(7)), Head: scanHead(s)}
+		rec := record.Record{Key: record.Key(s.ColumnText(7)), Head: scanHead(s)}
 		if r.Parts {
-			record.Parts, partsErr = c.parts(record.Key)
-			size += engine.Size(record.Parts)
+			rec.Parts, partsErr = c.parts(rec.Key)
+			size += record.Size(rec.Parts)
 		}
-		page.Records = append(page.Records, record)
+		page.Records = append(page.Records, rec)
 		page.More = len(page.Records) == r.Limit || size > cmp.Or(r.Bytes, engine.PageBytes)
 		return partsErr == nil && !page.More
 	})

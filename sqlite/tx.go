@@ -10,6 +10,7 @@ import (
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/sqlloan"
 )
 
@@ -176,11 +177,11 @@ func (t *tx) Raw(fn func(driverConn any) error) (err error) {
 }
 
 // Lock only reads: the transaction already has the whole file.
-func (t *tx) Lock(ctx context.Context, keys []engine.Key, _ engine.Lock) ([]engine.Head, error) {
+func (t *tx) Lock(ctx context.Context, keys []record.Key, _ engine.Lock) ([]record.Head, error) {
 	if err := t.writable(); err != nil {
 		return nil, err
 	}
-	heads := make([]engine.Head, len(keys))
+	heads := make([]record.Head, len(keys))
 	err := t.native(func(c *gameConn) (err error) {
 		defer c.own.SetInterrupt(c.own.SetInterrupt(ctx))
 		err = c.check(nil)

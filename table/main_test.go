@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/custody/custody"
-	"github.com/custody/custody/internal/testbed"
+	"github.com/custody/custody/internal/testing/testbed"
 	"github.com/custody/custody/postgres"
 	"github.com/custody/custody/sqlite"
 )

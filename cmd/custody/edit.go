@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/custody/custody/internal/admin"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // changed is the JSON of an edit or a deletion.
@@ -77,7 +77,7 @@ An edit that adds, drops or retypes a field is refused unless forced. Every edit
 	return cmd
 }
 
-func (f *editFlags) parts() (parts []engine.Part, err error) {
+func (f *editFlags) parts() (parts []record.Part, err error) {
 	if f.read == "" || len(f.set)+len(f.unset) == 0 {
 		return nil, fault.New(fault.Invalid, "--set and --unset go together with --read, %s", readUsage)
 	}
@@ -86,10 +86,10 @@ func (f *editFlags) parts() (parts []engine.Part, err error) {
 		if !ok || !jsontext.Value(data).IsValid() {
 			return nil, fault.New(fault.Invalid, `--set %#.80q is not NAME=JSON; a string needs quotes, as in --set 'title="Sir"'`, assignment)
 		}
-		parts = append(parts, engine.Part{Name: name, Data: []byte(data)})
+		parts = append(parts, record.Part{Name: name, Data: []byte(data)})
 	}
 	for _, name := range f.unset {
-		parts = append(parts, engine.Part{Name: name})
+		parts = append(parts, record.Part{Name: name})
 	}
 	return parts, nil
 }

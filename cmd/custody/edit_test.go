@@ -12,10 +12,11 @@ import (
 
 	"github.com/custody/custody"
 	"github.com/custody/custody/internal/admin"
-	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
-	"github.com/custody/custody/internal/testbed"
+	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/testing/testbed"
 )
 
 func TestEditOfALivePlayerKeepsOtherParts(t *testing.T) {
@@ -168,9 +169,9 @@ func TestFenceAStuckHolder(t *testing.T) {
 		g := s.game()
 		g.create("alice")
 		stuck := s.core("stuck") // it beats, but reads no requests
-		claim := func() engine.Record {
-			lease := core.Lease{Key: "player/alice", Token: engine.Random()}
-			r, err := stuck.Claim(s.Context(), core.Claim{Lease: lease, Holder: stuck.ID, Accept: func(engine.Record) error { return nil }})
+		claim := func() record.Record {
+			lease := core.Lease{Key: "player/alice", Token: record.Random()}
+			r, err := stuck.Claim(s.Context(), core.Claim{Lease: lease, Holder: stuck.ID, Accept: func(record.Record) error { return nil }})
 			require.NoError(s, err)
 			return r
 		}
@@ -179,8 +180,8 @@ func TestFenceAStuckHolder(t *testing.T) {
 		s.fails(exitUsage, "will be lost", "release", "player", "alice", "--force")
 		s.input("y\n").ok("release", "player", "alice", "--force")
 		g.free("alice")
-		late := core.Save(held.Key, held.Head, 0, []engine.Part{{Name: "gold", Data: []byte("1")}})
-		assert.ErrorIs(s, stuck.Writer.Commit(s.Context(), engine.Group{Ops: []engine.Op{late}}, nil), commit.ErrStale)
+		late := core.Save(held.Key, held.Head, 0, []record.Part{{Name: "gold", Data: []byte("1")}})
+		assert.ErrorIs(s, stuck.Writer.Commit(s.Context(), engine.Group{Ops: []engine.Op{late}}, nil), batch.ErrStale)
 		assert.Regexp(s, `fence player "alice" by .*\n +taken from +stuck`, s.ok("audit"))
 
 		claim()

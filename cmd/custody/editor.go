@@ -16,13 +16,13 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/custody/custody/internal/admin"
-	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/dump"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // maxDocument leaves a record of the greatest size room for escapes and indentation.
-const maxDocument = 8 * core.MaxRecordSize
+const maxDocument = 8 * record.MaxRecordSize
 
 // document is the part of what "get --json" prints that an edit needs. The stamp travels with the value, so it cannot
 // be forgotten.

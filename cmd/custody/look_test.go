@@ -11,6 +11,7 @@ import (
 	"github.com/custody/custody/internal/admin"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 )
 
 func TestWhoHasThePlayer(t *testing.T) {
@@ -82,8 +83,8 @@ func TestCheckFindsDamage(t *testing.T) {
 	onBoth(t, func(s shell) {
 		s.game().create("alice")
 		assert.Contains(s, s.ok("check"), "sound")
-		torn := core.Put("player/torn", engine.Head{}, 0, []engine.Part{{Name: "gold", Data: []byte(`{"a":`)}})
-		held := core.Delete("player/ghost", engine.Head{})
+		torn := core.Put("player/torn", record.Head{}, 0, []record.Part{{Name: "gold", Data: []byte(`{"a":`)}})
+		held := core.Delete("player/ghost", record.Head{})
 		held.Next.Holder = 7
 		require.NoError(s, s.core("vandal").Writer.Commit(s.Context(), engine.Group{Ops: []engine.Op{held, torn}}, nil))
 		out, _ := s.exits(exitFailed, "check")

@@ -21,7 +21,7 @@ import (
 	"github.com/custody/custody/internal/admin"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
-	"github.com/custody/custody/internal/testbed"
+	"github.com/custody/custody/internal/testing/testbed"
 )
 
 var binaryFolder string

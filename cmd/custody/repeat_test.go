@@ -10,7 +10,7 @@ import (
 
 	"github.com/custody/custody/internal/admin"
 	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 )
 
 func TestACommandThatIsRunAgainLandsOnce(t *testing.T) {
@@ -46,11 +46,11 @@ func TestATakeoverIsReportedAndAudited(t *testing.T) {
 		s.Cleanup(func() { _ = frozen.Close() })
 		for _, id := range []string{"a", "b", "c"} {
 			g.create(id)
-			lease := core.Lease{Key: engine.NewKey("player", id), Token: engine.Random()}
-			_, err := frozen.Claim(s.Context(), core.Claim{Lease: lease, Holder: frozen.ID, Accept: func(engine.Record) error { return nil }})
+			lease := core.Lease{Key: record.NewKey("player", id), Token: record.Random()}
+			_, err := frozen.Claim(s.Context(), core.Claim{Lease: lease, Holder: frozen.ID, Accept: func(record.Record) error { return nil }})
 			require.NoError(s, err)
 		}
-		frozen.Crew.Stop()
+		frozen.Background.Stop()
 
 		const loss = "had not saved is lost"
 		assert.Contains(s, s.ok("release", "player", "a", "--reason", "stuck"), loss)

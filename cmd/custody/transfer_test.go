@@ -20,6 +20,7 @@ import (
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/dump"
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 )
 
 func withoutHeader(export string) string {
@@ -53,10 +54,10 @@ func TestFromSQLiteToPostgresAndBack(t *testing.T) {
 		return got
 	}
 	buy(g, "first")
-	secret := []engine.Part{{Name: "value", Data: []byte(`"secret"`)}}
+	secret := []record.Part{{Name: "value", Data: []byte(`"secret"`)}}
 	require.NoError(t, from.core("api").Writer.Commit(t.Context(), engine.Group{Ops: []engine.Op{
-		core.Put("$request/r", engine.Head{}, 0, secret), core.Put("$token/t", engine.Head{}, 0, secret),
-		core.Put("vault/w", engine.Head{}, 0, []engine.Part{{Name: "lines", Data: []byte("[\r\n1]")}}),
+		core.Put("$request/r", record.Head{}, 0, secret), core.Put("$token/t", record.Head{}, 0, secret),
+		core.Put("vault/w", record.Head{}, 0, []record.Part{{Name: "lines", Data: []byte("[\r\n1]")}}),
 	}}, nil))
 
 	export := from.ok("export")

@@ -17,7 +17,7 @@ import (
 
 	"github.com/custody/custody"
 	"github.com/custody/custody/custodytest"
-	"github.com/custody/custody/internal/testbed"
+	"github.com/custody/custody/internal/testing/testbed"
 	"github.com/custody/custody/postgres"
 )
 

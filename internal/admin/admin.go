@@ -16,6 +16,7 @@ import (
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // Admin operates one store. Its reads work on a read-only core.
@@ -41,12 +42,12 @@ type Record struct {
 	Claim   string         `json:"claim,omitzero"` // names the holder's claim for Release and Fence, and grants nothing
 	Read    Stamp          `json:"read"`           // what Edit and Delete need
 	Value   jsontext.Value `json:"value"`          // Parts as one object
-	Parts   []engine.Part  `json:"-"`              // in name order
+	Parts   []record.Part  `json:"-"`              // in name order
 }
 
 // Get reads a record without disturbing its holder.
 func (a *Admin) Get(ctx context.Context, kind, id string) (Record, error) {
-	key, err := core.RecordKey(kind, id)
+	key, err := record.KeyOf(kind, id)
 	if err != nil {
 		return Record{}, err
 	}
@@ -64,7 +65,7 @@ func (a *Admin) Get(ctx context.Context, kind, id string) (Record, error) {
 
 // Summary is Get without the cost of reading the parts.
 func (a *Admin) Summary(ctx context.Context, kind, id string) (Summary, error) {
-	key, err := core.RecordKey(kind, id)
+	key, err := record.KeyOf(kind, id)
 	if err != nil {
 		return Summary{}, err
 	}
@@ -75,15 +76,15 @@ func (a *Admin) Summary(ctx context.Context, kind, id string) (Summary, error) {
 	return a.summarize(ctx, r, map[int64]*Server{})
 }
 
-func (a *Admin) load(ctx context.Context, q engine.Query) (r engine.Record, err error) {
+func (a *Admin) load(ctx context.Context, q engine.Query) (r record.Record, err error) {
 	err = a.core.Retry.Do(ctx, func() error {
 		r, err = a.core.Load(ctx, q)
 		return err
 	})
-	return r, core.About(err, q.Key)
+	return r, record.About(err, q.Key)
 }
 
-func (a *Admin) existing(ctx context.Context, q engine.Query) (engine.Record, error) {
+func (a *Admin) existing(ctx context.Context, q engine.Query) (record.Record, error) {
 	r, err := a.load(ctx, q)
 	switch {
 	case err != nil:
@@ -93,13 +94,13 @@ func (a *Admin) existing(ctx context.Context, q engine.Query) (engine.Record, er
 	case !r.Exists():
 		err = fault.New(fault.NotFound, "")
 	}
-	return r, core.About(err, q.Key)
+	return r, record.About(err, q.Key)
 }
 
-func changed(h engine.Head) time.Time { return time.UnixMicro(h.Changed).UTC() }
+func changed(h record.Head) time.Time { return time.UnixMicro(h.Changed).UTC() }
 
 // claimName hides the token, which would let its reader write as the holder.
-func claimName(h engine.Head) string {
+func claimName(h record.Head) string {
 	if h.Holder == 0 {
 		return ""
 	}
@@ -112,7 +113,7 @@ func tokenName(token int64) string {
 }
 
 // summarize looks the holder up unless servers has it, and leaves it there.
-func (a *Admin) summarize(ctx context.Context, r engine.Record, servers map[int64]*Server) (Summary, error) {
+func (a *Admin) summarize(ctx context.Context, r record.Record, servers map[int64]*Server) (Summary, error) {
 	if r.Holder != 0 && servers[r.Holder] == nil {
 		err := a.core.Retry.Do(ctx, func() error {
 			h, err := a.core.Holder(ctx, r.Holder)
@@ -146,7 +147,7 @@ func (a *Admin) List(ctx context.Context, f Filter) iter.Seq2[Summary, error] {
 			return
 		}
 		servers := map[int64]*Server{}
-		summarize := func(r engine.Record) (Summary, error) { return a.summarize(ctx, r, servers) }
+		summarize := func(r record.Record) (Summary, error) { return a.summarize(ctx, r, servers) }
 		for _, r := range ranges {
 			for s, err := range scan(ctx, a, r, summarize) {
 				if !yield(s, err) || err != nil {
@@ -160,10 +161,10 @@ func (a *Admin) List(ctx context.Context, f Filter) iter.Seq2[Summary, error] {
 func (a *Admin) ranges(ctx context.Context, f Filter) (ranges []engine.Range, err error) {
 	kinds, afterKind, afterID := []string{f.Kind}, f.Kind, f.After
 	if f.Kind == "" {
-		afterKind, afterID = engine.Key(f.After).Split()
+		afterKind, afterID = record.Key(f.After).Split()
 		kinds, err = a.Kinds(ctx)
 	} else {
-		err = core.CheckName("the kind", f.Kind)
+		err = record.CheckName("the kind", f.Kind)
 	}
 	if err != nil {
 		return nil, err
@@ -174,7 +175,7 @@ func (a *Admin) ranges(ctx context.Context, f Filter) (ranges []engine.Range, er
 			return nil, err
 		}
 		if kind != afterKind {
-			if f.After != "" && engine.NewKey(kind, "") < engine.NewKey(afterKind, "") {
+			if f.After != "" && record.NewKey(kind, "") < record.NewKey(afterKind, "") {
 				continue
 			}
 			r.After = ""
@@ -186,12 +187,12 @@ func (a *Admin) ranges(ctx context.Context, f Filter) (ranges []engine.Range, er
 }
 
 // scan streams a range through convert, and ends at the first error.
-func scan[T any](ctx context.Context, a *Admin, r engine.Range, convert func(engine.Record) (T, error)) iter.Seq2[T, error] {
+func scan[T any](ctx context.Context, a *Admin, r engine.Range, convert func(record.Record) (T, error)) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
-		for record, err := range a.core.Scan(ctx, r) {
+		for rec, err := range a.core.Scan(ctx, r) {
 			var v T
 			if err == nil {
-				v, err = convert(record)
+				v, err = convert(rec)
 			}
 			if !yield(v, err) || err != nil {
 				return
@@ -219,7 +220,7 @@ func (a *Admin) Kinds(ctx context.Context) (kinds []string, err error) {
 		if !Reserved(kind) {
 			kinds = append(kinds, kind)
 		}
-		r.After = max(engine.NewKey(kind, "").End(), page.Last())
+		r.After = max(record.NewKey(kind, "").End(), page.Last())
 	}
 }
 
@@ -237,7 +238,7 @@ type Letter struct {
 
 // Mail streams the letters to a record, by mailbox and then oldest first. The record need not exist.
 func (a *Admin) Mail(ctx context.Context, kind, id string) iter.Seq2[Letter, error] {
-	key, err := core.RecordKey(kind, id)
+	key, err := record.KeyOf(kind, id)
 	if err != nil {
 		return failed[Letter](err)
 	}
@@ -245,8 +246,8 @@ func (a *Admin) Mail(ctx context.Context, kind, id string) iter.Seq2[Letter, err
 	if err != nil {
 		return failed[Letter](err)
 	}
-	return scan(ctx, a, engine.Range{Prefix: key.Mail(), Parts: true}, func(r engine.Record) (Letter, error) {
+	return scan(ctx, a, engine.Range{Prefix: key.Mail(), Parts: true}, func(r record.Record) (Letter, error) {
 		_, mailbox, id, _ := r.Key.Letter()
-		return Letter{mailbox, id, core.LetterSent(id).UTC(), core.PartData(r.Parts, core.ValuePart), !recipient.Receives(r.Head)}, nil
+		return Letter{mailbox, id, record.LetterSent(id).UTC(), record.PartData(r.Parts, record.ValuePart), !recipient.Receives(r.Head)}, nil
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 const (
@@ -43,10 +44,10 @@ type By struct {
 }
 
 func (by By) check() error {
-	if err := core.CheckID("the actor", by.Actor); err != nil {
+	if err := record.CheckID("the actor", by.Actor); err != nil {
 		return err
 	}
-	return core.CheckText("the reason", by.Reason, maxReason)
+	return record.CheckText("the reason", by.Reason, maxReason)
 }
 
 // Entry is one entry of the audit log.
@@ -84,13 +85,13 @@ func (e Entry) Loss() string {
 	return ""
 }
 
-func indexPrefix(key engine.Key) engine.Key {
-	return engine.NewKey(indexKind, fmt.Sprintf("%d:%s/", len(key), key))
+func indexPrefix(key record.Key) record.Key {
+	return record.NewKey(indexKind, fmt.Sprintf("%d:%s/", len(key), key))
 }
 
 // AuditOps returns the ops, in key order, that create the entry with this ID from its fields as a JSON object.
 func AuditOps(id string, object []byte) ([]engine.Op, error) {
-	if err := core.CheckName("the entry's ID", id); err != nil {
+	if err := record.CheckName("the entry's ID", id); err != nil {
 		return nil, err
 	}
 	parts, err := members(object)
@@ -101,18 +102,18 @@ func AuditOps(id string, object []byte) ([]engine.Op, error) {
 	if err := json.Unmarshal(object, &e); err != nil {
 		return nil, fault.New(fault.Invalid, "%s", Explain(object, err))
 	}
-	about, err := core.RecordKey(e.Kind, e.ID)
+	about, err := record.KeyOf(e.Kind, e.ID)
 	if err != nil {
 		return nil, err
 	}
 	return []engine.Op{
-		core.Put(indexPrefix(about)+engine.Key(id), engine.Head{}, 0, nil),
-		core.Put(engine.NewKey(AuditKind, id), engine.Head{}, 0, parts),
+		core.Put(indexPrefix(about)+record.Key(id), record.Head{}, 0, nil),
+		core.Put(record.NewKey(AuditKind, id), record.Head{}, 0, parts),
 	}, nil
 }
 
 // complete fills in what an entry says of the record's head after the change, and returns the ops that create the entry.
-func (e *Entry) complete(key engine.Key, version, micros int64, req request) ([]engine.Op, error) {
+func (e *Entry) complete(key record.Key, version, micros int64, req request) ([]engine.Op, error) {
 	e.Kind, e.ID = key.Split()
 	e.Time, e.Version = time.UnixMicro(micros).UTC(), version
 	object, err := json.Marshal(e, jsontext.PreserveRawStrings(true))
@@ -156,31 +157,31 @@ func (a *Admin) Audit(ctx context.Context, f AuditFilter) iter.Seq2[Entry, error
 		r.Parts = true
 		return scan(ctx, a, r, decodeEntry)
 	}
-	key, err := core.RecordKey(f.Kind, f.ID)
+	key, err := record.KeyOf(f.Kind, f.ID)
 	if err != nil {
 		return failed[Entry](err)
 	}
 	prefix := indexPrefix(key)
-	return scan(ctx, a, engine.Range{Prefix: prefix, After: prefix + engine.Key(f.After)}, func(index engine.Record) (Entry, error) {
+	return scan(ctx, a, engine.Range{Prefix: prefix, After: prefix + record.Key(f.After)}, func(index record.Record) (Entry, error) {
 		return a.AuditEntry(ctx, strings.TrimPrefix(string(index.Key), string(prefix)))
 	})
 }
 
 // AuditEntry returns the entry with this ID.
 func (a *Admin) AuditEntry(ctx context.Context, id string) (Entry, error) {
-	if err := core.CheckID("the entry's ID", id); err != nil {
+	if err := record.CheckID("the entry's ID", id); err != nil {
 		return Entry{}, err
 	}
-	r, err := a.existing(ctx, engine.Query{Key: engine.NewKey(AuditKind, id), Parts: true})
+	r, err := a.existing(ctx, engine.Query{Key: record.NewKey(AuditKind, id), Parts: true})
 	if err != nil {
 		return Entry{}, err
 	}
 	return decodeEntry(r)
 }
 
-func decodeEntry(r engine.Record) (e Entry, err error) {
+func decodeEntry(r record.Record) (e Entry, err error) {
 	if err := json.Unmarshal(Join(r.Parts), &e); err != nil {
-		return e, core.About(fault.Wrap(fault.Database, err, "the audit entry is damaged"), r.Key)
+		return e, record.About(fault.Wrap(fault.Database, err, "the audit entry is damaged"), r.Key)
 	}
 	_, e.Entry = r.Key.Split()
 	return e, nil

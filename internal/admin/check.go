@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 )
 
 // Check verifies the tables and then every record, while the game runs. It returns a sentence for each fault, up to
@@ -27,31 +27,31 @@ func (a *Admin) Check(ctx context.Context, limit int, visited func()) ([]string,
 	return faults, nil
 }
 
-func checkRecord(r engine.Record) error {
+func checkRecord(r record.Record) error {
 	kind, id := r.Key.Split()
 	var needs []string
 	switch kind {
 	case AuditKind: // an entry holds two values, so it may exceed a record's limits
 		_, err := AuditOps(id, Join(r.Parts))
 		return err
-	case engine.MailKind:
+	case record.MailKind:
 		if _, _, _, ok := r.Key.Letter(); !ok {
 			return fmt.Errorf("the key is not that of a letter")
 		}
-		needs = []string{core.ValuePart}
-	case engine.OnceKind:
-		needs = []string{core.RequestPart, core.ValuePart}
+		needs = []string{record.ValuePart}
+	case record.OnceKind:
+		needs = []string{record.RequestPart, record.ValuePart}
 	default:
 		if Reserved(kind) {
 			return nil
 		}
-		if _, err := core.RecordKey(kind, id); err != nil {
+		if _, err := record.KeyOf(kind, id); err != nil {
 			return err
 		}
 		return CheckParts(r.Parts)
 	}
 	for _, name := range needs {
-		if err := CheckParts([]engine.Part{{Name: name, Data: core.PartData(r.Parts, name)}}); err != nil {
+		if err := CheckParts([]record.Part{{Name: name, Data: record.PartData(r.Parts, name)}}); err != nil {
 			return err
 		}
 	}

@@ -7,26 +7,27 @@ import (
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // claimed is an operator's custody of a record.
 type claimed struct {
 	lease    core.Lease
-	record   engine.Record
+	record   record.Record
 	holder   string // the last server that was seen to hold the record
 	takeover *Entry // set if that server expired and never handed over
 }
 
 // claim takes custody by handoff, or from a holder that has expired. Such a takeover loses what the holder had not
 // saved, so its audit entry commits with the claim. Whatever the error, no part was changed and no claim remains.
-func (a *Admin) claim(ctx context.Context, key engine.Key, by By, accept func(engine.Record) error) (claimed, error) {
-	c := claimed{lease: core.Lease{Key: key, Token: engine.Random()}}
+func (a *Admin) claim(ctx context.Context, key record.Key, by By, accept func(record.Record) error) (claimed, error) {
+	c := claimed{lease: core.Lease{Key: key, Token: record.Random()}}
 	if err := by.check(); err != nil {
 		return c, err
 	}
 	var audit []engine.Op
 	// A claim succeeds on the record that it looked at last, so it is a takeover if that record had a holder.
-	look := func(r engine.Record) (err error) {
+	look := func(r record.Record) (err error) {
 		if r.Token == c.lease.Token { // an earlier try has landed
 			return nil
 		}

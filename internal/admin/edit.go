@@ -9,10 +9,11 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // Edit is a change to a record that the operator has read.
@@ -20,7 +21,7 @@ type Edit struct {
 	Kind, ID string
 	Read     Stamp // required
 	// Parts are the parts to set, each name once. Nil data removes one. Each must still be as it was read.
-	Parts []engine.Part
+	Parts []record.Part
 	// Whole says that Parts is the whole record. A part that was read and is not among them is removed, and one that
 	// is among them as it was read is not being changed, so it stays as it is now.
 	Whole bool
@@ -70,36 +71,36 @@ func (a *Admin) Plan(ctx context.Context, e Edit) (Plan, error) {
 	if len(plan.Changes) == 0 { // that may be because this edit was made before
 		err = cmp.Or(a.core.Confirm(ctx, r), err)
 	}
-	return plan, core.About(a.mentionEdit(ctx, key, read, err), key)
+	return plan, record.About(a.mentionEdit(ctx, key, read, err), key)
 }
 
-func target(kind, id string, stamp Stamp) (engine.Key, reading, error) {
-	key, err := core.RecordKey(kind, id)
+func target(kind, id string, stamp Stamp) (record.Key, reading, error) {
+	key, err := record.KeyOf(kind, id)
 	if err != nil {
 		return "", reading{}, err
 	}
 	read, err := stamp.parse(key)
-	return key, read, core.About(err, key)
+	return key, read, record.About(err, key)
 }
 
 // plan also returns the parts to write.
-func (e Edit) plan(read reading, r engine.Record) (plan Plan, writes []engine.Part, err error) {
+func (e Edit) plan(read reading, r record.Record) (plan Plan, writes []record.Part, err error) {
 	wanted := map[string]bool{}
 	for _, p := range e.Parts {
 		if wanted[p.Name] {
 			return plan, nil, fault.New(fault.Invalid, "the part %q is given twice", p.Name)
 		}
 		if wanted[p.Name] = true; !read.saw(p.Name, p.Data) {
-			writes = append(writes, engine.Part{Name: p.Name, Data: compact(p.Data)})
+			writes = append(writes, record.Part{Name: p.Name, Data: compact(p.Data)})
 		}
 	}
 	for _, p := range r.Parts {
 		if e.Whole && !wanted[p.Name] && !read.saw(p.Name, nil) {
-			writes = append(writes, engine.Part{Name: p.Name})
+			writes = append(writes, record.Part{Name: p.Name})
 		}
 	}
 	sortParts(writes)
-	after := core.Patch(r.Parts, writes)
+	after := record.Patch(r.Parts, writes)
 	if err := CheckParts(after); err != nil {
 		return plan, nil, err
 	}
@@ -111,16 +112,16 @@ func (e Edit) plan(read reading, r engine.Record) (plan Plan, writes []engine.Pa
 		return plan, nil, err
 	}
 	for _, p := range writes {
-		plan.Changes = append(plan.Changes, Change{p.Name, core.PartData(r.Parts, p.Name), p.Data})
+		plan.Changes = append(plan.Changes, Change{p.Name, record.PartData(r.Parts, p.Name), p.Data})
 	}
 	plan.Misfits, err = misfits(Join(only(r.Parts, writes)), Join(writes))
 	return plan, writes, err
 }
 
 // only returns those of parts that have a namesake in named.
-func only(parts, named []engine.Part) []engine.Part {
-	return slices.DeleteFunc(slices.Clone(parts), func(p engine.Part) bool {
-		return !slices.ContainsFunc(named, func(n engine.Part) bool { return n.Name == p.Name })
+func only(parts, named []record.Part) []record.Part {
+	return slices.DeleteFunc(slices.Clone(parts), func(p record.Part) bool {
+		return !slices.ContainsFunc(named, func(n record.Part) bool { return n.Name == p.Name })
 	})
 }
 
@@ -137,7 +138,7 @@ func (a *Admin) Edit(ctx context.Context, e Edit) (Entry, error) {
 		return Entry{}, err
 	}
 	entry := Entry{Action: Edited, By: e.By}
-	err = a.change(ctx, key, e.request(), &entry, func(r engine.Record) (func(engine.Head) engine.Op, error) {
+	err = a.change(ctx, key, e.request(), &entry, func(r record.Record) (func(record.Head) engine.Op, error) {
 		plan, writes, err := e.plan(read, r)
 		switch {
 		case err != nil:
@@ -148,7 +149,7 @@ func (a *Admin) Edit(ctx context.Context, e Edit) (Entry, error) {
 			return nil, plan.Refusal()
 		}
 		entry.Old, entry.New, entry.Forced = Join(only(r.Parts, writes)), Join(writes), len(plan.Misfits) > 0
-		return func(at engine.Head) engine.Op { return core.Release(key, at, at.Schema, writes) }, nil
+		return func(at record.Head) engine.Op { return core.Release(key, at, at.Schema, writes) }, nil
 	})
 	return entry, err
 }
@@ -168,7 +169,7 @@ func (a *Admin) Delete(ctx context.Context, d Deletion) (Entry, error) {
 		return Entry{}, err
 	}
 	entry := Entry{Action: Deleted, By: d.By}
-	err = a.change(ctx, key, d.request(), &entry, func(r engine.Record) (func(engine.Head) engine.Op, error) {
+	err = a.change(ctx, key, d.request(), &entry, func(r record.Record) (func(record.Head) engine.Op, error) {
 		switch err := read.confirm(r, r.Parts); {
 		case err != nil:
 			return nil, err
@@ -178,7 +179,7 @@ func (a *Admin) Delete(ctx context.Context, d Deletion) (Entry, error) {
 			return nil, fault.New(fault.HasMail, "letters wait for it; force the deletion to leave them undelivered")
 		}
 		entry.Old, entry.Forced = Join(r.Parts), r.HasMail
-		return func(at engine.Head) engine.Op { return core.Delete(key, at) }, nil
+		return func(at record.Head) engine.Op { return core.Delete(key, at) }, nil
 	})
 	return entry, err
 }
@@ -187,7 +188,7 @@ var errLanded = errors.New("the change has been made already")
 
 // change claims a record that accept does not refuse, and commits the op that accept gave last, which frees it.
 // If req has landed before, it only sets e to that entry.
-func (a *Admin) change(ctx context.Context, key engine.Key, req request, e *Entry, accept func(engine.Record) (func(engine.Head) engine.Op, error)) error {
+func (a *Admin) change(ctx context.Context, key record.Key, req request, e *Entry, accept func(record.Record) (func(record.Head) engine.Op, error)) error {
 	checkLanded := func() error {
 		landed, err := a.landed(ctx, key, req)
 		if landed != nil {
@@ -195,8 +196,8 @@ func (a *Admin) change(ctx context.Context, key engine.Key, req request, e *Entr
 		}
 		return err
 	}
-	var op func(engine.Head) engine.Op
-	c, err := a.claim(ctx, key, e.By, func(r engine.Record) (err error) {
+	var op func(record.Head) engine.Op
+	c, err := a.claim(ctx, key, e.By, func(r record.Record) (err error) {
 		if err = checkLanded(); err == nil {
 			op, err = accept(r)
 		}
@@ -208,17 +209,17 @@ func (a *Admin) change(ctx context.Context, key engine.Key, req request, e *Entr
 	if errors.Is(err, errLanded) {
 		return nil
 	} else if err != nil {
-		return core.About(err, key)
+		return record.About(err, key)
 	}
 	e.Schema, e.Holder, e.Takeover = c.record.Schema, c.holder, c.takeover != nil
 	if err = a.commit(ctx, op(c.record.Head), e, req); err != nil {
 		a.core.Disown(c.lease)
 	}
-	if errors.Is(err, commit.ErrStale) {
+	if errors.Is(err, batch.ErrStale) {
 		err = fault.New(fault.Conflict, "someone took the record before the change was written")
 	}
 	if err != nil && c.takeover != nil {
 		err = fault.Wrap(cmp.Or(fault.CodeOf(err), fault.Database), err, "%s Then the change met an error", c.takeover.Loss())
 	}
-	return core.About(err, key)
+	return record.About(err, key)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/sqlite"
 )
 
@@ -53,8 +54,8 @@ func TestAnEditGivesCustodyBackAndIsAuditedOnlyIfItLands(t *testing.T) {
 		c, err := core.Open(ctx, faulty{Database: sqlite.File(filepath.Join(t.TempDir(), "game.db")), code: code}, core.Config{})
 		require.NoError(t, err)
 		t.Cleanup(func() { assert.NoError(t, c.Close()) })
-		gold := func(n string) []engine.Part { return []engine.Part{{Name: "gold", Data: []byte(n)}} }
-		require.NoError(t, c.Writer.Commit(ctx, engine.Group{Ops: []engine.Op{core.Put("player/a", engine.Head{}, 0, gold("1"))}}, nil))
+		gold := func(n string) []record.Part { return []record.Part{{Name: "gold", Data: []byte(n)}} }
+		require.NoError(t, c.Writer.Commit(ctx, engine.Group{Ops: []engine.Op{core.Put("player/a", record.Head{}, 0, gold("1"))}}, nil))
 		a := New(c)
 		r, err := a.Get(ctx, "player", "a")
 		require.NoError(t, err)

@@ -7,10 +7,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // Ending is how the claim that a release was about has ended.
@@ -34,12 +35,12 @@ var errEnded = errors.New("the claim has ended")
 // the operator saw, or "" for the current one; any other claim is left alone. It returns fault.Held if the claim goes on.
 // A record whose holder has expired is taken over and freed. The audit entry is set for Seized alone.
 func (a *Admin) Release(ctx context.Context, kind, id, claim string, by By) (Ending, *Entry, error) {
-	key, err := core.RecordKey(kind, id)
+	key, err := record.KeyOf(kind, id)
 	if err != nil {
 		return "", nil, err
 	}
 	var ending Ending
-	c, err := a.claim(ctx, key, by, func(r engine.Record) error {
+	c, err := a.claim(ctx, key, by, func(r record.Record) error {
 		switch claim = cmp.Or(claim, claimName(r.Head)); {
 		case claim == "":
 			ending = WasFree
@@ -60,7 +61,7 @@ func (a *Admin) Release(ctx context.Context, kind, id, claim string, by By) (End
 		}
 		return Seized, c.takeover, nil
 	case !errors.Is(err, errEnded):
-		return "", nil, core.About(err, key)
+		return "", nil, record.About(err, key)
 	case ending != Superseded:
 		return ending, nil, nil
 	}
@@ -84,7 +85,7 @@ func (r Record) Loss() string {
 // saw, along with Record.Loss. If that claim has ended, Fence changes nothing and returns fault.Conflict, unless
 // the same actor has fenced it: then the result is that entry, marked as Repeated.
 func (a *Admin) Fence(ctx context.Context, kind, id, claim string, by By) (Entry, error) {
-	key, err := core.RecordKey(kind, id)
+	key, err := record.KeyOf(kind, id)
 	if err == nil {
 		err = by.check()
 	}
@@ -102,16 +103,16 @@ func (a *Admin) Fence(ctx context.Context, kind, id, claim string, by By) (Entry
 				return *e, nil
 			}
 			gone := fault.New(fault.Conflict, "the holder that you saw has let go already, or has lost the record")
-			return Entry{}, core.About(cmp.Or[error](err, a.core.Confirm(ctx, r), gone), key)
+			return Entry{}, record.About(cmp.Or[error](err, a.core.Confirm(ctx, r), gone), key)
 		}
 		e := Entry{Action: Fenced, By: by, Forced: true, Schema: r.Schema}
 		if e.Holder, err = a.core.HolderName(ctx, r.Holder); err != nil {
 			return Entry{}, err
 		}
 		// A stale commit means that the holder has saved meanwhile.
-		if err := a.commit(ctx, core.Put(key, r.Head, r.Schema, nil), &e, seizure(claim), core.Evict(key)); !errors.Is(err, commit.ErrStale) {
+		if err := a.commit(ctx, core.Put(key, r.Head, r.Schema, nil), &e, seizure(claim), core.Evict(key)); !errors.Is(err, batch.ErrStale) {
 			a.core.Announce(r.Holder)
-			return e, core.About(err, key)
+			return e, record.About(err, key)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // request is a digest of what an operator asked for. It ends the ID of the audit entry, which is committed with the
@@ -41,7 +42,7 @@ func seizure(claim string) request { return newRequest("seizure", claim) }
 
 // landed returns the entry of a request about a record, marked as Repeated, or nil. The answer is good for every
 // version of the record that was loaded before the call.
-func (a *Admin) landed(ctx context.Context, key engine.Key, req request) (*Entry, error) {
+func (a *Admin) landed(ctx context.Context, key record.Key, req request) (*Entry, error) {
 	prefix := indexPrefix(key)
 	for index, err := range a.core.Scan(ctx, engine.Range{Prefix: prefix}) {
 		if err != nil {
@@ -64,7 +65,7 @@ func (a *Admin) landed(ctx context.Context, key engine.Key, req request) (*Entry
 }
 
 // mentionEdit adds the newest edit since a reading to a conflict, since the operator may be about to repeat it by hand.
-func (a *Admin) mentionEdit(ctx context.Context, key engine.Key, read reading, err error) error {
+func (a *Admin) mentionEdit(ctx context.Context, key record.Key, read reading, err error) error {
 	conflict, ok := errors.AsType[*fault.Error](err)
 	if !ok || conflict.Code != fault.Conflict {
 		return err

@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 func TestMisfits(t *testing.T) {
@@ -43,28 +43,28 @@ func TestMisfits(t *testing.T) {
 }
 
 func TestPlanAgainstWhatWasRead(t *testing.T) {
-	split := func(object string) []engine.Part {
+	split := func(object string) []record.Part {
 		parts, err := Split([]byte(object))
 		require.NoError(t, err)
 		return parts
 	}
-	record := func(schema int32, object string) engine.Record {
-		return engine.Record{Key: "player/a", Head: engine.Head{Schema: schema}, Parts: split(object)}
+	rec := func(schema int32, object string) record.Record {
+		return record.Record{Key: "player/a", Head: record.Head{Schema: schema}, Parts: split(object)}
 	}
-	read, err := newStamp(record(0, `{"a":1,"b":9007199254740993}`)).parse("player/a")
+	read, err := newStamp(rec(0, `{"a":1,"b":9007199254740993}`)).parse("player/a")
 	require.NoError(t, err)
 	for _, c := range []struct {
-		now    engine.Record
+		now    record.Record
 		wanted string
 		writes string // "" for a conflict
 	}{
-		{record(0, `{"a":1,"b":5,"c":1}`), `{"a":2,"b":9007199254740993}`, `{"a":2}`},
-		{record(0, `{"a":1}`), `{"a":2,"b":9007199254740993}`, `{"a":2}`},
-		{record(0, `{"a":1,"b":9007199254740993}`), `{"a":1,"b":9007199254740992}`, `{"b":9007199254740992}`},
-		{record(1, `{"a":1,"b":9007199254740993}`), `{"a":2,"b":9007199254740993}`, ""},
-		{record(0, `{"a":1,"b":9007199254740992}`), `{"a":1}`, ""},
-		{record(0, `{"a":1}`), `{"a":1,"b":3}`, ""},
-		{record(0, `{"a":1,"b":9007199254740993,"c":1}`), `{"a":1,"b":9007199254740993,"c":2}`, ""},
+		{rec(0, `{"a":1,"b":5,"c":1}`), `{"a":2,"b":9007199254740993}`, `{"a":2}`},
+		{rec(0, `{"a":1}`), `{"a":2,"b":9007199254740993}`, `{"a":2}`},
+		{rec(0, `{"a":1,"b":9007199254740993}`), `{"a":1,"b":9007199254740992}`, `{"b":9007199254740992}`},
+		{rec(1, `{"a":1,"b":9007199254740993}`), `{"a":2,"b":9007199254740993}`, ""},
+		{rec(0, `{"a":1,"b":9007199254740992}`), `{"a":1}`, ""},
+		{rec(0, `{"a":1}`), `{"a":1,"b":3}`, ""},
+		{rec(0, `{"a":1,"b":9007199254740993,"c":1}`), `{"a":1,"b":9007199254740993,"c":2}`, ""},
 	} {
 		_, writes, err := Edit{Parts: split(c.wanted), Whole: true}.plan(read, c.now)
 		if c.writes == "" {

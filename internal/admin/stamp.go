@@ -9,9 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // Stamp says what an operator read: it holds a digest of a record's key, its schema number and each of its parts.
@@ -32,9 +31,9 @@ func mark(name string, data []byte) []byte {
 	return slices.Concat(n[:nameBytes], d[:markBytes-nameBytes])
 }
 
-func header(r engine.Record) []byte { return mark(string(r.Key), fmt.Append(nil, r.Schema)) }
+func header(r record.Record) []byte { return mark(string(r.Key), fmt.Append(nil, r.Schema)) }
 
-func newStamp(r engine.Record) Stamp {
+func newStamp(r record.Record) Stamp {
 	stamp := header(r)
 	for _, p := range r.Parts {
 		stamp = append(stamp, mark(p.Name, canonical(p.Data))...)
@@ -49,7 +48,7 @@ type reading struct {
 	marks   [][]byte
 }
 
-func (s Stamp) parse(key engine.Key) (reading, error) {
+func (s Stamp) parse(key record.Key) (reading, error) {
 	number, digests, numbered := strings.Cut(string(s), "-")
 	if !numbered {
 		number, digests = "0", number
@@ -59,7 +58,7 @@ func (s Stamp) parse(key engine.Key) (reading, error) {
 	switch {
 	case s == "":
 		return reading{}, fault.New(fault.Invalid, "the stamp that says what you read is missing; read the record first")
-	case badNumber != nil || err != nil || len(stamp) == 0 || len(stamp)%markBytes != 0 || len(stamp) > markBytes*(1+core.MaxParts):
+	case badNumber != nil || err != nil || len(stamp) == 0 || len(stamp)%markBytes != 0 || len(stamp) > markBytes*(1+record.MaxParts):
 		return reading{}, fault.New(fault.Invalid, "the stamp that says what you read is damaged; read the record again")
 	case !bytes.HasPrefix(stamp, mark(string(key), nil)[:nameBytes]):
 		return reading{}, fault.New(fault.Invalid, "the stamp that says what you read is that of another record")
@@ -77,12 +76,12 @@ func (r reading) saw(name string, data []byte) bool {
 }
 
 // confirm returns fault.Conflict unless the record's schema and the named parts are as they were read.
-func (r reading) confirm(now engine.Record, parts []engine.Part) error {
+func (r reading) confirm(now record.Record, parts []record.Part) error {
 	if !bytes.Equal(r.header, header(now)) {
 		return fault.New(fault.Conflict, "the game has moved it to schema %d since you read it; read it again", now.Schema)
 	}
 	for _, p := range parts {
-		if !r.saw(p.Name, core.PartData(now.Parts, p.Name)) {
+		if !r.saw(p.Name, record.PartData(now.Parts, p.Name)) {
 			return fault.New(fault.Conflict, "the part %q has changed since you read it; read the record again", p.Name)
 		}
 	}

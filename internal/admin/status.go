@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 )
 
 // Server is a holder of records.
@@ -102,8 +103,8 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 	}
 	s := Status{
 		Engine: a.core.Traits.Dialect, Distributed: a.core.Traits.Sharded,
-		Letters:      census.Kinds[engine.MailKind].Records,
-		OnceKeys:     census.Kinds[engine.OnceKind].Records,
+		Letters:      census.Kinds[record.MailKind].Records,
+		OnceKeys:     census.Kinds[record.OnceKind].Records,
 		AuditEntries: census.Kinds[AuditKind].Records,
 	}
 	for _, server := range servers {

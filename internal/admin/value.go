@@ -9,20 +9,19 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/custody/custody/internal/codec"
-	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
-func sortParts(parts []engine.Part) {
-	slices.SortFunc(parts, func(a, b engine.Part) int { return cmp.Compare(a.Name, b.Name) })
+func sortParts(parts []record.Part) {
+	slices.SortFunc(parts, func(a, b record.Part) int { return cmp.Compare(a.Name, b.Name) })
 }
 
 // Join returns parts as one JSON object, in name order, each with its own bytes. It leaves out a part without data.
-func Join(parts []engine.Part) jsontext.Value {
+func Join(parts []record.Part) jsontext.Value {
 	parts = slices.Clone(parts)
 	sortParts(parts)
-	object := append(make([]byte, 0, engine.Size(parts)+16*len(parts)+2), '{')
+	object := append(make([]byte, 0, record.Size(parts)+16*len(parts)+2), '{')
 	for _, p := range parts {
 		if p.Data == nil {
 			continue
@@ -37,7 +36,7 @@ func Join(parts []engine.Part) jsontext.Value {
 }
 
 // Split returns the members of a JSON object as parts that a record may have, in name order, each with its own bytes.
-func Split(object []byte) ([]engine.Part, error) {
+func Split(object []byte) ([]record.Part, error) {
 	parts, err := members(object)
 	if err != nil {
 		return nil, err
@@ -45,7 +44,7 @@ func Split(object []byte) ([]engine.Part, error) {
 	return parts, CheckParts(parts)
 }
 
-func members(object []byte) ([]engine.Part, error) {
+func members(object []byte) ([]record.Part, error) {
 	if jsontext.Value(object).Kind() != '{' {
 		return nil, fault.New(fault.Invalid, "a record's value must be a JSON object")
 	}
@@ -53,17 +52,17 @@ func members(object []byte) ([]engine.Part, error) {
 	if err := json.Unmarshal(object, &byName); err != nil {
 		return nil, fault.New(fault.Invalid, "%s", Explain(object, err))
 	}
-	parts := make([]engine.Part, 0, len(byName))
+	parts := make([]record.Part, 0, len(byName))
 	for name, data := range byName {
-		parts = append(parts, engine.Part{Name: name, Data: data})
+		parts = append(parts, record.Part{Name: name, Data: data})
 	}
 	sortParts(parts)
 	return parts, nil
 }
 
 // CheckParts refuses parts that a record cannot have.
-func CheckParts(parts []engine.Part) error {
-	if err := core.CheckSize(len(parts), engine.Size(parts)); err != nil {
+func CheckParts(parts []record.Part) error {
+	if err := record.CheckSize(len(parts), record.Size(parts)); err != nil {
 		return err
 	}
 	for _, p := range parts {

@@ -19,6 +19,7 @@ import (
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/txn"
 )
 
@@ -81,29 +82,29 @@ func New(c *core.Core) *Tokens { return &Tokens{core: c, runner: txn.NewRunner(c
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9.-]{0,63}$`)
 
-func keyOf(name string) (engine.Key, error) {
+func keyOf(name string) (record.Key, error) {
 	if !validName.MatchString(name) {
 		return "", fault.New(fault.Invalid, "a token's name is 1 to 64 letters, digits, dots and hyphens, and starts with a letter or a digit; %.64q is not", name)
 	}
-	return engine.NewKey(Kind, name), nil
+	return record.NewKey(Kind, name), nil
 }
 
 // Create makes a token and returns its secret, which cannot be had again. A name in use is fault.Exists.
 func (t *Tokens) Create(ctx context.Context, name string, role Role) (secret string, err error) {
-	return t.create(ctx, name, role, engine.Head.Exists)
+	return t.create(ctx, name, role, record.Head.Exists)
 }
 
 // Bootstrap makes the first admin token and returns its secret. It returns "" if the store has ever had a token of that
 // name, so of any number of processes one gets the secret, and revoking the token is for good.
 func (t *Tokens) Bootstrap(ctx context.Context) (secret string, err error) {
-	secret, err = t.create(ctx, FirstName, Admin, func(h engine.Head) bool { return h.Version > 0 })
+	secret, err = t.create(ctx, FirstName, Admin, func(h record.Head) bool { return h.Version > 0 })
 	if fault.CodeOf(err) == fault.Exists {
 		return "", nil
 	}
 	return secret, err
 }
 
-func (t *Tokens) create(ctx context.Context, name string, role Role, taken func(engine.Head) bool) (string, error) {
+func (t *Tokens) create(ctx context.Context, name string, role Role, taken func(record.Head) bool) (string, error) {
 	key, err := keyOf(name)
 	if err != nil {
 		return "", err
@@ -125,7 +126,7 @@ func (t *Tokens) create(ctx context.Context, name string, role Role, taken func(
 		if taken(r.Head) {
 			return fault.New(fault.Exists, "there is a token named %q; revoke it or choose another name", name)
 		}
-		r.Write(0, []engine.Part{{Name: core.ValuePart, Data: data}})
+		r.Write(0, []record.Part{{Name: record.ValuePart, Data: data}})
 		return nil
 	})
 	if err != nil {
@@ -157,7 +158,7 @@ func (t *Tokens) Revoke(ctx context.Context, name string) error {
 // List returns every token, by name.
 func (t *Tokens) List(ctx context.Context) ([]Identity, error) {
 	all := []Identity{}
-	for r, err := range t.core.Scan(ctx, engine.Range{Prefix: engine.NewKey(Kind, ""), Parts: true}) {
+	for r, err := range t.core.Scan(ctx, engine.Range{Prefix: record.NewKey(Kind, ""), Parts: true}) {
 		if err != nil {
 			return nil, err
 		}
@@ -170,8 +171,8 @@ func (t *Tokens) List(ctx context.Context) ([]Identity, error) {
 	return all, nil
 }
 
-func decode(r engine.Record) (s stored, err error) {
-	if err = json.Unmarshal(core.PartData(r.Parts, core.ValuePart), &s); err != nil {
+func decode(r record.Record) (s stored, err error) {
+	if err = json.Unmarshal(record.PartData(r.Parts, record.ValuePart), &s); err != nil {
 		err = fault.Wrap(fault.Database, err, "%s is damaged; revoke it", r.Key)
 	}
 	return s, err

@@ -14,7 +14,8 @@ import (
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
-	"github.com/custody/custody/internal/testbed"
+	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/testing/testbed"
 	"github.com/custody/custody/postgres"
 	"github.com/custody/custody/sqlite"
 )
@@ -46,7 +47,7 @@ func TestLifeOfAToken(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, []Identity{who}, all)
 
-		stored, err := a.core.Get(ctx, engine.NewKey(Kind, "eu-1"))
+		stored, err := a.core.Get(ctx, record.NewKey(Kind, "eu-1"))
 		require.NoError(t, err)
 		assert.NotContains(t, string(stored.Parts[0].Data), strings.TrimPrefix(secret, "custody_eu-1_"))
 		for _, bad := range []string{"", "custody_", "custody_eu-1", secret + "A", "custody_eu-2_A", "custody_\x00_A"} {

@@ -19,7 +19,7 @@ import (
 
 	"github.com/custody/custody"
 	"github.com/custody/custody/internal/auth"
-	"github.com/custody/custody/internal/testbed"
+	"github.com/custody/custody/internal/testing/testbed"
 )
 
 // tab is a tab of a real Chromium.

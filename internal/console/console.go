@@ -50,13 +50,13 @@ func New(c *core.Core, s *server.Server, hosts []string) http.Handler {
 	a := admin.New(c)
 	con := &console{
 		core: c, admin: a, logins: logins{c, txn.NewRunner(c), s.Tokens()},
-		census: &census{admin: a, crew: c.Crew}, history: &history{stats: s.Stats},
+		census: &census{admin: a, background: c.Background}, history: &history{stats: s.Stats},
 		hosts: []string{"localhost"}, origins: http.NewCrossOriginProtection(),
 	}
 	for _, host := range hosts {
 		con.hosts = append(con.hosts, hostName(host))
 	}
-	c.Crew.Go(func() { con.history.keep(c.Crew.Context()) })
+	c.Background.Go(func() { con.history.keep(c.Background.Context()) })
 
 	mux := http.NewServeMux()
 	for pattern, r := range con.routes() {

@@ -7,8 +7,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/custody/custody/internal/admin"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // maxEditable is the most text that the editor opens.
@@ -40,7 +40,7 @@ func (e *editor) open(v *visit, r admin.Record) error {
 	return nil
 }
 
-func (e *editor) parts() ([]engine.Part, error) {
+func (e *editor) parts() ([]record.Part, error) {
 	data := []byte(e.Text)
 	if e.Part == "" {
 		return admin.Split(data)
@@ -48,7 +48,7 @@ func (e *editor) parts() ([]engine.Part, error) {
 	if err := new(jsontext.Value(e.Text)).Compact(); err != nil {
 		return nil, fault.New(fault.Invalid, "%s", admin.Explain(data, err))
 	}
-	return []engine.Part{{Name: e.Part, Data: data}}, nil
+	return []record.Part{{Name: e.Part, Data: data}}, nil
 }
 
 func (c *console) editPage(v *visit) error {

@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/custody/custody/internal/admin"
-	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/background"
+	"github.com/custody/custody/internal/retry"
 	"github.com/custody/custody/internal/server"
 )
 
@@ -68,8 +69,8 @@ type tally struct {
 
 // census counts the store in the background, one count at a time, and only while someone looks.
 type census struct {
-	admin *admin.Admin
-	crew  *commit.Crew
+	admin      *admin.Admin
+	background *background.Group
 
 	mu       sync.Mutex
 	last     tally
@@ -85,7 +86,7 @@ func (c *census) read() tally {
 	defer c.mu.Unlock()
 	if !c.counting && !time.Now().Before(c.due) {
 		done := make(chan struct{})
-		c.counting = c.crew.Go(func() {
+		c.counting = c.background.Go(func() {
 			defer close(done)
 			c.count()
 		})
@@ -107,7 +108,7 @@ func (c *census) count() {
 	c.mu.Unlock()
 	started := time.Now()
 	var status admin.Status
-	err := commit.Within(c.crew.Context(), patience, func(ctx context.Context) (err error) { // a dead link gives no error
+	err := retry.Within(c.background.Context(), patience, func(ctx context.Context) (err error) { // a dead link gives no error
 		status, err = c.admin.Status(ctx)
 		return err
 	})

@@ -19,6 +19,7 @@ import (
 	"github.com/custody/custody/internal/auth"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/txn"
 )
 
@@ -39,11 +40,11 @@ type logins struct {
 }
 
 // derive returns where a secret's sign-in is kept, and what seals it.
-func derive(secret string) (engine.Key, cipher.AEAD) {
+func derive(secret string) (record.Key, cipher.AEAD) {
 	sum := sha512.Sum512([]byte(secret))
 	block, _ := aes.NewCipher(sum[:32]) // neither call fails with a key of this size
 	seal, _ := cipher.NewGCMWithRandomNonce(block)
-	return engine.NewKey(loginKind, hex.EncodeToString(sum[32:])), seal
+	return record.NewKey(loginKind, hex.EncodeToString(sum[32:])), seal
 }
 
 // start returns the secret of a new sign-in, or auth.ErrBadToken.
@@ -63,7 +64,7 @@ func (l logins) start(ctx context.Context, token string) (string, error) {
 	return secret, l.runner.Do(ctx, func(tx *txn.Tx) error {
 		r, err := tx.Record(ctx, key, txn.Create)
 		if err == nil {
-			r.Write(0, []engine.Part{{Name: core.ValuePart, Data: sealed}})
+			r.Write(0, []record.Part{{Name: record.ValuePart, Data: sealed}})
 		}
 		return err
 	})
@@ -83,7 +84,7 @@ func (l logins) check(ctx context.Context, secret string) (auth.Identity, error)
 		return auth.Identity{}, errSignedOut
 	}
 	var sealed []byte
-	if json.Unmarshal(core.PartData(r.Parts, core.ValuePart), &sealed) != nil {
+	if json.Unmarshal(record.PartData(r.Parts, record.ValuePart), &sealed) != nil {
 		return auth.Identity{}, errSignedOut
 	}
 	token, err := seal.Open(nil, nil, sealed, nil)

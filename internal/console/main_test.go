@@ -24,7 +24,7 @@ import (
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/server"
-	"github.com/custody/custody/internal/testbed"
+	"github.com/custody/custody/internal/testing/testbed"
 	"github.com/custody/custody/postgres"
 	"github.com/custody/custody/sqlite"
 )

@@ -14,8 +14,8 @@ import (
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/retry"
-	"github.com/custody/custody/internal/testbed"
-	"github.com/custody/custody/internal/testbed/faultproxy"
+	"github.com/custody/custody/internal/testing/testbed"
+	"github.com/custody/custody/internal/testing/testbed/faultproxy"
 	"github.com/custody/custody/postgres"
 	"github.com/custody/custody/sqlite"
 )
@@ -82,7 +82,7 @@ func TestAHangDoesNotPutOffTheNextCount(t *testing.T) {
 	t.Parallel()
 	db := slowCensus{Database: sqlite.File(filepath.Join(t.TempDir(), "game.db")), delays: make(chan time.Duration, 1)}
 	s := newSite(t, db)
-	c := &census{admin: s.admin, crew: s.core.Crew}
+	c := &census{admin: s.admin, background: s.core.Background}
 	for range 2 {
 		db.delays <- sampleTime / 4
 		c.count()

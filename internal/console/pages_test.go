@@ -141,7 +141,7 @@ func TestLongDiffHidesNoOtherPart(t *testing.T) {
 func TestCensusIsKept(t *testing.T) {
 	s := onSQLite(t)
 	s.play("alice", player{})
-	c := &census{admin: s.admin, crew: s.core.Crew}
+	c := &census{admin: s.admin, background: s.core.Background}
 	c.count()
 	s.create("bob", player{})
 	c.due = time.Now().Add(time.Hour)

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/custody/custody/internal/admin"
-	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // glance is how many letters and audit entries a record's own page shows.
@@ -103,7 +103,7 @@ func (v *visit) chosen(r admin.Record) ([]byte, error) {
 	if name == "" {
 		return r.Value, nil
 	}
-	if data := core.PartData(r.Parts, name); data != nil {
+	if data := record.PartData(r.Parts, name); data != nil {
 		return data, nil
 	}
 	return nil, fault.New(fault.NotFound, "the record has no part %.64q", name)

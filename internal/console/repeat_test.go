@@ -13,7 +13,7 @@ import (
 	"github.com/custody/custody/internal/admin"
 	"github.com/custody/custody/internal/auth"
 	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 )
 
 // follow posts a form that must succeed, and returns the page that it leads to.
@@ -44,11 +44,11 @@ func (s *site) doomed(ids ...string) (freeze func()) {
 	s.Cleanup(func() { _ = c.Close() })
 	for _, id := range ids {
 		s.create(id, player{Gold: 100})
-		lease := core.Lease{Key: engine.NewKey("player", id), Token: engine.Random()}
-		_, err := c.Claim(s.Context(), core.Claim{Lease: lease, Holder: c.ID, Accept: func(engine.Record) error { return nil }})
+		lease := core.Lease{Key: record.NewKey("player", id), Token: record.Random()}
+		_, err := c.Claim(s.Context(), core.Claim{Lease: lease, Holder: c.ID, Accept: func(record.Record) error { return nil }})
 		require.NoError(s, err)
 	}
-	return c.Crew.Stop
+	return c.Background.Stop
 }
 
 func TestAnEditThatIsSentAgainLandsOnce(t *testing.T) {

@@ -6,7 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/custody/custody/internal/background"
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/retry"
 )
 
@@ -26,7 +28,7 @@ func (b *bells) ring(topic int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, ch := range b.watchers[topic] {
-		Nudge(ch)
+		background.Nudge(ch)
 	}
 }
 
@@ -56,7 +58,7 @@ func (c *Core) Announce(topic int64) {
 }
 
 func (c *Core) keepNotifying() {
-	ctx := c.Crew.Context()
+	ctx := c.Background.Context()
 	for {
 		select {
 		case <-ctx.Done():
@@ -72,7 +74,7 @@ func (c *Core) keepNotifying() {
 }
 
 func (c *Core) keepListening() {
-	ctx := c.Crew.Context()
+	ctx := c.Background.Context()
 	pause := retry.NewPause(10*time.Millisecond, time.Second)
 	for {
 		_ = c.Engine.Listen(ctx, c.bells.ring)
@@ -88,11 +90,11 @@ func (c *Core) AlertAgain(alerts []engine.Alert) {
 	for i, a := range alerts {
 		queries[i].Key = a.Key
 	}
-	c.Crew.Go(func() {
-		ctx := c.Crew.Context()
+	c.Background.Go(func() {
+		ctx := c.Background.Context()
 		records, _ := c.Loader.Load(ctx, queries...)
 		for i, r := range records {
-			s := engine.Signal{ID: engine.Random(), Holder: r.Holder, Key: r.Key, Token: r.Token, Reason: alerts[i].Reason}
+			s := engine.Signal{ID: record.Random(), Holder: r.Holder, Key: r.Key, Token: r.Token, Reason: alerts[i].Reason}
 			if r.Holder != 0 && c.Call(ctx, func(ctx context.Context) error { return c.Engine.Post(ctx, s) }) != nil {
 				return
 			}

@@ -5,12 +5,13 @@ import (
 	"slices"
 
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 )
 
 // Budget bounds the memory that loads take. As a record's parts arrive, it is told how many bytes they have so far.
 // Its error fails the load. It is called from other goroutines, and may be called after the load was given up.
 type Budget interface {
-	Hold(key engine.Key, size int) error
+	Hold(key record.Key, size int) error
 }
 
 type budgetKey struct{}
@@ -27,7 +28,7 @@ func BudgetOf(ctx context.Context) Budget {
 }
 
 // LoadAll reads records in one snapshot, without retrying, and within the budget of ctx if it has one.
-func (c *Core) LoadAll(ctx context.Context, queries ...engine.Query) ([]engine.Record, error) {
+func (c *Core) LoadAll(ctx context.Context, queries ...engine.Query) ([]record.Record, error) {
 	var refused error
 	if b := BudgetOf(ctx); b != nil {
 		queries = slices.Clone(queries)

@@ -7,9 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/retry"
 )
 
@@ -31,14 +32,14 @@ type Claim struct {
 	Stop   <-chan struct{}
 	// Accept may refuse the record as it was loaded. It runs before any holder is asked, and before each attempt;
 	// a successful claim is of the record that it saw last.
-	Accept func(engine.Record) error
+	Accept func(record.Record) error
 	// With, if set, returns ops to commit together with the claim's own. If they can be stale, Accept must notice.
 	With func(claim engine.Op) []engine.Op
 }
 
 // Claim takes custody and returns the record with its new head. Repeating a claim that is current changes nothing.
 // It waits for a holder until ctx ends, or for Grace, two leases and MaxWait together; then it returns fault.Held.
-func (c *Core) Claim(ctx context.Context, claim Claim) (r engine.Record, err error) {
+func (c *Core) Claim(ctx context.Context, claim Claim) (r record.Record, err error) {
 	h := handoff{c: c, stop: claim.Stop}
 	defer h.withdraw()
 	for stale, again := 0, true; again; {
@@ -51,7 +52,7 @@ func (c *Core) Claim(ctx context.Context, claim Claim) (r engine.Record, err err
 			}
 			return err
 		})
-		if errors.Is(err, commit.ErrStale) {
+		if errors.Is(err, batch.ErrStale) {
 			if stale++; stale > MaxConflicts {
 				return r, fault.New(fault.Busy, "the record had changed on each of %d tries", stale)
 			}
@@ -66,18 +67,18 @@ func (c *Core) Claim(ctx context.Context, claim Claim) (r engine.Record, err err
 }
 
 // tryClaim claims against the version of one consistent load. With lock, nobody can write the record in between.
-func (c *Core) tryClaim(ctx context.Context, claim *Claim, lock bool) (engine.Record, error) {
+func (c *Core) tryClaim(ctx context.Context, claim *Claim, lock bool) (record.Record, error) {
 	write := c.Writer.Commit
 	if lock {
 		life, cancel := context.WithTimeout(ctx, 2*c.MaxWait)
 		defer cancel()
 		tx, err := c.Writer.Begin(life, true)
 		if err != nil {
-			return engine.Record{}, err
+			return record.Record{}, err
 		}
 		defer tx.Rollback() //nolint:errcheck // the claim's own error says more
-		if _, err := c.Lock(ctx, tx, []engine.Key{claim.Key}, engine.Exclusive); err != nil {
-			return engine.Record{}, err
+		if _, err := c.Lock(ctx, tx, []record.Key{claim.Key}, engine.Exclusive); err != nil {
+			return record.Record{}, err
 		}
 		write = tx.Commit
 	}
@@ -107,7 +108,7 @@ func (c *Core) tryClaim(ctx context.Context, claim *Claim, lock bool) (engine.Re
 	if r.Holder != 0 {
 		g.Alerts = []engine.Alert{Evict(r.Key)}
 	}
-	var watcher commit.Watcher
+	var watcher batch.Watcher
 	if claim.Holder == c.ID {
 		watcher = abandoned{c, claim.Lease}
 	}
@@ -151,7 +152,7 @@ type handoff struct {
 }
 
 // await asks the holder of r to hand over, and returns errLookAgain once the record may have become free.
-func (h *handoff) await(ctx context.Context, r engine.Record, held error) error {
+func (h *handoff) await(ctx context.Context, r record.Record, held error) error {
 	c := h.c
 	if h.held == nil {
 		h.deadline = time.Now().Add(c.Grace + 2*c.Lease + c.MaxWait)
@@ -161,7 +162,7 @@ func (h *handoff) await(ctx context.Context, r engine.Record, held error) error 
 	defer unwatch()
 	// The request names the token, so it can never evict a later holder.
 	if h.request.Token != r.Token {
-		h.request = engine.Signal{ID: engine.Random(), Holder: r.Holder, Key: r.Key, Token: r.Token, Reason: engine.Wanted}
+		h.request = engine.Signal{ID: record.Random(), Holder: r.Holder, Key: r.Key, Token: r.Token, Reason: engine.Wanted}
 	}
 	pause := retry.NewPause(2*time.Millisecond, min(c.Traits.Poll, BeatInterval(c.Lease)))
 	var asked time.Time
@@ -218,9 +219,9 @@ func (h *handoff) withdraw() {
 	done := make(chan struct{})
 	dismiss := func() {
 		defer close(done)
-		_ = h.c.Dismiss(h.c.Crew.Context(), h.request)
+		_ = h.c.Dismiss(h.c.Background.Context(), h.request)
 	}
-	if h.c.Crew.Go(dismiss) {
+	if h.c.Background.Go(dismiss) {
 		select { // a caller whose ctx has ended does not wait out an outage
 		case <-done:
 		case <-time.After(100 * time.Millisecond):

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/retry"
 )
 
@@ -68,5 +69,5 @@ func CheckHolder(name string, lease time.Duration) error {
 	if lease < MinLease {
 		return fault.New(fault.Invalid, "a lease of %v is below the least, %v", lease, MinLease)
 	}
-	return CheckID("the server name", name)
+	return record.CheckID("the server name", name)
 }

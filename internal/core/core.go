@@ -8,20 +8,23 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/background"
+	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/retry"
 )
 
 // Core is an open store. It is itself a holder, which keeps its receipts alive and lets it see others expire.
 type Core struct {
 	Config
-	ID     int64 // this process as a holder
-	Engine engine.Engine
-	Traits engine.Traits
-	Writer *commit.Writer
-	Loader *commit.Loader
-	Crew   *commit.Crew // work that ends when the core closes
+	ID         int64 // this process as a holder
+	Engine     engine.Engine
+	Traits     engine.Traits
+	Writer     *batch.Writer
+	Loader     *batch.Loader
+	Background *background.Group // work that ends when the core closes
 
 	heart   heart
 	bells   bells
@@ -40,7 +43,7 @@ func Open(ctx context.Context, db engine.Database, config Config) (*Core, error)
 	if err != nil {
 		return nil, err
 	}
-	c := &Core{Config: config, ID: engine.Random(), Engine: e, Traits: e.Traits(), Crew: commit.NewCrew()}
+	c := &Core{Config: config, ID: record.Random(), Engine: e, Traits: e.Traits(), Background: background.NewGroup()}
 	c.heart.init()
 	c.bells.init()
 	if !config.ReadOnly {
@@ -49,19 +52,19 @@ func Open(ctx context.Context, db engine.Database, config Config) (*Core, error)
 			return nil, err
 		}
 		<-c.heart.shaken // the first beat finds no row, and nothing was held
-		c.Crew.Go(c.keepBeating)
-		c.Crew.Go(c.keepListening)
-		c.Crew.Go(c.keepNotifying)
-		c.Crew.Go(c.keepSweeping)
+		c.Background.Go(c.keepBeating)
+		c.Background.Go(c.keepListening)
+		c.Background.Go(c.keepNotifying)
+		c.Background.Go(c.keepSweeping)
 	}
-	c.Loader = commit.NewLoader(e, c.Timeout())
-	c.Writer = commit.NewWriter(e, commit.Config{Holder: c.ID, Timeout: c.Timeout(), Patience: c.MaxWait, OnBatch: c.OnBatch})
+	c.Loader = batch.NewLoader(e, c.Timeout())
+	c.Writer = batch.NewWriter(e, batch.Config{Holder: c.ID, Timeout: c.Timeout(), Patience: c.MaxWait, OnBatch: c.OnBatch})
 	return c, nil
 }
 
 // Close gives up this process's lease, so that whatever it still holds can be taken at once.
 func (c *Core) Close() error {
-	c.Crew.Stop()
+	c.Background.Stop()
 	c.Writer.Close()
 	c.Loader.Close()
 	if !c.ReadOnly {
@@ -79,16 +82,16 @@ func (c *Core) Timeout() time.Duration { return min(max(c.Lease/2, 2*time.Second
 
 // Call makes one round trip to the engine, under Timeout.
 func (c *Core) Call(ctx context.Context, call func(context.Context) error) error {
-	return commit.Within(ctx, c.Timeout(), call)
+	return retry.Within(ctx, c.Timeout(), call)
 }
 
 // Locker is a database transaction.
 type Locker interface {
-	Lock(context.Context, []engine.Key, engine.Lock) ([]engine.Head, error)
+	Lock(context.Context, []record.Key, engine.Lock) ([]record.Head, error)
 }
 
 // Lock locks heads in a transaction, waiting at most MaxWait. After an error, the transaction must be rolled back.
-func (c *Core) Lock(ctx context.Context, tx Locker, keys []engine.Key, l engine.Lock) ([]engine.Head, error) {
+func (c *Core) Lock(ctx context.Context, tx Locker, keys []record.Key, l engine.Lock) ([]record.Head, error) {
 	bounded, cancel := context.WithTimeout(ctx, c.MaxWait)
 	defer cancel()
 	heads, err := tx.Lock(bounded, keys, l)
@@ -99,16 +102,16 @@ func (c *Core) Lock(ctx context.Context, tx Locker, keys []engine.Key, l engine.
 }
 
 // Load reads one record, without retrying.
-func (c *Core) Load(ctx context.Context, q engine.Query) (engine.Record, error) {
+func (c *Core) Load(ctx context.Context, q engine.Query) (record.Record, error) {
 	records, err := c.LoadAll(ctx, q)
 	if err != nil {
-		return engine.Record{}, err
+		return record.Record{}, err
 	}
 	return records[0], nil
 }
 
 // Get reads one whole record, held or not. It retries transient faults.
-func (c *Core) Get(ctx context.Context, key engine.Key) (r engine.Record, err error) {
+func (c *Core) Get(ctx context.Context, key record.Key) (r record.Record, err error) {
 	err = c.Retry.Do(ctx, func() error {
 		r, err = c.Load(ctx, engine.Query{Key: key, Parts: true})
 		return err
@@ -121,11 +124,11 @@ func (c *Core) Get(ctx context.Context, key engine.Key) (r engine.Record, err er
 
 // Page reads one page of a range, without retrying.
 func (c *Core) Page(ctx context.Context, r engine.Range) (page engine.Page, err error) {
-	if c.Crew.Context().Err() != nil {
+	if c.Background.Context().Err() != nil {
 		return page, fault.Closed()
 	}
 	// A filtered page may pass over many rows, so it gets longer than a round trip.
-	err = commit.Within(ctx, c.Timeout()+c.MaxWait, func(ctx context.Context) error {
+	err = retry.Within(ctx, c.Timeout()+c.MaxWait, func(ctx context.Context) error {
 		page, err = c.Engine.Scan(ctx, r)
 		return err
 	})
@@ -133,14 +136,14 @@ func (c *Core) Page(ctx context.Context, r engine.Range) (page engine.Page, err 
 }
 
 // Scan streams a range in key order, retrying transient faults. It holds nothing in the database between pages.
-func (c *Core) Scan(ctx context.Context, r engine.Range) iter.Seq2[engine.Record, error] {
+func (c *Core) Scan(ctx context.Context, r engine.Range) iter.Seq2[record.Record, error] {
 	return c.scan(ctx, r, c.Page)
 }
 
 // Pager reads one page of a range.
 type Pager func(context.Context, engine.Range) (engine.Page, error)
 
-func (c *Core) scan(ctx context.Context, r engine.Range, read Pager) iter.Seq2[engine.Record, error] {
+func (c *Core) scan(ctx context.Context, r engine.Range, read Pager) iter.Seq2[record.Record, error] {
 	return Pages(r, func(r engine.Range) (page engine.Page, err error) {
 		err = c.Retry.Do(ctx, func() error {
 			page, err = read(ctx, r)
@@ -151,17 +154,17 @@ func (c *Core) scan(ctx context.Context, r engine.Range, read Pager) iter.Seq2[e
 }
 
 // Pages streams a range through a function that reads one page. Pages start small, for callers that stop early.
-func Pages(r engine.Range, read func(engine.Range) (engine.Page, error)) iter.Seq2[engine.Record, error] {
-	return func(yield func(engine.Record, error) bool) {
+func Pages(r engine.Range, read func(engine.Range) (engine.Page, error)) iter.Seq2[record.Record, error] {
+	return func(yield func(record.Record, error) bool) {
 		r := r
 		for r.Limit = 64; ; r.Limit = min(4*r.Limit, 1024) {
 			page, err := read(r)
 			if err != nil {
-				yield(engine.Record{}, err)
+				yield(record.Record{}, err)
 				return
 			}
-			for _, record := range page.Records {
-				if !yield(record, nil) {
+			for _, rec := range page.Records {
+				if !yield(rec, nil) {
 					return
 				}
 			}
@@ -171,4 +174,15 @@ func Pages(r engine.Range, read func(engine.Range) (engine.Page, error)) iter.Se
 			r.After = page.Last()
 		}
 	}
+}
+
+// KindRange returns the records of a kind whose IDs start with prefix and sort above after.
+func KindRange(kind, prefix, after string) (engine.Range, error) {
+	if err := record.CheckText("the prefix", prefix, record.MaxID); err != nil {
+		return engine.Range{}, err
+	}
+	if err := record.CheckText("the ID to list after", after, record.MaxID); err != nil {
+		return engine.Range{}, err
+	}
+	return engine.Range{Prefix: record.NewKey(kind, prefix), After: record.NewKey(kind, after)}, nil
 }

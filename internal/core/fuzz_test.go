@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // FuzzParseLease shows that a lease has one spelling, and that no text yields one for a record that a game cannot name.
@@ -55,7 +55,7 @@ func FuzzRecordKey(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, kind, id string, token int64) {
-		key, err := core.RecordKey(kind, id)
+		key, err := record.KeyOf(kind, id)
 		if !validKind(kind) || !validID(id) {
 			require.ErrorIs(t, err, fault.Invalid)
 			return
@@ -89,17 +89,17 @@ func FuzzKindRange(f *testing.F) {
 			return
 		}
 		require.NoError(t, err)
-		key := engine.NewKey(otherKind, id)
+		key := record.NewKey(otherKind, id)
 		require.Equal(t, otherKind == kind && strings.HasPrefix(id, prefix) && id > after, key >= r.Prefix && key < r.Prefix.End() && key > r.After)
 	})
 }
 
 // FuzzLetterSent shows that any text may be given as a letter's ID, and that only one of the right shape has a time.
 func FuzzLetterSent(f *testing.F) {
-	for _, id := range []string{core.NewLetterID(), "", "7", strings.Repeat("f", 32), strings.Repeat("é", 16)} {
+	for _, id := range []string{record.NewLetterID(), "", "7", strings.Repeat("f", 32), strings.Repeat("é", 16)} {
 		f.Add(id)
 	}
 	f.Fuzz(func(t *testing.T, id string) {
-		require.True(t, core.LetterSent(id).IsZero() || len(id) == 32)
+		require.True(t, record.LetterSent(id).IsZero() || len(id) == 32)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/custody/custody/internal/background"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/retry"
 )
@@ -25,14 +26,6 @@ type heart struct {
 
 func (h *heart) init() {
 	h.now, h.shaken, h.beaten = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
-}
-
-// Nudge sends on a channel with room for one, unless that one is waiting already.
-func Nudge(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
 }
 
 // Healthy reports whether the last heartbeat reached the database.
@@ -80,13 +73,13 @@ func (c *Core) beat(ctx context.Context) error {
 	}
 	h.witness.note(time.Now(), pulse, !wasHealthy)
 	if restarted := h.epoch.Swap(pulse.Epoch) != pulse.Epoch; restarted || !wasHealthy || pulse.Lapsed {
-		Nudge(h.shaken)
+		background.Nudge(h.shaken)
 	}
 	return nil
 }
 
 func (c *Core) keepBeating() {
-	ctx, h := c.Crew.Context(), &c.heart
+	ctx, h := c.Background.Context(), &c.heart
 	interval := h.witness.interval(c.Lease)
 	tick := time.NewTicker(interval)
 	defer tick.Stop()
@@ -117,7 +110,7 @@ func (c *Core) beatNow(ctx context.Context) {
 	c.heart.mu.Lock()
 	beaten := c.heart.beaten
 	c.heart.mu.Unlock()
-	Nudge(c.heart.now)
+	background.Nudge(c.heart.now)
 	select {
 	case <-beaten:
 	case <-ctx.Done():
@@ -128,7 +121,7 @@ func (c *Core) beatNow(ctx context.Context) {
 // keepSweeping removes what dead servers left. It keeps their rows for 100 of their own leases, because a server
 // that was only cut off needs its receipts when it returns.
 func (c *Core) keepSweeping() {
-	ctx := c.Crew.Context()
+	ctx := c.Background.Context()
 	pause := retry.NewPause(c.Lease, 10*c.Lease)
 	for pause.Sleep(ctx) {
 		err := c.Call(ctx, func(ctx context.Context) error { return c.Engine.Sweep(ctx, 100) })

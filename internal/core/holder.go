@@ -6,9 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/retry"
 )
 
@@ -21,7 +22,7 @@ type holderNames struct {
 // Holder returns a holder's row. One that has none is expired and nameless.
 func (c *Core) Holder(ctx context.Context, id int64) (engine.Holder, error) {
 	h := engine.Holder{ID: id, Expired: true}
-	if c.Crew.Context().Err() != nil {
+	if c.Background.Context().Err() != nil {
 		return h, fault.Closed()
 	}
 	err := c.Call(ctx, func(ctx context.Context) error {
@@ -64,7 +65,7 @@ func (c *Core) HolderName(ctx context.Context, id int64) (string, error) {
 
 // Vacant returns nil if a record may be written or claimed: nobody holds it, or its holder has expired.
 // For a live holder it returns fault.Held.
-func (c *Core) Vacant(ctx context.Context, head engine.Head) error {
+func (c *Core) Vacant(ctx context.Context, head record.Head) error {
 	if head.Holder == 0 {
 		return nil
 	}
@@ -97,7 +98,7 @@ func (c *Core) Surrender(ctx context.Context, l Lease) error {
 			return c.Confirm(ctx, r)
 		}
 		err = c.Writer.Commit(ctx, engine.Group{Ops: []engine.Op{Release(l.Key, r.Head, r.Schema, nil)}}, nil)
-		if !errors.Is(err, commit.ErrStale) {
+		if !errors.Is(err, batch.ErrStale) {
 			c.Announce(l.Token)
 			return err
 		}
@@ -106,9 +107,9 @@ func (c *Core) Surrender(ctx context.Context, l Lease) error {
 
 // Disown surrenders, in the background and until it succeeds, a claim that this process may have but does not use.
 func (c *Core) Disown(l Lease) {
-	c.Crew.Go(func() {
+	c.Background.Go(func() {
 		pause := retry.NewPause(10*time.Millisecond, BeatInterval(c.Lease))
-		for c.Surrender(c.Crew.Context(), l) != nil && pause.Sleep(c.Crew.Context()) {
+		for c.Surrender(c.Background.Context(), l) != nil && pause.Sleep(c.Background.Context()) {
 		}
 	})
 }

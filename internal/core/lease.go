@@ -6,22 +6,22 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // Lease names one claim of one record.
 type Lease struct {
-	Key   engine.Key
+	Key   record.Key
 	Token int64
 }
 
 // unleasedToken returns a token for a write that is no claim. It is negative, and every claim's is positive.
-func unleasedToken() int64 { return -engine.Random() }
+func unleasedToken() int64 { return -record.Random() }
 
 // MayBeLeased reports whether some lease, current or released, may name the head's token.
 // Format 1 made every token positive, so its records count until they are next written.
-func MayBeLeased(h engine.Head) bool { return h.Token > 0 }
+func MayBeLeased(h record.Head) bool { return h.Token > 0 }
 
 // String returns "c1.<bucket>.<token in hex>.<key in hex>", which SQL can take apart too. The zero Lease is "".
 func (l Lease) String() string {
@@ -33,12 +33,12 @@ func (l Lease) String() string {
 
 // ParseLease reads exactly what String writes for a claim.
 func ParseLease(text string) (Lease, error) {
-	const longest = len("c1.00.0123456789abcdef.") + 2*(MaxName+1+MaxID)
+	const longest = len("c1.00.0123456789abcdef.") + 2*(record.MaxName+1+record.MaxID)
 	if fields := strings.SplitN(text, ".", 4); len(fields) == 4 && len(text) <= longest {
 		token, _ := strconv.ParseUint(fields[2], 16, 64)
 		key, _ := hex.DecodeString(fields[3])
-		l := Lease{Key: engine.Key(key), Token: int64(token)}
-		if _, err := RecordKey(l.Key.Split()); err == nil && token != 0 && l.String() == text {
+		l := Lease{Key: record.Key(key), Token: int64(token)}
+		if _, err := record.KeyOf(l.Key.Split()); err == nil && token != 0 && l.String() == text {
 			return l, nil
 		}
 	}
@@ -47,7 +47,7 @@ func ParseLease(text string) (Lease, error) {
 
 // Check returns nil if the head shows that the lease is current. With allowUnclaimed it also accepts a lease that was
 // released, as long as nobody has claimed or written the record since.
-func (l Lease) Check(h engine.Head, allowUnclaimed bool) error {
+func (l Lease) Check(h record.Head, allowUnclaimed bool) error {
 	var err error
 	switch {
 	case h.Version == 0:
@@ -61,5 +61,5 @@ func (l Lease) Check(h engine.Head, allowUnclaimed bool) error {
 	default:
 		return nil
 	}
-	return About(err, l.Key)
+	return record.About(err, l.Key)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 )
 
 // MailPage is Page for a range of the letters to one key. It leaves out those to earlier records of that key.
@@ -21,7 +22,7 @@ func (c *Core) MailPage(ctx context.Context, r engine.Range) (engine.Page, error
 		if err != nil {
 			return engine.Page{}, err
 		}
-		page.Records = slices.DeleteFunc(page.Records, func(letter engine.Record) bool { return !recipient.Receives(letter.Head) })
+		page.Records = slices.DeleteFunc(page.Records, func(letter record.Record) bool { return !recipient.Receives(letter.Head) })
 		if len(page.Records) > 0 || !page.More {
 			return page, nil
 		}
@@ -29,6 +30,6 @@ func (c *Core) MailPage(ctx context.Context, r engine.Range) (engine.Page, error
 }
 
 // Mail is Scan through MailPage.
-func (c *Core) Mail(ctx context.Context, r engine.Range) iter.Seq2[engine.Record, error] {
+func (c *Core) Mail(ctx context.Context, r engine.Range) iter.Seq2[record.Record, error] {
 	return c.scan(ctx, r, c.MailPage)
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // A primary shows a commit before its synchronous standby has it if the wait was cut short, or after a restart.
@@ -34,7 +35,7 @@ func (c *Core) AwaitStandby(ctx context.Context, buckets ...int16) error {
 
 // AwaitStandbys is AwaitStandby for every bucket, and retries transient faults.
 func (c *Core) AwaitStandbys(ctx context.Context) error {
-	buckets := make([]int16, engine.Buckets)
+	buckets := make([]int16, record.Buckets)
 	for i := range buckets {
 		buckets[i] = int16(i)
 	}
@@ -43,7 +44,7 @@ func (c *Core) AwaitStandbys(ctx context.Context) error {
 
 // Confirm returns nil if no failover can undo what these records showed. After a transient fault, read them again.
 // It does no I/O unless the store is Replicated.
-func (c *Core) Confirm(ctx context.Context, read ...engine.Record) error {
+func (c *Core) Confirm(ctx context.Context, read ...record.Record) error {
 	if !c.Replicated() {
 		return nil
 	}

@@ -9,9 +9,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/custody/custody/internal/admin"
-	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 )
 
 // A chunk is one commit, small enough that a running game's saves do not wait long behind it.
@@ -108,7 +109,7 @@ func (im *importer) write(ctx context.Context, chunk []item) error {
 			byBucket[it.Key.Bucket()] = append(byBucket[it.Key.Bucket()], it)
 		}
 	}
-	var skipped [engine.Buckets][]item
+	var skipped [record.Buckets][]item
 	var writing errgroup.Group
 	for bucket, items := range byBucket {
 		writing.Go(func() error {
@@ -133,11 +134,11 @@ func (im *importer) write(ctx context.Context, chunk []item) error {
 }
 
 // needs returns the keys that must have no head for the item to be written.
-func (it item) needs() []engine.Key {
+func (it item) needs() []record.Key {
 	if to, _, _, ok := it.Key.Letter(); ok {
-		return []engine.Key{it.Key, to}
+		return []record.Key{it.Key, to}
 	}
-	return []engine.Key{it.Key}
+	return []record.Key{it.Key}
 }
 
 // create commits the items that nothing in the store stands against, and returns the others.
@@ -157,12 +158,12 @@ func (im *importer) create(ctx context.Context, items []item) (skipped []item, e
 		skipped = nil
 		for _, it := range items {
 			needs := it.needs()
-			if slices.ContainsFunc(heads[:len(needs)], func(r engine.Record) bool { return r.Version != 0 }) {
+			if slices.ContainsFunc(heads[:len(needs)], func(r record.Record) bool { return r.Version != 0 }) {
 				skipped = append(skipped, it)
 			} else {
 				ops = append(append(ops, it.Op), it.with...)
 				for _, recipient := range needs[1:] {
-					ops = append(ops, core.Check(recipient, engine.Head{}))
+					ops = append(ops, core.Check(recipient, record.Head{}))
 				}
 			}
 			heads = heads[len(needs):]
@@ -174,7 +175,7 @@ func (im *importer) create(ctx context.Context, items []item) (skipped []item, e
 		ops = slices.CompactFunc(ops, func(a, b engine.Op) bool { return a.Key == b.Key }) // letters share recipients
 		// A commit that was sent is seen through, so that the counts stay true after an interruption.
 		err = im.core.Writer.Commit(context.WithoutCancel(ctx), engine.Group{Ops: ops}, nil)
-		if !errors.Is(err, commit.ErrStale) {
+		if !errors.Is(err, batch.ErrStale) {
 			return skipped, err
 		}
 	}

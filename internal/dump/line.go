@@ -17,6 +17,7 @@ import (
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 const (
@@ -24,8 +25,8 @@ const (
 	// canary stands in the header. A shell that reads output in a legacy code page garbles it, as it does players' text.
 	canary = "UTF-8 é✓"
 
-	maxLine    = 2*core.MaxRecordSize + 1<<20 // an audit entry holds two values
-	maxVersion = 1 << 62                      // leaves room to go on counting
+	maxLine    = 2*record.MaxRecordSize + 1<<20 // an audit entry holds two values
+	maxVersion = 1 << 62                        // leaves room to go on counting
 )
 
 // The types of line.
@@ -58,18 +59,18 @@ type line struct {
 }
 
 // lineOf reports false for a record that belongs to this store alone, such as an access token.
-func lineOf(r engine.Record) (l line, ok bool) {
+func lineOf(r record.Record) (l line, ok bool) {
 	l.Kind, l.ID = r.Key.Split()
 	l.Changed = time.UnixMicro(r.Changed).UTC()
 	switch l.Kind {
-	case engine.MailKind:
-		var to engine.Key
+	case record.MailKind:
+		var to record.Key
 		to, l.Mailbox, l.Letter, _ = r.Key.Letter()
 		l.Kind, l.ID = to.Split()
-		l.Type, l.Version, l.Value = letterType, r.Version, core.PartData(r.Parts, core.ValuePart)
-	case engine.OnceKind:
-		l.Type, l.Kind, l.Value = onceType, "", core.PartData(r.Parts, core.ValuePart)
-		l.Request = string(bytes.Trim(core.PartData(r.Parts, core.RequestPart), `"`))
+		l.Type, l.Version, l.Value = letterType, r.Version, record.PartData(r.Parts, record.ValuePart)
+	case record.OnceKind:
+		l.Type, l.Kind, l.Value = onceType, "", record.PartData(r.Parts, record.ValuePart)
+		l.Request = string(bytes.Trim(record.PartData(r.Parts, record.RequestPart), `"`))
 	case admin.AuditKind:
 		l.Type, l.Kind, l.Value = auditType, "", admin.Join(r.Parts)
 	default:
@@ -119,28 +120,28 @@ type item struct {
 
 // item validates a line that is neither a header nor an end.
 func (l line) item() (it item, err error) {
-	var key engine.Key
-	var parts []engine.Part
+	var key record.Key
+	var parts []record.Part
 	if err := l.checkFields(); err != nil {
 		return it, err
 	}
 	switch l.Type {
 	case recordType:
-		if key, err = core.RecordKey(l.Kind, l.ID); err == nil && !l.Deleted {
+		if key, err = record.KeyOf(l.Kind, l.ID); err == nil && !l.Deleted {
 			parts, err = admin.Split(l.Value)
 		}
 	case letterType:
-		key, err = core.RecordKey(l.Kind, l.ID)
-		key, parts = key.Mailbox(l.Mailbox)+engine.Key(l.Letter), []engine.Part{{Name: core.ValuePart, Data: l.Value}}
-		err = cmp.Or(err, core.CheckName(`"mailbox"`, l.Mailbox), core.CheckID(`"letter"`, l.Letter), admin.CheckParts(parts))
+		key, err = record.KeyOf(l.Kind, l.ID)
+		key, parts = key.Mailbox(l.Mailbox)+record.Key(l.Letter), []record.Part{{Name: record.ValuePart, Data: l.Value}}
+		err = cmp.Or(err, record.CheckName(`"mailbox"`, l.Mailbox), record.CheckID(`"letter"`, l.Letter), admin.CheckParts(parts))
 	case onceType:
-		key, parts = engine.NewKey(engine.OnceKind, l.ID), []engine.Part{{Name: core.ValuePart, Data: l.Value}}
-		err = cmp.Or(core.CheckID(`"id"`, l.ID), admin.CheckParts(parts))
+		key, parts = record.NewKey(record.OnceKind, l.ID), []record.Part{{Name: record.ValuePart, Data: l.Value}}
+		err = cmp.Or(record.CheckID(`"id"`, l.ID), admin.CheckParts(parts))
 		hash, bad := hex.DecodeString(l.Request)
 		if bad != nil || len(hash) != sha256.Size && len(hash) != 2*sha256.Size {
 			return it, invalid(`"request" must be one SHA-256 or two, as 64 or 128 hex digits`)
 		}
-		parts = append(parts, engine.Part{Name: core.RequestPart, Data: []byte(`"` + hex.EncodeToString(hash) + `"`)})
+		parts = append(parts, record.Part{Name: record.RequestPart, Data: []byte(`"` + hex.EncodeToString(hash) + `"`)})
 	case auditType:
 		ops, err := admin.AuditOps(l.ID, l.Value)
 		if err != nil {
@@ -148,7 +149,7 @@ func (l line) item() (it item, err error) {
 		}
 		key, parts, it.with = ops[1].Key, ops[1].Parts, ops[:1]
 	}
-	it.Op = core.Put(key, engine.Head{}, l.Schema, parts)
+	it.Op = core.Put(key, record.Head{}, l.Schema, parts)
 	it.Next.Version, it.Next.Born, it.Next.Deleted = max(l.Version, 1), l.Born, l.Deleted
 	if !l.Changed.IsZero() {
 		it.Next.Changed = l.Changed.UnixMicro()

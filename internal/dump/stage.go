@@ -15,8 +15,8 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/custody/custody/internal/admin"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 const (
@@ -197,19 +197,19 @@ func (s *Staged) findDuplicates(found *problems) error {
 	}
 	defer twice.Close()
 	for !found.full() && twice.Step() {
-		found.add(twice.ColumnInt64(2), invalid("%s is on line %d too", describe(engine.Key(twice.ColumnText(0))), twice.ColumnInt64(1)))
+		found.add(twice.ColumnInt64(2), invalid("%s is on line %d too", describe(record.Key(twice.ColumnText(0))), twice.ColumnInt64(1)))
 	}
 	return twice.Err()
 }
 
 // describe names what a key stands for.
-func describe(key engine.Key) string {
+func describe(key record.Key) string {
 	if to, _, id, ok := key.Letter(); ok {
 		return fmt.Sprintf("letter %q to %s", id, describe(to))
 	}
 	kind, id := key.Split()
 	switch kind {
-	case engine.OnceKind:
+	case record.OnceKind:
 		kind = "once-key"
 	case admin.AuditKind:
 		kind = "audit entry"

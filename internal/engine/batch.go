@@ -1,6 +1,10 @@
 package engine
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/custody/custody/internal/record"
+)
 
 // Mode is what an Op does to its head.
 type Mode uint8
@@ -18,18 +22,18 @@ const (
 
 // Op is a condition on one head and a change to its record.
 type Op struct {
-	Key  Key
+	Key  record.Key
 	Mode Mode
 	// Version and Token are what the head must hold. Zeros mean that the key must have no head.
 	Version, Token int64
-	Next           Head
-	Parts          []Part // each name at most once
+	Next           record.Head
+	Parts          []record.Part // each name at most once
 }
 
 // Alert leaves a Signal for whoever held Key just before the group applied, if anyone did. It locks nothing.
 type Alert struct {
 	ID     int64 // the signal's
-	Key    Key
+	Key    record.Key
 	Reason Reason
 }
 

@@ -8,6 +8,8 @@ import (
 	"context"
 	"database/sql"
 	"time"
+
+	"github.com/custody/custody/internal/record"
 )
 
 // Database is a place that can hold a store.
@@ -65,7 +67,7 @@ const (
 type Records interface {
 	Scanner
 	// Load returns one record for each query, in order, without waiting for locks. A key may repeat.
-	Load(ctx context.Context, queries []Query) ([]Record, error)
+	Load(ctx context.Context, queries []Query) ([]record.Record, error)
 	// Apply commits a batch with its receipt, and returns a verdict for each group.
 	// The commit may have happened if the error is fault.OutcomeUnknown; after any other error it has not.
 	Apply(ctx context.Context, b Batch) ([]Verdict, error)
@@ -150,7 +152,7 @@ type Tx interface {
 	Raw(fn func(driverConn any) error) error
 	// Lock waits for the heads of keys, which are sorted and distinct, and returns them as they are once locked.
 	// Only Version may be out of date under a Pin.
-	Lock(ctx context.Context, keys []Key, l Lock) ([]Head, error)
+	Lock(ctx context.Context, keys []record.Key, l Lock) ([]record.Head, error)
 	// MayHaveWritten reports false only if it is certain that no statement of the transaction has changed a row.
 	MayHaveWritten(ctx context.Context) bool
 	// Commit applies a batch of one group, which may be empty, waiting for locks. It commits if the verdict is Applied

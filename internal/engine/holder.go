@@ -1,6 +1,10 @@
 package engine
 
-import "time"
+import (
+	"time"
+
+	"github.com/custody/custody/internal/record"
+)
 
 // Beat renews a holder's lease.
 type Beat struct {
@@ -53,7 +57,7 @@ const (
 type Signal struct {
 	ID     int64 // random
 	Holder int64
-	Key    Key
+	Key    record.Key
 	Token  int64
 	Reason Reason
 }

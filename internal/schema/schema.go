@@ -8,9 +8,8 @@ import (
 	"slices"
 
 	"github.com/custody/custody/internal/codec"
-	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // Migration changes a record's parts from one schema number to the next.
@@ -49,8 +48,8 @@ func (s *Schema[T]) Number() int32 { return int32(len(s.migrations)) }
 
 // Decode reads parts that were stored at a schema number. upgrade is what the migrations changed,
 // which must go with the record's next write.
-func (s *Schema[T]) Decode(number int32, parts []engine.Part) (doc Doc[T], upgrade []engine.Part, err error) {
-	if err := core.CheckSchema(number, s.Number()); err != nil {
+func (s *Schema[T]) Decode(number int32, parts []record.Part) (doc Doc[T], upgrade []record.Part, err error) {
+	if err := record.CheckSchema(number, s.Number()); err != nil {
 		return doc, nil, err
 	}
 	stored := parts
@@ -59,12 +58,12 @@ func (s *Schema[T]) Decode(number int32, parts []engine.Part) (doc Doc[T], upgra
 		if err != nil {
 			return doc, nil, err
 		}
-		parts, upgrade = migrated, core.Diff(parts, migrated)
+		parts, upgrade = migrated, record.Diff(parts, migrated)
 	}
 	if respelled, err := s.respell(parts); err != nil {
 		return doc, nil, err
 	} else if respelled != nil {
-		parts, upgrade = respelled, core.Diff(stored, respelled)
+		parts, upgrade = respelled, record.Diff(stored, respelled)
 	}
 	doc = Doc[T]{Value: s.Blank(), sizes: make([]int32, len(s.names))}
 	for _, p := range parts {
@@ -85,7 +84,7 @@ func (s *Schema[T]) Decode(number int32, parts []engine.Part) (doc Doc[T], upgra
 	return doc, upgrade, nil
 }
 
-func (s *Schema[T]) migrate(from int32, stored []engine.Part) ([]engine.Part, error) {
+func (s *Schema[T]) migrate(from int32, stored []record.Part) ([]record.Part, error) {
 	byName := make(map[string]json.RawMessage, len(stored))
 	for _, p := range stored {
 		byName[p.Name] = bytes.Clone(p.Data)
@@ -97,7 +96,7 @@ func (s *Schema[T]) migrate(from int32, stored []engine.Part) ([]engine.Part, er
 	}
 	// A rename of a part that the record never had leaves nil.
 	maps.DeleteFunc(byName, func(_ string, data json.RawMessage) bool { return data == nil })
-	parts := make([]engine.Part, 0, len(byName))
+	parts := make([]record.Part, 0, len(byName))
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		if _, known := s.Index(name); !known {
 			return nil, fault.New(fault.Schema,
@@ -106,9 +105,9 @@ func (s *Schema[T]) migrate(from int32, stored []engine.Part) ([]engine.Part, er
 		if err := codec.CheckPart(name, byName[name]); err != nil {
 			return nil, fault.Wrap(fault.Schema, err, "the migrations left part %q unreadable", name)
 		}
-		parts = append(parts, engine.Part{Name: name, Data: bytes.Clone(byName[name])})
+		parts = append(parts, record.Part{Name: name, Data: bytes.Clone(byName[name])})
 	}
-	return parts, core.CheckSize(len(parts), engine.Size(parts))
+	return parts, record.CheckSize(len(parts), record.Size(parts))
 }
 
 // Validate runs the kind's own check.
@@ -124,7 +123,7 @@ func (s *Schema[T]) Validate(v *T) error {
 
 // Next returns the Doc that holds a copy of draft, and the parts in which it differs from old, if it can be stored.
 // The zero Doc stands for a record that does not exist yet.
-func (s *Schema[T]) Next(old Doc[T], draft *T) (Doc[T], []engine.Part, error) {
+func (s *Schema[T]) Next(old Doc[T], draft *T) (Doc[T], []record.Part, error) {
 	value, changed, err := s.Advance(old.Value, draft)
 	if err != nil {
 		return old, nil, fault.Wrap(fault.Invalid, err, "")
@@ -141,15 +140,15 @@ func (s *Schema[T]) Next(old Doc[T], draft *T) (Doc[T], []engine.Part, error) {
 	next := old
 	next.Value, next.sizes = value, make([]int32, len(s.names))
 	copy(next.sizes, old.sizes)
-	parts := make([]engine.Part, 0, len(changed)+len(carried))
+	parts := make([]record.Part, 0, len(changed)+len(carried))
 	for _, c := range changed {
 		if stored := next.sizes[c.Index] > 0; stored || c.Data != nil {
-			parts = append(parts, engine.Part{Name: s.names[c.Index], Data: c.Data, Stored: stored && c.Data != nil})
+			parts = append(parts, record.Part{Name: s.names[c.Index], Data: c.Data, Stored: stored && c.Data != nil})
 		}
 		next.sizes[c.Index] = int32(len(c.Data))
 	}
 	for _, c := range carried {
-		parts = append(parts, engine.Part{Name: c.Name, Data: c.Data})
+		parts = append(parts, record.Part{Name: c.Name, Data: c.Data})
 		if next.otherSize += int32(len(c.Data) - c.Was); c.Was == 0 {
 			next.otherParts++
 		}
@@ -158,7 +157,7 @@ func (s *Schema[T]) Next(old Doc[T], draft *T) (Doc[T], []engine.Part, error) {
 	for _, n := range next.sizes {
 		size += int(n)
 	}
-	if err := core.CheckSize(len(s.names)+int(next.otherParts), size); err != nil {
+	if err := record.CheckSize(len(s.names)+int(next.otherParts), size); err != nil {
 		return old, nil, err
 	}
 	return next, parts, nil

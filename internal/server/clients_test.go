@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/custody/custody"
-	"github.com/custody/custody/internal/testbed"
+	"github.com/custody/custody/internal/testing/testbed"
 )
 
 // run returns what a program printed, and fails the test unless it succeeds.

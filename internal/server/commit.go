@@ -5,9 +5,9 @@ import (
 	"context"
 	"sync"
 
-	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/txn"
 	pb "github.com/custody/custody/proto/custody/v1"
 )
@@ -117,32 +117,32 @@ func (s *service) stage(ctx context.Context, tx *txn.Tx, t *transaction) (*pb.Ou
 		}
 		written, err := stage(ctx, tx, step)
 		if err != nil {
-			return nil, core.About(err, step.Key)
+			return nil, record.About(err, step.Key)
 		}
 		if step.write != nil {
 			outcome.Writes[i] = written
 		}
 	}
 	for _, m := range t.Takes {
-		to := engine.NewKey(m.Kind, m.Id)
+		to := record.NewKey(m.Kind, m.Id)
 		letter, err := tx.Letter(ctx, to, m.Mailbox, m.LetterId)
 		if err != nil {
-			return nil, core.About(err, to)
+			return nil, record.About(err, to)
 		}
 		letter.Purge()
 	}
 	for _, m := range t.Sends {
-		to := engine.NewKey(m.Kind, m.Id)
+		to := record.NewKey(m.Kind, m.Id)
 		id, err := tx.Send(ctx, to, m.Mailbox, []byte(m.Value))
 		if err != nil {
-			return nil, core.About(err, to)
+			return nil, record.About(err, to)
 		}
 		outcome.LetterIds = append(outcome.LetterIds, id)
 	}
 	for _, step := range t.steps {
 		if step.write.GetDelete() {
 			if err := tx.NoMail(ctx, step.Key); err != nil {
-				return nil, core.About(err, step.Key)
+				return nil, record.About(err, step.Key)
 			}
 		}
 	}
@@ -172,11 +172,11 @@ func stageFree(ctx context.Context, tx *txn.Tx, s *step) (*pb.Written, error) {
 		r.Delete()
 		return &pb.Written{Version: r.Version}, nil
 	}
-	if err := core.CheckSchema(r.Schema, s.write.GetSchema()); err != nil {
+	if err := record.CheckSchema(r.Schema, s.write.GetSchema()); err != nil {
 		return nil, err
 	}
 	r.Write(s.write.GetSchema(), s.changes)
-	return &pb.Written{Version: r.Version, Stamp: stampOf(r.Token)}, core.CheckSize(len(r.Parts), engine.Size(r.Parts))
+	return &pb.Written{Version: r.Version, Stamp: stampOf(r.Token)}, record.CheckSize(len(r.Parts), record.Size(r.Parts))
 }
 
 // stageHeld checks or writes a record under a lease.

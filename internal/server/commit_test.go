@@ -14,7 +14,7 @@ import (
 
 	"github.com/custody/custody"
 	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 	pb "github.com/custody/custody/proto/custody/v1"
 )
 
@@ -108,9 +108,9 @@ func TestOnlyACurrentLeaseWrites(t *testing.T) {
 func TestLimitsHoldForTheWholeRecord(t *testing.T) {
 	t.Parallel()
 	a := start(t, newSQLite(t), Options{})
-	half := `"` + strings.Repeat("x", core.MaxRecordSize/2) + `"`
+	half := `"` + strings.Repeat("x", record.MaxRecordSize/2) + `"`
 	many := parts{"big": half}
-	for i := range core.MaxParts - 1 {
+	for i := range record.MaxParts - 1 {
 		many[fmt.Sprint("p", i)] = "0"
 	}
 	a.must(writes(set(missing("ada"), many)))
@@ -195,7 +195,7 @@ func TestRepeatsGetTheFirstOutcome(t *testing.T) {
 		for _, used := range all {
 			assert.Equal(t, "key_reused", b.code(&pb.Transaction{RequestId: used.RequestId, Sends: gift("cy", "2")}))
 		}
-		removed, err := b.core.Prune(t.Context(), engine.RequestKind, 0)
+		removed, err := b.core.Prune(t.Context(), record.RequestKind, 0)
 		require.NoError(t, err)
 		assert.GreaterOrEqual(t, removed, len(all))
 		assert.Equal(t, "lost", b.code(save), "without its receipt, a write is still fenced")

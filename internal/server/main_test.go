@@ -22,7 +22,7 @@ import (
 	"github.com/custody/custody/internal/auth"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
-	"github.com/custody/custody/internal/testbed"
+	"github.com/custody/custody/internal/testing/testbed"
 	"github.com/custody/custody/postgres"
 	pb "github.com/custody/custody/proto/custody/v1"
 	rpc "github.com/custody/custody/proto/custody/v1/custodyv1connect"

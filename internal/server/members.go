@@ -6,20 +6,21 @@ import (
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/txn"
 	pb "github.com/custody/custody/proto/custody/v1"
 )
 
 // join adds a member to a transaction.
-func join(ctx context.Context, tx *txn.Tx, key engine.Key, m txn.Member) error {
+func join(ctx context.Context, tx *txn.Tx, key record.Key, m txn.Member) error {
 	_, err := tx.Member(ctx, unguarded(key), func() txn.Member { return m })
 	return err
 }
 
 // unguarded is the guard of a member that has no memory in this process to protect.
-type unguarded engine.Key
+type unguarded record.Key
 
-func (u unguarded) Key() engine.Key                   { return engine.Key(u) }
+func (u unguarded) Key() record.Key                   { return record.Key(u) }
 func (unguarded) Acquire(context.Context, bool) error { return nil }
 func (unguarded) Unlock()                             {}
 
@@ -39,11 +40,11 @@ type receiptMember struct {
 	outcome *pb.Outcome
 }
 
-func (*receiptMember) Head() engine.Head { return engine.Head{} }
+func (*receiptMember) Head() record.Head { return record.Head{} }
 
 func (m *receiptMember) Stage() (engine.Op, error) { return m.receipt.op(m.outcome) }
 
-func (*receiptMember) Verify(stored engine.Head) error {
+func (*receiptMember) Verify(stored record.Head) error {
 	if stored.Exists() {
 		return errRepeated
 	}
@@ -75,7 +76,7 @@ func (m *heldMember) prepare(at shape) (err error) {
 	if w.Schema != nil {
 		schema = *w.Schema
 	}
-	if err := core.CheckSchema(at.Schema, schema); err != nil {
+	if err := record.CheckSchema(at.Schema, schema); err != nil {
 		return err
 	}
 	if m.parts, err = at.after(changes); w.Release {
@@ -86,11 +87,11 @@ func (m *heldMember) prepare(at shape) (err error) {
 	return err
 }
 
-func (m *heldMember) Head() engine.Head { return m.op.Next }
+func (m *heldMember) Head() record.Head { return m.op.Next }
 
 func (m *heldMember) Stage() (engine.Op, error) { return m.op, nil }
 
-func (m *heldMember) Verify(stored engine.Head) error {
+func (m *heldMember) Verify(stored record.Head) error {
 	err, version := m.step.Check(stored, false), m.step.on.Version
 	switch {
 	case err != nil:
@@ -99,7 +100,7 @@ func (m *heldMember) Verify(stored engine.Head) error {
 	case stored.Version > version:
 		err = fault.New(fault.Conflict, "the write is based on version %d, and the record is at %d", version, stored.Version)
 	}
-	return core.About(err, m.step.Key)
+	return record.About(err, m.step.Key)
 }
 
 func (m *heldMember) Settle(err error) {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/custody/custody/internal/codec"
 	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 	pb "github.com/custody/custody/proto/custody/v1"
 )
 
@@ -27,7 +27,7 @@ type step struct {
 	core.Lease // without a token, unless the basis is a lease
 	on         *pb.Basis
 	write      *pb.Write // nil for a check
-	changes    []engine.Part
+	changes    []record.Part
 }
 
 func invalid(format string, args ...any) error { return fault.New(fault.Invalid, format, args...) }
@@ -59,8 +59,8 @@ func parseTransaction(in *pb.Transaction) (*transaction, error) {
 		records++
 	}
 	// The receipt is a record of the transaction too.
-	if records == 0 || records >= core.MaxTxRecords {
-		return nil, invalid("the transaction has %d writes, checks, sends, takes and once-keys; it must have from 1 to %d", records, core.MaxTxRecords-1)
+	if records == 0 || records >= record.MaxTxRecords {
+		return nil, invalid("the transaction has %d writes, checks, sends, takes and once-keys; it must have from 1 to %d", records, record.MaxTxRecords-1)
 	}
 	t := &transaction{Transaction: in, steps: make([]step, 0, len(in.Writes)+len(in.Checks))}
 	for _, w := range in.Writes {
@@ -114,7 +114,7 @@ func (t *transaction) add(on *pb.Basis, w *pb.Write) (err error) {
 		s.changes, err = parseWrite(w)
 	}
 	t.steps = append(t.steps, s)
-	return core.About(err, s.Key)
+	return record.About(err, s.Key)
 }
 
 func parseBasis(on *pb.Basis) (l core.Lease, err error) {
@@ -124,7 +124,7 @@ func parseBasis(on *pb.Basis) (l core.Lease, err error) {
 	case on.Lease == "" && (on.Version < 0 || (on.Version == 0) != (on.Stamp == "")):
 		return l, invalid("give both the version and the stamp of the record as it was read, or neither for a new record")
 	case on.Lease == "":
-		l.Key, err = core.RecordKey(on.Kind, on.Id)
+		l.Key, err = record.KeyOf(on.Kind, on.Id)
 		return l, err
 	case on.Version <= 0 || on.Kind != "" || on.Id != "" || on.Stamp != "":
 		return l, invalid("a lease goes with the record's version, and with nothing else")
@@ -133,7 +133,7 @@ func parseBasis(on *pb.Basis) (l core.Lease, err error) {
 }
 
 // parseWrite returns the changes that a write makes to parts.
-func parseWrite(w *pb.Write) ([]engine.Part, error) {
+func parseWrite(w *pb.Write) ([]record.Part, error) {
 	n := len(w.Set) + len(w.Remove)
 	switch {
 	case w.Delete && (n > 0 || w.On.Version == 0):
@@ -143,12 +143,12 @@ func parseWrite(w *pb.Write) ([]engine.Part, error) {
 	case n == 0 && w.Schema == nil && (w.Delete || w.Release):
 		return nil, nil
 	}
-	if err := cmp.Or(checkSchema(w.Schema), core.CheckSize(max(len(w.Set), len(w.Remove)), 0)); err != nil {
+	if err := cmp.Or(checkSchema(w.Schema), record.CheckSize(max(len(w.Set), len(w.Remove)), 0)); err != nil {
 		return nil, err
 	}
-	changes := make([]engine.Part, 0, n)
+	changes := make([]record.Part, 0, n)
 	for name, text := range w.Set {
-		p := engine.Part{Name: name, Data: []byte(text)}
+		p := record.Part{Name: name, Data: []byte(text)}
 		if err := checkJSON(name, p.Data); err != nil {
 			return nil, err
 		}
@@ -158,10 +158,10 @@ func parseWrite(w *pb.Write) ([]engine.Part, error) {
 		if err := checkJSON(name, []byte("null")); err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(changes, func(p engine.Part) bool { return p.Name == name }) {
+		if slices.ContainsFunc(changes, func(p record.Part) bool { return p.Name == name }) {
 			return nil, invalid("part %q is set or removed twice", name)
 		}
-		changes = append(changes, engine.Part{Name: name})
+		changes = append(changes, record.Part{Name: name})
 	}
 	return changes, nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/txn"
 	pb "github.com/custody/custody/proto/custody/v1"
 )
@@ -17,7 +18,7 @@ func stampOf(token int64) string {
 	return strconv.FormatInt(digest(binary.BigEndian.AppendUint64(nil, uint64(token))), 36)
 }
 
-func recordOf(r engine.Record, holder string) *pb.Record {
+func recordOf(r record.Record, holder string) *pb.Record {
 	out := &pb.Record{Version: r.Version, Stamp: stampOf(r.Token), Schema: r.Schema, Holder: holder, Parts: make(map[string]string, len(r.Parts))}
 	out.Kind, out.Id = r.Key.Split()
 	for _, p := range r.Parts {
@@ -26,22 +27,22 @@ func recordOf(r engine.Record, holder string) *pb.Record {
 	return out
 }
 
-func (s *service) snapshot(ctx context.Context, r engine.Record) (*pb.Record, error) {
+func (s *service) snapshot(ctx context.Context, r record.Record) (*pb.Record, error) {
 	holder, err := s.core.HolderName(ctx, r.Holder)
 	return recordOf(r, holder), err
 }
 
 func (s *service) Get(ctx context.Context, r *pb.GetRequest) (*pb.GetResponse, error) {
-	key, err := core.RecordKey(r.Kind, r.Id)
+	key, err := record.KeyOf(r.Kind, r.Id)
 	if err != nil {
 		return nil, err
 	}
 	stored, err := s.core.Get(ctx, key)
 	if err != nil {
-		return nil, core.About(err, key)
+		return nil, record.About(err, key)
 	}
-	record, err := s.snapshot(ctx, stored)
-	return &pb.GetResponse{Record: record}, err
+	rec, err := s.snapshot(ctx, stored)
+	return &pb.GetResponse{Record: rec}, err
 }
 
 // page reads one page of a range, which fits a reply and has room.
@@ -75,7 +76,7 @@ func (s *service) page(ctx context.Context, read core.Pager, r engine.Range, lim
 
 func (s *service) List(ctx context.Context, r *pb.ListRequest) (*pb.ListResponse, error) {
 	rng, err := core.KindRange(r.Kind, r.Prefix, r.After)
-	if err = cmp.Or(core.CheckName("the kind", r.Kind), err); err != nil {
+	if err = cmp.Or(record.CheckName("the kind", r.Kind), err); err != nil {
 		return nil, err
 	}
 	page, err := s.page(ctx, s.core.Page, rng, r.Limit)
@@ -95,25 +96,25 @@ func (s *service) List(ctx context.Context, r *pb.ListRequest) (*pb.ListResponse
 }
 
 // addressOf returns the key of the record that a mailbox belongs to.
-func addressOf(kind, id, mailbox string) (engine.Key, error) {
-	key, err := core.RecordKey(kind, id)
-	return key, cmp.Or(err, core.CheckName("the mailbox", mailbox))
+func addressOf(kind, id, mailbox string) (record.Key, error) {
+	key, err := record.KeyOf(kind, id)
+	return key, cmp.Or(err, record.CheckName("the mailbox", mailbox))
 }
 
 func (s *service) ListMail(ctx context.Context, r *pb.ListMailRequest) (*pb.ListMailResponse, error) {
 	key, err := addressOf(r.Kind, r.Id, r.Mailbox)
-	if err = cmp.Or(err, core.CheckText("after", r.After, core.MaxID)); err != nil {
+	if err = cmp.Or(err, record.CheckText("after", r.After, record.MaxID)); err != nil {
 		return nil, err
 	}
 	prefix := key.Mailbox(r.Mailbox)
-	page, err := s.page(ctx, s.core.MailPage, engine.Range{Prefix: prefix, After: prefix + engine.Key(r.After)}, r.Limit)
+	page, err := s.page(ctx, s.core.MailPage, engine.Range{Prefix: prefix, After: prefix + record.Key(r.After)}, r.Limit)
 	if err != nil {
 		return nil, err
 	}
 	reply := &pb.ListMailResponse{Letters: make([]*pb.Letter, len(page.Records))}
 	for i, stored := range page.Records {
 		_, _, id, _ := stored.Key.Letter()
-		reply.Letters[i] = &pb.Letter{Id: id, SentUs: core.LetterSent(id).UnixMicro(), Value: string(core.PartData(stored.Parts, core.ValuePart))}
+		reply.Letters[i] = &pb.Letter{Id: id, SentUs: record.LetterSent(id).UnixMicro(), Value: string(record.PartData(stored.Parts, record.ValuePart))}
 	}
 	if page.More {
 		reply.Next = reply.Letters[len(page.Records)-1].Id

@@ -11,10 +11,11 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/retry"
 	pb "github.com/custody/custody/proto/custody/v1"
 )
@@ -29,7 +30,7 @@ var errRepeated = errors.New("the request has a receipt")
 // for a refusal, so of any number of copies of a request one decides. Its token is a hash of the request.
 // It has a part only if the outcome does not follow from the request.
 type receipt struct {
-	key  engine.Key
+	key  record.Key
 	hash int64
 }
 
@@ -40,22 +41,22 @@ func digest(data []byte) int64 {
 }
 
 func newReceipt(id string, request proto.Message) (receipt, error) {
-	if err := core.CheckID("request_id", id); err != nil {
+	if err := record.CheckID("request_id", id); err != nil {
 		return receipt{}, err
 	}
 	data, err := proto.MarshalOptions{Deterministic: true}.Marshal(request)
-	return receipt{engine.NewKey(engine.RequestKind, id), digest(data)}, err
+	return receipt{record.NewKey(record.RequestKind, id), digest(data)}, err
 }
 
 // op creates the receipt. outcome may be nil.
 func (r receipt) op(outcome *pb.Outcome) (engine.Op, error) {
-	op := core.Put(r.key, engine.Head{}, 0, nil)
+	op := core.Put(r.key, record.Head{}, 0, nil)
 	op.Next.Token = r.hash
 	if outcome == nil {
 		return op, nil
 	}
 	data, err := protojson.Marshal(outcome)
-	op.Parts = []engine.Part{{Name: core.ValuePart, Data: data}}
+	op.Parts = []record.Part{{Name: record.ValuePart, Data: data}}
 	return op, err
 }
 
@@ -65,16 +66,16 @@ func (s *service) settle(ctx context.Context, r receipt, cause error) (*pb.Outco
 	if undecided(cause) {
 		return nil, unknown(cause)
 	}
-	var stored engine.Record
+	var stored record.Record
 	first := &pb.Outcome{Error: describe(cause)}
 	err := s.core.Retry.Do(ctx, func() error {
 		op, err := r.op(first)
 		if err != nil {
 			return err
 		}
-		stored = engine.Record{Head: op.Next, Parts: op.Parts}
+		stored = record.Record{Head: op.Next, Parts: op.Parts}
 		if !errors.Is(cause, errRepeated) {
-			if err = s.core.Writer.Commit(ctx, engine.Group{Ops: []engine.Op{op}}, nil); !errors.Is(err, commit.ErrStale) {
+			if err = s.core.Writer.Commit(ctx, engine.Group{Ops: []engine.Op{op}}, nil); !errors.Is(err, batch.ErrStale) {
 				return err
 			}
 		}
@@ -111,7 +112,7 @@ func unknown(cause error) error {
 func (s *service) keepPruning() {
 	pause := retry.NewPause(receiptAge/10, receiptAge/10)
 	for pause.Sleep(s.draining) {
-		if _, err := s.core.Prune(s.draining, engine.RequestKind, receiptAge); err != nil && !undecided(err) {
+		if _, err := s.core.Prune(s.draining, record.RequestKind, receiptAge); err != nil && !undecided(err) {
 			s.core.Logger.Warn("custody: old request IDs could not be removed", slog.Any("error", err))
 		}
 	}

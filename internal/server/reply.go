@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 	pb "github.com/custody/custody/proto/custody/v1"
 )
 
@@ -46,14 +47,14 @@ func replyLimit(ctx context.Context) (limit int, err error) {
 }
 
 // checkDeliverable refuses a record that the caller could not receive.
-func checkDeliverable(r engine.Record, limit int) error {
+func checkDeliverable(r record.Record, limit int) error {
 	size := envelope + 3*len(r.Key) // the lease has the key too
 	for _, p := range r.Parts {
 		size += len(p.Name) + len(p.Data) + 16
 	}
 	if size > limit {
 		return invalid("the record has %d bytes, which may be more than this client accepts; raise the client's limit on messages, and state it in the header %s",
-			engine.Size(r.Parts), replyHeader)
+			record.Size(r.Parts), replyHeader)
 	}
 	return nil
 }

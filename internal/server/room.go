@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 
 	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // freeBytes of each share take no room, so a full room refuses no heartbeat. Options.MaxCalls bounds their sum.
@@ -66,7 +66,7 @@ type share struct {
 	mu            sync.Mutex
 	size, charged int64
 	spare, closed bool
-	records       map[engine.Key]int // the size of each record loaded, so that loading it again adds nothing
+	records       map[record.Key]int // the size of each record loaded, so that loading it again adds nothing
 	loaded        int                // their sum
 }
 
@@ -95,21 +95,21 @@ func (s *share) grow(n int) error {
 }
 
 // Hold makes a share a core.Budget.
-func (s *share) Hold(key engine.Key, size int) error {
+func (s *share) Hold(key record.Key, size int) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	more := size - s.records[key]
 	if more <= 0 {
 		return nil
 	}
-	if s.loaded+more > core.MaxTxSize {
-		return fault.New(fault.Invalid, "the transaction reads more than %d bytes of records, which is the limit", core.MaxTxSize)
+	if s.loaded+more > record.MaxTxSize {
+		return fault.New(fault.Invalid, "the transaction reads more than %d bytes of records, which is the limit", record.MaxTxSize)
 	}
 	if err := s.grow(more); err != nil {
 		return err
 	}
 	if s.records == nil {
-		s.records = map[engine.Key]int{}
+		s.records = map[record.Key]int{}
 	}
 	s.records[key], s.loaded = size, s.loaded+more
 	return nil

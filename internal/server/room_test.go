@@ -15,9 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 	pb "github.com/custody/custody/proto/custody/v1"
 )
 
@@ -95,11 +94,11 @@ func TestShareCountsEachRecordOnceAndGivesAllBack(t *testing.T) {
 	r := newRoom(20 << 20)
 	_, s := r.transactions.open(t.Context())
 	for range 3 {
-		require.NoError(t, s.Hold("first", core.MaxRecordSize))
+		require.NoError(t, s.Hold("first", record.MaxRecordSize))
 	}
-	assert.EqualValues(t, core.MaxRecordSize-freeBytes, r.used.Load())
-	for i := 1; i < core.MaxTxSize/core.MaxRecordSize; i++ {
-		require.NoError(t, s.Hold(engine.Key(fmt.Sprint(i)), core.MaxRecordSize))
+	assert.EqualValues(t, record.MaxRecordSize-freeBytes, r.used.Load())
+	for i := 1; i < record.MaxTxSize/record.MaxRecordSize; i++ {
+		require.NoError(t, s.Hold(record.Key(fmt.Sprint(i)), record.MaxRecordSize))
 	}
 	assert.ErrorIs(t, s.Hold("last", 1), fault.Invalid)
 	s.close()

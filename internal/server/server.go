@@ -21,6 +21,7 @@ import (
 
 	"github.com/custody/custody/internal/auth"
 	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/txn"
 	"github.com/custody/custody/proto/custody/v1/custodyv1connect"
 )
@@ -91,7 +92,7 @@ func New(c *core.Core, o Options) *Server {
 	}
 	s := &Server{options: o, tokens: auth.New(c), mux: http.NewServeMux(), errors: connecthttp.NewErrorWriter(wire...)}
 	s.service = &service{core: c, runner: txn.NewRunner(c), shapes: newShapes(), meters: newMeters(c), room: newRoom(o.MaxBytes)}
-	s.service.pagers = semaphore.NewWeighted(max(o.MaxBytes/2/(usualReply/2+core.MaxRecordSize), 2))
+	s.service.pagers = semaphore.NewWeighted(max(o.MaxBytes/2/(usualReply/2+record.MaxRecordSize), 2))
 	s.service.draining, s.drain = context.WithCancel(context.Background())
 
 	rpc, gate := connect.NewServer(s.service.intercept), newGate(s)
@@ -135,7 +136,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	defer s.drain()
 	defer s.service.workers.close()
 	heapFloor()
-	s.service.core.Crew.Go(s.service.keepPruning)
+	s.service.core.Background.Go(s.service.keepPruning)
 
 	failed := make(chan error, 1)
 	go func() {

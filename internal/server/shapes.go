@@ -6,7 +6,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
 )
 
 // maxShapes is how many held records an instance can save without reading them first.
@@ -14,7 +14,7 @@ const maxShapes = 200_000
 
 // shape is what a save must know of a record: its head, and the size of each part. It is never changed.
 type shape struct {
-	engine.Head
+	record.Head
 	parts []partSize
 	epoch int64
 }
@@ -24,7 +24,7 @@ type partSize struct {
 	size int
 }
 
-func shapeOf(r engine.Record) shape {
+func shapeOf(r record.Record) shape {
 	s := shape{Head: r.Head, parts: make([]partSize, len(r.Parts))}
 	for i, p := range r.Parts {
 		s.parts[i] = partSize{p.Name, len(p.Data)}
@@ -33,7 +33,7 @@ func shapeOf(r engine.Record) shape {
 }
 
 // after returns the sizes that changes lead to, if the record can be that large. It sets Stored in each change.
-func (s shape) after(changes []engine.Part) ([]partSize, error) {
+func (s shape) after(changes []record.Part) ([]partSize, error) {
 	parts := slices.Clone(s.parts)
 	for c := range changes {
 		change := &changes[c]
@@ -49,15 +49,15 @@ func (s shape) after(changes []engine.Part) ([]partSize, error) {
 	for _, p := range parts {
 		size += p.size
 	}
-	return parts, core.CheckSize(len(parts), size)
+	return parts, record.CheckSize(len(parts), size)
 }
 
 // shapes remembers the records that this instance last claimed or saved. An entry is only ever used as the condition of
 // a commit, so one that is out of date costs a retry and nothing else.
-type shapes struct{ byKey *lru.Cache[engine.Key, shape] }
+type shapes struct{ byKey *lru.Cache[record.Key, shape] }
 
 func newShapes() *shapes {
-	cache, _ := lru.New[engine.Key, shape](maxShapes) // only a size below 1 fails
+	cache, _ := lru.New[record.Key, shape](maxShapes) // only a size below 1 fails
 	return &shapes{cache}
 }
 
@@ -67,9 +67,9 @@ func (s *shapes) get(l core.Lease, version, epoch int64) (shape, bool) {
 	return found, ok && found.Token == l.Token && found.Version == version && found.epoch == epoch
 }
 
-func (s *shapes) put(key engine.Key, epoch int64, next shape) {
+func (s *shapes) put(key record.Key, epoch int64, next shape) {
 	next.epoch = epoch
 	s.byKey.Add(key, next)
 }
 
-func (s *shapes) drop(key engine.Key) { s.byKey.Remove(key) }
+func (s *shapes) drop(key record.Key) { s.byKey.Remove(key) }

@@ -14,9 +14,9 @@ import (
 	"github.com/custody/custody"
 	"github.com/custody/custody/internal/admin"
 	"github.com/custody/custody/internal/auth"
-	"github.com/custody/custody/internal/engine"
-	"github.com/custody/custody/internal/testbed"
-	"github.com/custody/custody/internal/testbed/pgserver"
+	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/testing/testbed"
+	"github.com/custody/custody/internal/testing/testbed/pgserver"
 	"github.com/custody/custody/postgres"
 	pb "github.com/custody/custody/proto/custody/v1"
 )
@@ -131,7 +131,7 @@ func TestNoRepeatRestsOnWhatTheStandbyLacks(t *testing.T) {
 		},
 		"an operator's edit": func(ctx context.Context) bool {
 			_, err := operator.Edit(ctx, admin.Edit{Kind: "player", ID: "edited", Read: edited.Read, By: by,
-				Parts: []engine.Part{{Name: "gold", Data: []byte("20")}}})
+				Parts: []record.Part{{Name: "gold", Data: []byte("20")}}})
 			return err == nil || errors.Is(err, custody.ErrConflict) || errors.Is(err, admin.ErrNoChange)
 		},
 		"an operator's review": func(ctx context.Context) bool {

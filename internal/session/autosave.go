@@ -50,7 +50,7 @@ func (h *Hold) scheduleLocked() {
 }
 
 func (m *Manager) keepSaving() {
-	ctx := m.crew.Context()
+	ctx := m.background.Context()
 	step := max(min(m.core.Autosave, m.core.MaxUnsaved/2)/wheelSlots, 1)
 	tick := time.NewTicker(max(step, time.Millisecond))
 	defer tick.Stop()

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/background"
 )
 
 // maxWorkers is enough writes at once to fill several batches.
@@ -13,8 +13,8 @@ const maxWorkers = 4096
 // backlog runs one kind of background work for many sessions on a bounded number of goroutines.
 // A session is in it at most once, so it never outgrows them.
 type backlog struct {
-	crew *commit.Crew
-	work func(*Hold, context.Context)
+	background *background.Group
+	work       func(*Hold, context.Context)
 
 	mu      sync.Mutex
 	waiting []*Hold
@@ -29,9 +29,9 @@ func (b *backlog) push(h *Hold) {
 		return
 	}
 	b.workers++
-	b.crew.Go(func() {
+	b.background.Go(func() {
 		for ; h != nil; h = b.next() {
-			b.work(h, b.crew.Context())
+			b.work(h, b.background.Context())
 		}
 	})
 }

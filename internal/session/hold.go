@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // Hold is the part of a session that does not depend on its type: the claim, what is unsaved, and how it ends.
@@ -27,9 +27,9 @@ type Hold struct {
 	barred     atomic.Pointer[fault.Error] // why every call fails: the session has ended, or a Tx is in doubt
 
 	mu       sync.Mutex
-	head     engine.Head   // as last stored; zero until the claim lands
-	upgrade  []engine.Part // what migrations changed; goes with the next write but does not cause one
-	dirty    []engine.Part // changed, and not yet in flight
+	head     record.Head   // as last stored; zero until the claim lands
+	upgrade  []record.Part // what migrations changed; goes with the next write but does not cause one
+	dirty    []record.Part // changed, and not yet in flight
 	dirtyAt  moment        // of the first change in dirty
 	flightAt moment        // of the first change in the write in flight
 	inTx     bool          // a Tx has it
@@ -209,7 +209,7 @@ func (h *Hold) loseTrack() {
 const displaced = "someone else has taken the record, or the database has gone back in time"
 
 // verify ends the session, and returns why, unless stored is its head. The caller has slot.
-func (h *Hold) verify(stored engine.Head) error {
+func (h *Hold) verify(stored record.Head) error {
 	h.mu.Lock()
 	same := h.head.Same(stored)
 	h.mu.Unlock()

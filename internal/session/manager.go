@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/background"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/fault"
 )
@@ -15,7 +15,7 @@ import (
 // Manager looks after all the sessions of one store.
 type Manager struct {
 	core                *core.Core
-	crew                *commit.Crew
+	background          *background.Group
 	wheel               wheel
 	autosaves, releases backlog
 	closing             chan struct{}
@@ -30,14 +30,14 @@ type Manager struct {
 // NewManager starts autosave and the watch for signals.
 func NewManager(c *core.Core) *Manager {
 	m := &Manager{
-		core: c, epoch: c.Epoch(), crew: commit.NewCrew(), byToken: map[int64]*Hold{},
+		core: c, epoch: c.Epoch(), background: background.NewGroup(), byToken: map[int64]*Hold{},
 		closing: make(chan struct{}), progress: make(chan struct{}, 1),
 	}
-	m.autosaves = backlog{crew: m.crew, work: (*Hold).autosave}
-	m.releases = backlog{crew: m.crew, work: (*Hold).finishRelease}
-	m.crew.Go(m.keepSaving)
-	m.crew.Go(m.keepPolling)
-	m.crew.Go(m.keepChecking)
+	m.autosaves = backlog{background: m.background, work: (*Hold).autosave}
+	m.releases = backlog{background: m.background, work: (*Hold).finishRelease}
+	m.background.Go(m.keepSaving)
+	m.background.Go(m.keepPolling)
+	m.background.Go(m.keepChecking)
 	return m
 }
 
@@ -58,7 +58,7 @@ func (m *Manager) forget(h *Hold) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.byToken, h.Token)
-	core.Nudge(m.progress)
+	background.Nudge(m.progress)
 }
 
 func (m *Manager) find(token int64) *Hold {
@@ -133,7 +133,7 @@ func (m *Manager) Close(interrupt func()) error {
 			errs = append(errs, fault.During(err, "Close", "", ""))
 		}
 	}
-	m.crew.Stop()
+	m.background.Stop()
 	return errors.Join(errs...)
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/schema"
 	"github.com/custody/custody/internal/txn"
 )
@@ -13,7 +14,7 @@ import (
 // guard is a session as a transaction locks it.
 type guard struct{ h *Hold }
 
-func (g guard) Key() engine.Key { return g.h.Key }
+func (g guard) Key() record.Key { return g.h.Key }
 
 func (g guard) Acquire(ctx context.Context, wait bool) error {
 	h := g.h
@@ -61,7 +62,7 @@ type member[T any] struct {
 	kept    *T // draft at the last savepoint
 	fate    fate
 	next    schema.Doc[T]
-	changes []engine.Part // from the published value to next
+	changes []record.Part // from the published value to next
 	op      engine.Op
 }
 
@@ -161,7 +162,7 @@ func (m *member[T]) Stage() (engine.Op, error) {
 	return m.op, nil
 }
 
-func (m *member[T]) Head() engine.Head {
+func (m *member[T]) Head() record.Head {
 	m.s.mu.Lock()
 	defer m.s.mu.Unlock()
 	head := m.s.head
@@ -169,7 +170,7 @@ func (m *member[T]) Head() engine.Head {
 	return head
 }
 
-func (m *member[T]) Verify(stored engine.Head) error { return m.s.verify(stored) }
+func (m *member[T]) Verify(stored record.Head) error { return m.s.verify(stored) }
 
 func (m *member[T]) Doubt() { m.s.doubt() }
 

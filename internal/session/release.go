@@ -66,7 +66,7 @@ func (h *Hold) seize() bool {
 	}
 	h.seized = true
 	f := h.flightLocked(true, nil)
-	return h.m.crew.Go(func() { _ = f.send(h.m.crew.Context()) }) // Close reports a failure
+	return h.m.background.Go(func() { _ = f.send(h.m.background.Context()) }) // Close reports a failure
 }
 
 // Wanted is closed when a claimant or Close wants the record. Calling it earns the game Grace to release by itself.

@@ -4,10 +4,11 @@ import (
 	"context"
 	"errors"
 
-	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // Save makes every earlier update durable.
@@ -21,11 +22,11 @@ func (h *Hold) Save(ctx context.Context) error {
 }
 
 // opLocked returns the op that stores changes on top of what is unsaved, and releases if told to.
-func (h *Hold) opLocked(changes []engine.Part, release bool) engine.Op {
-	changes = core.Merge(h.dirty, changes)
+func (h *Hold) opLocked(changes []record.Part, release bool) engine.Op {
+	changes = record.Merge(h.dirty, changes)
 	schema := h.head.Schema
 	if len(changes) > 0 {
-		schema, changes = h.schema, core.Merge(h.upgrade, changes)
+		schema, changes = h.schema, record.Merge(h.upgrade, changes)
 	}
 	switch {
 	case release:
@@ -48,7 +49,7 @@ func (h *Hold) storedLocked(op *engine.Op) {
 type flight struct {
 	h       *Hold
 	op      [1]engine.Op
-	changes []engine.Part
+	changes []record.Part
 	slot    chan struct{} // to give back, if any
 }
 
@@ -83,7 +84,7 @@ func (f *flight) send(ctx context.Context) error {
 	if err != nil && fault.CodeOf(err) == fault.OutcomeUnknown {
 		return err
 	}
-	if f.Settle(err); errors.Is(err, commit.ErrStale) {
+	if f.Settle(err); errors.Is(err, batch.ErrStale) {
 		return h.Err()
 	}
 	return err
@@ -107,7 +108,7 @@ func (f *flight) Settle(err error) {
 		if f.op[0].Next.Holder == 0 {
 			h.end(closing)
 		}
-	case errors.Is(err, commit.ErrStale):
+	case errors.Is(err, batch.ErrStale):
 		h.lose(displaced)
 	case fault.CodeOf(err) == fault.OutcomeUnknown:
 		h.loseTrack()
@@ -115,7 +116,7 @@ func (f *flight) Settle(err error) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		if h.trouble, h.sending = err, false; h.ended == nil && len(f.changes) > 0 {
-			h.dirty, h.dirtyAt, h.flightAt = core.Merge(f.changes, h.dirty), h.flightAt, 0
+			h.dirty, h.dirtyAt, h.flightAt = record.Merge(f.changes, h.dirty), h.flightAt, 0
 			h.scheduleLocked()
 		}
 	}

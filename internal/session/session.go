@@ -8,9 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/custody/custody/internal/background"
 	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/schema"
 )
 
@@ -22,10 +23,10 @@ type Session[T any] struct {
 }
 
 // Claim takes custody of a record. With wait, it asks a live holder to hand over.
-func Claim[T any](ctx context.Context, m *Manager, sc *schema.Schema[T], key engine.Key, wait bool) (*Session[T], error) {
+func Claim[T any](ctx context.Context, m *Manager, sc *schema.Schema[T], key record.Key, wait bool) (*Session[T], error) {
 	s := &Session[T]{schema: sc}
 	h := &s.Hold
-	h.Lease, h.m, h.schema, h.phase = core.Lease{Key: key, Token: engine.Random()}, m, sc.Number(), rand.IntN(wheelSlots)
+	h.Lease, h.m, h.schema, h.phase = core.Lease{Key: key, Token: record.Random()}, m, sc.Number(), rand.IntN(wheelSlots)
 	h.slot, h.edit, h.done = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
 	// The token is known before the claim is sent, so that a request for it is never taken for a stray one.
 	if !m.register(h) {
@@ -38,8 +39,8 @@ func Claim[T any](ctx context.Context, m *Manager, sc *schema.Schema[T], key eng
 		}
 	}()
 	var doc schema.Doc[T]
-	var upgrade []engine.Part
-	accept := func(r engine.Record) (err error) {
+	var upgrade []record.Part
+	accept := func(r record.Record) (err error) {
 		if doc, upgrade, err = sc.Decode(r.Schema, r.Parts); err != nil {
 			return err
 		}
@@ -52,7 +53,7 @@ func Claim[T any](ctx context.Context, m *Manager, sc *schema.Schema[T], key eng
 	claimed = true
 	s.doc.Store(&doc)
 	if r.HasMail {
-		core.Nudge(h.mailChan())
+		background.Nudge(h.mailChan())
 	} else {
 		m.recheckMail(h)
 	}
@@ -114,7 +115,7 @@ func (s *Session[T]) Update(ctx context.Context, wait bool, fn func(*T) error) e
 	if s.doc.Store(&next); len(changes) == 0 {
 		return nil // only transient fields changed
 	}
-	if h.dirty = core.Merge(h.dirty, changes); h.dirtyAt == 0 {
+	if h.dirty = record.Merge(h.dirty, changes); h.dirtyAt == 0 {
 		h.dirtyAt = now()
 	}
 	h.scheduleLocked()

@@ -5,14 +5,16 @@ import (
 	"slices"
 	"time"
 
+	"github.com/custody/custody/internal/background"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // keepPolling reads this holder's signals. Its cost does not depend on how many sessions there are.
 func (m *Manager) keepPolling() {
-	ctx, c := m.crew.Context(), m.core
+	ctx, c := m.background.Context(), m.core
 	bell, unwatch := c.Watch(c.ID)
 	defer unwatch()
 	tick := time.NewTicker(min(c.Traits.Poll, core.BeatInterval(c.Lease)))
@@ -45,7 +47,7 @@ func (m *Manager) obey(s engine.Signal) {
 	case s.Reason == engine.Lost:
 		h.end(h.fault(fault.Lost, "someone else has taken the record"))
 	case s.Reason == engine.Mail:
-		core.Nudge(h.mailChan())
+		background.Nudge(h.mailChan())
 	}
 }
 
@@ -58,7 +60,7 @@ func (m *Manager) recheckMail(h *Hold) {
 
 // keepChecking compares sessions with the database: all of them after an outage, and the new ones for mail.
 func (m *Manager) keepChecking() {
-	ctx, c := m.crew.Context(), m.core
+	ctx, c := m.background.Context(), m.core
 	tick := time.NewTicker(core.BeatInterval(c.Lease) / 2)
 	defer tick.Stop()
 	var ripe []*Hold // claimed at least one tick ago, so that a send in flight then has landed
@@ -85,7 +87,7 @@ func (m *Manager) keepChecking() {
 func (m *Manager) check(ctx context.Context, holds []*Hold) error {
 	for chunk := range slices.Chunk(holds, 256) {
 		var live []*Hold
-		var known []engine.Head
+		var known []record.Head
 		var queries []engine.Query
 		for _, h := range chunk {
 			h.mu.Lock()
@@ -104,10 +106,10 @@ func (m *Manager) check(ctx context.Context, holds []*Hold) error {
 		for i, h := range live {
 			r := records[i]
 			if r.HasMail {
-				core.Nudge(h.mailChan())
+				background.Nudge(h.mailChan())
 			}
 			if r.Token != h.Token || r.Version < known[i].Version {
-				m.crew.Go(func() { h.loseUnlessEnding(ctx) })
+				m.background.Go(func() { h.loseUnlessEnding(ctx) })
 			}
 		}
 	}

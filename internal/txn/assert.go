@@ -7,14 +7,15 @@ import (
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // Assert locks the heads of leases until the transaction ends, and then returns, for each, nil if it is current.
 func (t *Tx) Assert(ctx context.Context, leases []core.Lease, allowUnclaimed bool) ([]error, error) {
-	if len(leases) > core.MaxLeases {
-		return nil, fault.New(fault.Invalid, "%d leases are more than the limit of %d", len(leases), core.MaxLeases)
+	if len(leases) > record.MaxLeases {
+		return nil, fault.New(fault.Invalid, "%d leases are more than the limit of %d", len(leases), record.MaxLeases)
 	}
-	keys := make([]engine.Key, len(leases))
+	keys := make([]record.Key, len(leases))
 	for i, l := range leases {
 		if keys[i] = l.Key; l.Key == "" {
 			return nil, fault.New(fault.Invalid, "lease %d is the zero Lease", i)

@@ -7,10 +7,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 const (
@@ -35,7 +36,7 @@ type convoy struct {
 	closed bool
 	image  State
 	others engine.Group        // everything but the hot record
-	keys   map[engine.Key]bool // of others.Ops
+	keys   map[record.Key]bool // of others.Ops
 	size   int
 }
 
@@ -49,10 +50,10 @@ func (c *convoy) seal() {
 }
 
 // peek returns the record as the convoy would leave it, and whether there is still time to board.
-func (c *convoy) peek() (engine.Record, bool) {
+func (c *convoy) peek() (record.Record, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return engine.Record{Key: c.guard.key, Head: c.image.Head, Parts: c.image.Parts}, !c.closed
+	return record.Record{Key: c.guard.key, Head: c.image.Head, Parts: c.image.Parts}, !c.closed
 }
 
 // board adds a transaction's group, whose view of the hot record is r.
@@ -62,11 +63,11 @@ func (c *convoy) board(g engine.Group, r *Record) bool {
 	defer c.mu.Unlock()
 	size := c.size
 	for i := range ops {
-		if size += engine.Size(ops[i].Parts); c.keys[ops[i].Key] {
+		if size += record.Size(ops[i].Parts); c.keys[ops[i].Key] {
 			return false // a group names each key once
 		}
 	}
-	if c.closed || size > maxConvoySize || len(c.others.Ops)+len(ops) >= core.MaxTxRecords {
+	if c.closed || size > maxConvoySize || len(c.others.Ops)+len(ops) >= record.MaxTxRecords {
 		return false
 	}
 	for i := range ops {
@@ -79,7 +80,7 @@ func (c *convoy) board(g engine.Group, r *Record) bool {
 
 // finish gives the convoy its outcome.
 func (c *convoy) finish(err error) {
-	if errors.Is(err, commit.ErrStale) || fault.CodeOf(err) == fault.Busy {
+	if errors.Is(err, batch.ErrStale) || fault.CodeOf(err) == fault.Busy {
 		c.guard.noteContention()
 	}
 	c.guard.with(func(l *keyLock) { l.convoy = nil })
@@ -136,7 +137,7 @@ func (t *Tx) lead(g engine.Group) engine.Group {
 		if !queued || !t.mayShare(r) {
 			continue
 		}
-		c := &convoy{guard: hot, keys: map[engine.Key]bool{}, sealed: make(chan struct{}), done: make(chan struct{}), doubted: make(chan struct{})}
+		c := &convoy{guard: hot, keys: map[record.Key]bool{}, sealed: make(chan struct{}), done: make(chan struct{}), doubted: make(chan struct{})}
 		c.doubt = sync.OnceFunc(func() { close(c.doubted) })
 		if !c.board(g, r) {
 			return g
@@ -219,7 +220,7 @@ func (t *Tx) rerunAfter(c *convoy) error {
 	switch {
 	case c.err == nil:
 		return nil
-	case errors.Is(c.err, commit.ErrStale):
+	case errors.Is(c.err, batch.ErrStale):
 		return c.err
 	}
 	if t.alone = true; fault.Transient(c.err) {
@@ -247,7 +248,7 @@ func (t *Tx) leaveConvoys(ctx context.Context) error {
 	if t.db != nil {
 		return nil
 	}
-	if err := t.alight(ctx); errors.Is(err, commit.ErrStale) {
+	if err := t.alight(ctx); errors.Is(err, batch.ErrStale) {
 		return errRestart
 	} else if err != nil {
 		return err

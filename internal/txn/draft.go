@@ -1,9 +1,8 @@
 package txn
 
 import (
-	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/schema"
 )
 
@@ -14,7 +13,7 @@ type draft[T any] struct {
 	value   *T
 	kept    *T            // value at the last savepoint
 	base    schema.Doc[T] // the record, decoded
-	upgrade []engine.Part
+	upgrade []record.Part
 }
 
 // Edit returns the value of an existing record, to be changed in place. Each call returns the same pointer.
@@ -37,7 +36,7 @@ func Edit[T any](r *Record, s *schema.Schema[T]) (*T, error) {
 // It keeps the parts that T does not know.
 func Put[T any](r *Record, s *schema.Schema[T], value *T) (*T, error) {
 	var old schema.Doc[T]
-	var upgrade []engine.Part
+	var upgrade []record.Part
 	var err error
 	if r.Exists() {
 		if old, upgrade, err = s.Decode(r.Schema, r.Parts); err != nil {
@@ -48,7 +47,7 @@ func Put[T any](r *Record, s *schema.Schema[T], value *T) (*T, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.Write(s.Number(), core.Merge(upgrade, changes)); r.Draft != nil {
+	if r.Write(s.Number(), record.Merge(upgrade, changes)); r.Draft != nil {
 		err = r.Draft.Reload()
 	}
 	return next.Value, err
@@ -70,7 +69,7 @@ func (d *draft[T]) Reload() error {
 func (d *draft[T]) Flush() error {
 	next, changes, err := d.schema.Next(d.base, d.value)
 	if len(changes) > 0 {
-		d.record.Write(d.schema.Number(), core.Merge(d.upgrade, changes))
+		d.record.Write(d.schema.Number(), record.Merge(d.upgrade, changes))
 		d.base, d.upgrade = next, nil
 	}
 	return err

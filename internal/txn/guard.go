@@ -4,13 +4,13 @@ import (
 	"context"
 	"slices"
 
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // Guard is a lock within this process that a transaction keeps until its outcome is known. Guards compare with ==.
 type Guard interface {
-	Key() engine.Key
+	Key() record.Key
 	// Acquire waits a bounded time for the guard. Without wait, it returns fault.Busy instead.
 	Acquire(ctx context.Context, wait bool) error
 	Unlock()

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 const (
@@ -26,8 +26,8 @@ var errGoOn = errors.New("the key's lock was not free in time")
 // Correctness never depends on them.
 type keyLocks struct {
 	mu        sync.Mutex
-	byKey     map[engine.Key]*keyLock
-	contended map[engine.Key]time.Time // when a convoy last lost the record to another server
+	byKey     map[record.Key]*keyLock
+	contended map[record.Key]time.Time // when a convoy last lost the record to another server
 }
 
 // keyLock exists while anyone has it, waits for it or is committing a convoy on it.
@@ -43,10 +43,10 @@ func (l *keyLock) renew() { l.due = time.Now().Add(2 * lockPatience) }
 // keyGuard is the Guard of one key's lock.
 type keyGuard struct {
 	runner *Runner
-	key    engine.Key
+	key    record.Key
 }
 
-func (g keyGuard) Key() engine.Key { return g.key }
+func (g keyGuard) Key() record.Key { return g.key }
 
 // with calls fn with the lock's state to itself.
 func (g keyGuard) with(fn func(*keyLock)) {
@@ -139,7 +139,7 @@ func (g keyGuard) noteContention() {
 	locks.mu.Lock()
 	defer locks.mu.Unlock()
 	if locks.contended == nil || len(locks.contended) >= maxContended {
-		locks.contended = map[engine.Key]time.Time{}
+		locks.contended = map[record.Key]time.Time{}
 	}
 	locks.contended[g.key] = time.Now()
 }

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // knownHead returns the head of a record that the transaction has seen, as the transaction has left it.
-func (t *Tx) knownHead(key engine.Key) (engine.Head, bool) {
+func (t *Tx) knownHead(key record.Key) (record.Head, bool) {
 	if i := slices.IndexFunc(t.members, func(m member) bool { return m.guard.Key() == key }); i >= 0 {
 		return t.members[i].Head(), true
 	}
@@ -25,7 +25,7 @@ func (t *Tx) knownHead(key engine.Key) (engine.Head, bool) {
 
 // addressee returns the head of a record whose mail the transaction uses. One that exists is neither locked nor
 // validated, because its saves must not disturb its mail. Any letters are read in the same round trip.
-func (t *Tx) addressee(ctx context.Context, key engine.Key, letters ...engine.Key) (engine.Head, error) {
+func (t *Tx) addressee(ctx context.Context, key record.Key, letters ...record.Key) (record.Head, error) {
 	if head, known := t.knownHead(key); known {
 		return head, nil
 	}
@@ -37,12 +37,12 @@ func (t *Tx) addressee(ctx context.Context, key engine.Key, letters ...engine.Ke
 	}
 	stored, err := t.runner.core.LoadAll(ctx, queries...)
 	if err != nil {
-		return engine.Head{}, t.fail(err)
+		return record.Head{}, t.fail(err)
 	}
 	head := stored[0].Head
 	if head.Exists() {
 		if t.addressees == nil {
-			t.addressees = map[engine.Key]engine.Head{}
+			t.addressees = map[record.Key]record.Head{}
 		}
 		t.addressees[key], stored = head, stored[1:]
 	}
@@ -56,7 +56,7 @@ func (t *Tx) addressee(ctx context.Context, key engine.Key, letters ...engine.Ke
 }
 
 // Send stages a letter and returns its ID. The recipient must exist. The letter outlives a deletion that it races.
-func (t *Tx) Send(ctx context.Context, to engine.Key, mailbox string, data []byte) (string, error) {
+func (t *Tx) Send(ctx context.Context, to record.Key, mailbox string, data []byte) (string, error) {
 	if err := t.hasRoom(); err != nil {
 		return "", err
 	}
@@ -67,23 +67,23 @@ func (t *Tx) Send(ctx context.Context, to engine.Key, mailbox string, data []byt
 	if !recipient.Exists() {
 		return "", fault.New(fault.NotFound, "there is no such recipient")
 	}
-	id := core.NewLetterID()
-	letter := &Record{Key: to.Mailbox(mailbox) + engine.Key(id), fresh: true}
-	letter.Write(0, []engine.Part{{Name: core.ValuePart, Data: data}})
+	id := record.NewLetterID()
+	letter := &Record{Key: to.Mailbox(mailbox) + record.Key(id), fresh: true}
+	letter.Write(0, []record.Part{{Name: record.ValuePart, Data: data}})
 	letter.Version = recipient.Version
 	t.track(letter)
 	if !slices.ContainsFunc(t.alerts, func(a engine.Alert) bool { return a.Key == to }) {
-		t.alerts = append(t.alerts, engine.Alert{ID: engine.Random(), Key: to, Reason: engine.Mail})
+		t.alerts = append(t.alerts, engine.Alert{ID: record.Random(), Key: to, Reason: engine.Mail})
 	}
 	return id, nil
 }
 
 // Letter returns a letter that waits, or fault.NotFound.
-func (t *Tx) Letter(ctx context.Context, to engine.Key, mailbox, id string) (*Record, error) {
-	if err := core.CheckID("the letter's ID", id); err != nil {
+func (t *Tx) Letter(ctx context.Context, to record.Key, mailbox, id string) (*Record, error) {
+	if err := record.CheckID("the letter's ID", id); err != nil {
 		return nil, err
 	}
-	key := to.Mailbox(mailbox) + engine.Key(id)
+	key := to.Mailbox(mailbox) + record.Key(id)
 	recipient, err := t.addressee(ctx, to, key)
 	if err != nil {
 		return nil, err
@@ -96,8 +96,8 @@ func (t *Tx) Letter(ctx context.Context, to engine.Key, mailbox, id string) (*Re
 }
 
 // Letters streams a range of letters as the transaction in ctx has left them. The transaction is free between letters.
-func (r *Runner) Letters(ctx context.Context, rng engine.Range) iter.Seq2[engine.Record, error] {
-	return func(yield func(engine.Record, error) bool) {
+func (r *Runner) Letters(ctx context.Context, rng engine.Range) iter.Seq2[record.Record, error] {
+	return func(yield func(record.Record, error) bool) {
 		for rng.Limit = 50; ; {
 			var page []*Record
 			err := r.Join(ctx, func(t *Tx) (err error) {
@@ -105,13 +105,13 @@ func (r *Runner) Letters(ctx context.Context, rng engine.Range) iter.Seq2[engine
 				return err
 			})
 			if err != nil {
-				yield(engine.Record{}, err)
+				yield(record.Record{}, err)
 			}
 			if len(page) == 0 {
 				return
 			}
 			for _, letter := range page {
-				if letter.Exists() && !yield(engine.Record{Key: letter.Key, Head: letter.Head, Parts: letter.Parts}, nil) {
+				if letter.Exists() && !yield(record.Record{Key: letter.Key, Head: letter.Head, Parts: letter.Parts}, nil) {
 					return
 				}
 			}
@@ -161,7 +161,7 @@ func (t *Tx) letters(ctx context.Context, r engine.Range) ([]*Record, error) {
 }
 
 // NoMail returns fault.HasMail if letters to key remain after what this transaction has sent and taken.
-func (t *Tx) NoMail(ctx context.Context, key engine.Key) error {
+func (t *Tx) NoMail(ctx context.Context, key record.Key) error {
 	letters, err := t.letters(ctx, engine.Range{Prefix: key.Mail(), Limit: 16})
 	if len(letters) > 0 {
 		_, mailbox, _, _ := letters[0].Key.Letter()

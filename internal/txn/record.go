@@ -7,25 +7,26 @@ import (
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // Record is a record that no session of the transaction holds: as it was read, and as the transaction has left it.
 // The commit requires that it is still as it was read.
 type Record struct {
-	Key engine.Key
+	Key record.Key
 	State
 	// Draft, if set, is a value that the function may be changing in place.
 	Draft Draft
 
-	stored engine.Record
+	stored record.Record
 	fresh  bool // the key is new, so it was never read
 	relied bool // the function was told that nobody holds it
 }
 
 // State is a record within a transaction. Parts is replaced, never changed in place.
 type State struct {
-	engine.Head
-	Parts  []engine.Part
+	record.Head
+	Parts  []record.Part
 	purged bool
 }
 
@@ -52,7 +53,7 @@ const (
 )
 
 // Record returns the record at key, which need not exist.
-func (t *Tx) Record(ctx context.Context, key engine.Key, intent Intent) (*Record, error) {
+func (t *Tx) Record(ctx context.Context, key record.Key, intent Intent) (*Record, error) {
 	r, err := t.read(ctx, key, intent)
 	// An expired holder may still come back and write, so even relying on its record takes the record over.
 	if err == nil && intent != Create && r.Holder != 0 {
@@ -62,7 +63,7 @@ func (t *Tx) Record(ctx context.Context, key engine.Key, intent Intent) (*Record
 }
 
 // Expect returns the record at key, to be written, or fault.Conflict unless it exists with this version and token.
-func (t *Tx) Expect(ctx context.Context, key engine.Key, version, token int64) (*Record, error) {
+func (t *Tx) Expect(ctx context.Context, key record.Key, version, token int64) (*Record, error) {
 	r, err := t.read(ctx, key, Write)
 	if err == nil {
 		err = r.Flush()
@@ -80,7 +81,7 @@ func (t *Tx) Expect(ctx context.Context, key engine.Key, version, token int64) (
 	return r, nil
 }
 
-func (t *Tx) read(ctx context.Context, key engine.Key, intent Intent) (*Record, error) {
+func (t *Tx) read(ctx context.Context, key record.Key, intent Intent) (*Record, error) {
 	if intent != Read {
 		if err := t.take(ctx, keyGuard{t.runner, key}); err != nil {
 			return nil, err
@@ -114,7 +115,7 @@ func (t *Tx) read(ctx context.Context, key engine.Key, intent Intent) (*Record, 
 }
 
 // load reads a record from the convoy that has it, or else from the database.
-func (t *Tx) load(ctx context.Context, key engine.Key) (engine.Record, error) {
+func (t *Tx) load(ctx context.Context, key record.Key) (record.Record, error) {
 	if g := (keyGuard{t.runner, key}); t.db == nil && slices.Contains(t.guards, Guard(g)) {
 		if c := g.convoy(); c != nil {
 			if image, open := c.peek(); open && t.riding == nil && !t.alone {
@@ -122,25 +123,25 @@ func (t *Tx) load(ctx context.Context, key engine.Key) (engine.Record, error) {
 				return image, nil
 			}
 			if err := c.outwait(ctx); err != nil {
-				return engine.Record{}, err
+				return record.Record{}, err
 			}
 		}
 		if !t.usesSQL && t.riding == nil && g.contended() {
-			if err := t.lock(ctx, []engine.Key{key}); err != nil {
-				return engine.Record{}, err
+			if err := t.lock(ctx, []record.Key{key}); err != nil {
+				return record.Record{}, err
 			}
 		}
 	}
 	return t.runner.core.Load(ctx, engine.Query{Key: key, Parts: true})
 }
 
-func newRecord(stored engine.Record) *Record {
+func newRecord(stored record.Record) *Record {
 	return &Record{Key: stored.Key, State: State{Head: stored.Head, Parts: stored.Parts}, stored: stored}
 }
 
 func (t *Tx) track(r *Record) {
 	if t.records == nil {
-		t.records = map[engine.Key]*Record{}
+		t.records = map[record.Key]*Record{}
 	}
 	t.records[r.Key] = r
 }
@@ -150,12 +151,12 @@ func (r *Record) Flush() error {
 	if r.Draft == nil || !r.Exists() {
 		return nil
 	}
-	return core.About(r.Draft.Flush(), r.Key)
+	return record.About(r.Draft.Flush(), r.Key)
 }
 
 // Write stages changes, creating the record if it does not exist.
-func (r *Record) Write(schema int32, changes []engine.Part) {
-	r.State = State{Head: core.Put(r.Key, r.Head, schema, nil).Next, Parts: core.Patch(r.Parts, changes)}
+func (r *Record) Write(schema int32, changes []record.Part) {
+	r.State = State{Head: core.Put(r.Key, r.Head, schema, nil).Next, Parts: record.Patch(r.Parts, changes)}
 }
 
 // Delete stages a tombstone.
@@ -174,7 +175,7 @@ func (r *Record) op() engine.Op {
 	}
 	op := engine.Op{Key: r.Key, Mode: engine.Write, Version: at.Version, Token: at.Token, Next: r.Head}
 	if !r.Deleted {
-		op.Parts = core.Diff(r.stored.Parts, r.Parts)
+		op.Parts = record.Diff(r.stored.Parts, r.Parts)
 	}
 	return op
 }
@@ -190,7 +191,7 @@ func (t *Tx) keepRecords() (restore func(), err error) {
 		k := kept{state: r.State}
 		if r.Draft != nil {
 			if k.draft, err = r.Draft.Keep(); err != nil {
-				return nil, core.About(err, r.Key)
+				return nil, record.About(err, r.Key)
 			}
 		}
 		records[r] = k
@@ -198,7 +199,7 @@ func (t *Tx) keepRecords() (restore func(), err error) {
 	members := make([]func(), len(t.members))
 	for i, m := range t.members {
 		if members[i], err = m.Keep(); err != nil {
-			return nil, core.About(err, m.guard.Key())
+			return nil, record.About(err, m.guard.Key())
 		}
 	}
 	alerts := slices.Clip(t.alerts)
@@ -233,7 +234,7 @@ func (t *Tx) keepRecords() (restore func(), err error) {
 }
 
 // Existing is Record for a caller that needs the record to exist.
-func (t *Tx) Existing(ctx context.Context, key engine.Key, intent Intent) (*Record, error) {
+func (t *Tx) Existing(ctx context.Context, key record.Key, intent Intent) (*Record, error) {
 	r, err := t.Record(ctx, key, intent)
 	if err == nil && !r.Exists() {
 		return nil, fault.New(fault.NotFound, "")

@@ -8,16 +8,16 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/retry"
 )
 
 const (
 	maxDepth    = 100
-	maxRestarts = 2 * core.MaxTxRecords
+	maxRestarts = 2 * record.MaxTxRecords
 )
 
 // errRestart unwinds a function that must start over to take its locks in a safe order.
@@ -37,8 +37,8 @@ type Runner struct {
 
 // NewRunner returns a runner.
 func NewRunner(c *core.Core) *Runner {
-	r := &Runner{core: c, locks: keyLocks{byKey: map[engine.Key]*keyLock{}}}
-	r.life, r.end = context.WithCancel(c.Crew.Context())
+	r := &Runner{core: c, locks: keyLocks{byKey: map[record.Key]*keyLock{}}}
+	r.life, r.end = context.WithCancel(c.Background.Context())
 	return r
 }
 
@@ -65,7 +65,7 @@ type plan struct {
 	Options
 	kind       kind
 	first      []Guard      // to take before the function runs
-	lockKeys   []engine.Key // heads to lock before the function runs
+	lockKeys   []record.Key // heads to lock before the function runs
 	usesSQL    bool
 	beginFirst bool // the function is handed a Querier
 	alone      bool // a convoy that it rode failed, and not for a conflict
@@ -142,7 +142,7 @@ func (r *Runner) outermost(ctx context.Context, p *plan, fn func(context.Context
 			if restarts++; restarts > maxRestarts {
 				return fault.New(fault.Busy, "the function wanted other busy records on each of %d runs", restarts)
 			}
-		case errors.Is(err, commit.ErrStale):
+		case errors.Is(err, batch.ErrStale):
 			if conflicts++; conflicts > core.MaxConflicts {
 				return fault.New(fault.Conflict, "what the function read had changed on each of %d runs", conflicts)
 			}

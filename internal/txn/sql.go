@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
@@ -24,8 +24,8 @@ type database struct {
 		MayHaveWritten(context.Context) bool
 		Rollback() error
 	}
-	writer     *commit.Tx // db, if it can commit
-	forSQL     bool       // db has the isolation that the game's SQL needs
+	writer     *batch.Tx // db, if it can commit
+	forSQL     bool      // db has the isolation that the game's SQL needs
 	sqlUse     sqlUse
 	end        func()
 	depth      int // savepoints open in the attempt

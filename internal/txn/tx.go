@@ -6,10 +6,11 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/custody/custody/internal/commit"
+	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // Tx is one attempt at a transaction. Its methods may be called only under Join or Do.
@@ -24,10 +25,10 @@ type Tx struct {
 	unguarded       []Guard // key locks that it gave up waiting for
 	watchdog        watchdog
 	secured         bool // guards is what the attempt has, and the watchdog cannot change that
-	highest         engine.Key
+	highest         record.Key
 	members         []member
-	records         map[engine.Key]*Record
-	addressees      map[engine.Key]engine.Head // records that it has looked at only for their mail
+	records         map[record.Key]*Record
+	addressees      map[record.Key]record.Head // records that it has looked at only for their mail
 	alerts          []engine.Alert
 	recipients      []int64 // holders that it may leave signals for
 	leading, riding *convoy
@@ -41,13 +42,13 @@ type Member interface {
 	// Reset undoes everything staged.
 	Reset()
 	// Head returns the head of the record, marked as deleted if the transaction deletes it.
-	Head() engine.Head
+	Head() record.Head
 	// Encode works out what has changed. It is the last method to call the game's code, and leaves the session alone.
 	Encode() error
 	// Stage returns the op that commits the session, or checks it if it has nothing to save.
 	Stage() (engine.Op, error)
 	// Verify ends the session, and returns why, unless it still has the record whose head this is.
-	Verify(engine.Head) error
+	Verify(record.Head) error
 	// Doubt makes the session refuse calls until it is unlocked.
 	Doubt()
 	// Settle publishes what was staged if err is nil, and ends the session if the outcome will never be known.
@@ -84,8 +85,8 @@ func (t *Tx) Member(ctx context.Context, g Guard, join func() Member) (Member, e
 }
 
 func (t *Tx) hasRoom() error {
-	if len(t.members)+len(t.records) >= core.MaxTxRecords {
-		return fault.New(fault.Invalid, "a Tx may use at most %d records, sessions and letters", core.MaxTxRecords)
+	if len(t.members)+len(t.records) >= record.MaxTxRecords {
+		return fault.New(fault.Invalid, "a Tx may use at most %d records, sessions and letters", record.MaxTxRecords)
 	}
 	return nil
 }
@@ -98,7 +99,7 @@ func (t *Tx) fail(err error) error {
 	return err
 }
 
-// attempt runs the function once and commits. It returns errRestart, commit.ErrStale or a transient fault to be run again.
+// attempt runs the function once and commits. It returns errRestart, batch.ErrStale or a transient fault to be run again.
 func (t *Tx) attempt(ctx context.Context, fn func(context.Context, *Tx) error) error {
 	inDoubt := false
 	defer func() {
@@ -153,7 +154,7 @@ func (t *Tx) conclude(ctx context.Context, g engine.Group) error {
 	default:
 		return t.confirmReads(ctx, true)
 	}
-	if errors.Is(err, commit.ErrStale) && len(t.members) > 0 {
+	if errors.Is(err, batch.ErrStale) && len(t.members) > 0 {
 		return cmp.Or(t.validate(ctx, true), err)
 	}
 	return err
@@ -171,7 +172,7 @@ func (t *Tx) prepare(ctx context.Context) error {
 		case err == errGoOn: //nolint:errorlint // Acquire returns it bare
 			t.unguarded = append(t.unguarded, g)
 		case ctx.Err() != nil || fault.CodeOf(err) == fault.Busy:
-			return core.About(err, g.Key())
+			return record.About(err, g.Key())
 		}
 	}
 	if len(t.lockKeys) > 0 {
@@ -187,7 +188,7 @@ func (t *Tx) prepare(ctx context.Context) error {
 }
 
 // lock keeps other servers from the records at keys until the attempt ends.
-func (t *Tx) lock(ctx context.Context, keys []engine.Key) error {
+func (t *Tx) lock(ctx context.Context, keys []record.Key) error {
 	if err := t.begin(ctx, t.usesSQL); err != nil {
 		return err
 	}
@@ -202,7 +203,7 @@ func (t *Tx) lock(ctx context.Context, keys []engine.Key) error {
 func (t *Tx) encode() error {
 	for _, m := range t.members {
 		if err := m.Encode(); err != nil {
-			return core.About(err, m.guard.Key())
+			return record.About(err, m.guard.Key())
 		}
 	}
 	for _, r := range t.records {
@@ -219,7 +220,7 @@ func (t *Tx) stage() (engine.Group, error) {
 	for _, m := range t.members {
 		op, err := m.Stage()
 		if err != nil {
-			return g, core.About(err, m.guard.Key())
+			return g, record.About(err, m.guard.Key())
 		}
 		g.Ops = append(g.Ops, op)
 	}
@@ -238,10 +239,10 @@ func (t *Tx) stage() (engine.Group, error) {
 	core.SortOps(g.Ops)
 	size := 0
 	for i := range g.Ops {
-		size += engine.Size(g.Ops[i].Parts)
+		size += record.Size(g.Ops[i].Parts)
 	}
-	if size > core.MaxTxSize {
-		return g, fault.New(fault.Invalid, "the Tx would write %d bytes; the limit is %d", size, core.MaxTxSize)
+	if size > record.MaxTxSize {
+		return g, fault.New(fault.Invalid, "the Tx would write %d bytes; the limit is %d", size, record.MaxTxSize)
 	}
 	return g, nil
 }
@@ -257,7 +258,7 @@ func (t *Tx) commit(ctx context.Context, g engine.Group) (err error) {
 	g = t.lead(g)
 	for i := 1; i < len(g.Ops); i++ {
 		if g.Ops[i].Key == g.Ops[i-1].Key {
-			err = commit.ErrStale // a session, and the same record by another way: the session has lost it
+			err = batch.ErrStale // a session, and the same record by another way: the session has lost it
 		}
 	}
 	switch {
@@ -312,7 +313,7 @@ func (w *watcher) Settle(err error) {
 	(*Tx)(w).unlock()
 }
 
-// validate reads the heads again. It returns fault.Lost for a displaced session, or commit.ErrStale for a changed record.
+// validate reads the heads again. It returns fault.Lost for a displaced session, or batch.ErrStale for a changed record.
 func (t *Tx) validate(ctx context.Context, sessions bool) error {
 	members := t.members
 	if !sessions {
@@ -341,7 +342,7 @@ func (t *Tx) validate(ctx context.Context, sessions bool) error {
 	}
 	for _, r := range now[len(members):] {
 		if err == nil && !r.Same(t.records[r.Key].stored.Head) {
-			err = commit.ErrStale
+			err = batch.ErrStale
 		}
 	}
 	return err

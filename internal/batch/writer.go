@@ -1,0 +1,280 @@
+// Package batch shares round trips and flushes among concurrent callers, and settles commits whose reply was lost.
+package batch
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/custody/custody/internal/background"
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/retry"
+)
+
+const (
+	maxBatchGroups = 1024
+	maxBatchBytes  = 4 << 20
+	largeGroup     = 1 << 20   // past this a group goes alone, on a lane of its own
+	maxQueued      = 256 << 20 // bytes that may wait; a group counts as at least minWeight
+	minWeight      = 4 << 10
+	waitingLanes   = 4 // groups that may wait inside the database for a lock
+)
+
+// Config tunes a Writer.
+type Config struct {
+	Holder   int64         // owns the receipt rows
+	Timeout  time.Duration // for one round trip; large batches get more
+	Patience time.Duration // how long a caller waits for a locked record, or for a lost reply to be resolved
+	OnBatch  func(groups int)
+}
+
+// Writer commits groups. A batch is whatever queued while the last one was in flight.
+type Writer struct {
+	Config
+	db         engine.Engine
+	sharded    bool
+	background *background.Group
+	workers    sync.WaitGroup
+	queue      *queue[*job]
+	large      *queue[*job]
+	room       *semaphore.Weighted
+	vacate     func(*job)
+	waiting    chan struct{}
+	txSlots    chan struct{}
+	lanes      lanes
+}
+
+// NewWriter starts a writer.
+func NewWriter(db engine.Engine, c Config) *Writer {
+	w := &Writer{
+		Config: c, db: db, sharded: db.Traits().Sharded, background: background.NewGroup(),
+		queue: newQueue[*job](), large: newQueue[*job](), room: semaphore.NewWeighted(maxQueued),
+		waiting: make(chan struct{}, waitingLanes), txSlots: make(chan struct{}, 2*max(db.Pool().Size, 2)),
+	}
+	w.vacate = func(j *job) { w.room.Release(weight(j)) }
+	for range db.Traits().Lanes {
+		w.workers.Go(func() { w.work(w.queue, maxBatchGroups) })
+	}
+	w.workers.Go(func() { w.work(w.large, 1) })
+	return w
+}
+
+// Close fails what is queued and waits for what is in flight.
+func (w *Writer) Close() {
+	endAll(w.queue.close(), fault.Closed())
+	endAll(w.large.close(), fault.Closed())
+	w.workers.Wait()
+	w.background.Stop()
+}
+
+// Commit applies one group. It returns nil once the group is durable, ErrStale, fault.OutcomeUnknown, or another
+// error that means that nothing was applied. The watcher may be nil.
+func (w *Writer) Commit(ctx context.Context, g engine.Group, watcher Watcher) error {
+	return w.submit(w.newJob(ctx, g, watcher))
+}
+
+// TryCommit is Commit, but returns fault.Busy at once if a record is locked.
+func (w *Writer) TryCommit(ctx context.Context, g engine.Group, watcher Watcher) error {
+	j := w.newJob(ctx, g, watcher)
+	j.impatient = true
+	return w.submit(j)
+}
+
+func (w *Writer) submit(j *job) error {
+	if w.room.Acquire(j.ctx, weight(j)) != nil {
+		return fault.Context(j.ctx)
+	}
+	j.onEnd = w.vacate
+	w.requeue(j)
+	return j.wait()
+}
+
+func (w *Writer) newJob(ctx context.Context, g engine.Group, watcher Watcher) *job {
+	j := &job{ctx: ctx, group: g, watcher: watcher, result: make(chan error, 1)}
+	for i := range g.Ops {
+		j.size += record.Size(g.Ops[i].Parts)
+	}
+	if w.sharded && len(g.Ops) > 0 {
+		j.bucket = g.Ops[0].Key.Bucket()
+		for i := range g.Ops {
+			if g.Ops[i].Key.Bucket() != j.bucket {
+				j.bucket = acrossBuckets
+			}
+		}
+		for _, a := range g.Alerts {
+			if a.Key.Bucket() != j.bucket {
+				j.bucket = acrossBuckets
+			}
+		}
+	}
+	return j
+}
+
+func weight(j *job) int64 { return int64(min(max(j.size, minWeight), maxQueued)) }
+
+func (w *Writer) requeue(j *job) {
+	j.recall()
+	q := w.queue
+	if j.size > largeGroup {
+		q = w.large
+	}
+	if !q.push(j) {
+		j.end(fault.Closed())
+	}
+}
+
+func (w *Writer) work(q *queue[*job], limit int) {
+	var jobs []*job
+	pick := picker{changed: map[record.Key]bool{}}
+	for {
+		pick.reset()
+		if jobs = q.take(jobs[:0], limit, pick.fits); len(jobs) == 0 {
+			return
+		}
+		live := jobs[:0]
+		for _, j := range jobs {
+			if j.send() {
+				live = append(live, j)
+			}
+		}
+		if len(live) > 0 {
+			w.apply(live, false)
+		}
+		clear(jobs)
+	}
+}
+
+// picker chooses groups that may share a batch.
+type picker struct {
+	changed map[record.Key]bool // every key in the batch, and whether a group changes it
+	groups  int
+	size    int
+	bucket  int16
+}
+
+func (p *picker) reset() {
+	clear(p.changed)
+	p.groups, p.size = 0, 0
+}
+
+func (p *picker) fits(j *job) bool {
+	if p.groups > 0 && (j.bucket != p.bucket || j.bucket == acrossBuckets || p.size+j.size > maxBatchBytes) {
+		return false
+	}
+	// Groups in one statement do not exclude each other, so a head that one changes can be in no other.
+	ops := j.group.Ops
+	for i := range ops {
+		if changed, ok := p.changed[ops[i].Key]; ok && (changed || ops[i].Mode != engine.Check) {
+			return false
+		}
+	}
+	for i := range ops {
+		p.changed[ops[i].Key] = ops[i].Mode != engine.Check
+	}
+	p.groups, p.size, p.bucket = p.groups+1, p.size+j.size, j.bucket
+	return true
+}
+
+// timeout allows a second for each MiB on top of one round trip.
+func (w *Writer) timeout(size int) time.Duration {
+	return w.Timeout + time.Duration(size>>20)*time.Second
+}
+
+// apply sends jobs as one batch and sees that each is ended, now or later.
+func (w *Writer) apply(jobs []*job, wait bool) {
+	// No caller's context may interrupt a commit: that would leave its outcome unknown.
+	ctx := context.Background()
+	bucket := max(jobs[0].bucket, 0)
+	if ops := jobs[0].group.Ops; w.sharded && len(ops) > 0 {
+		bucket = ops[0].Key.Bucket()
+	}
+	l, batch, err := w.takeLane(ctx, bucket)
+	if err != nil {
+		endAll(jobs, err)
+		return
+	}
+	batch.Wait, batch.Groups = wait, make([]engine.Group, len(jobs))
+	size := 0
+	for i, j := range jobs {
+		batch.Groups[i] = j.group
+		size += j.size
+	}
+	var verdicts []engine.Verdict
+	err = retry.Within(ctx, w.timeout(size), func(ctx context.Context) (err error) {
+		verdicts, err = w.db.Apply(ctx, batch)
+		return err
+	})
+	if !w.landed(l, batch, jobs, err) {
+		return
+	}
+	switch code := fault.CodeOf(err); {
+	case err == nil:
+		w.OnBatch(len(jobs))
+		for i, j := range jobs {
+			w.judge(j, verdicts[i])
+		}
+	case len(jobs) == 1 || code == fault.Unavailable || code == fault.Config:
+		endAll(jobs, err)
+	default: // one bad group must not fail the others
+		w.apply(jobs[:len(jobs)/2], false)
+		w.apply(jobs[len(jobs)/2:], false)
+	}
+}
+
+// landed deals with the lane after an attempt. It reports whether the jobs are still the caller's to end.
+func (w *Writer) landed(l *lane, b engine.Batch, jobs []*job, err error) bool {
+	switch {
+	case errors.Is(err, engine.ErrFenced):
+		w.lanes.forget()
+		endAll(jobs, fault.Wrap(fault.Unavailable, err, "nothing was written"))
+		return false
+	case fault.CodeOf(err) == fault.OutcomeUnknown:
+		w.resolve(l, b, jobs, err)
+		return false
+	}
+	w.lanes.put(l)
+	return true
+}
+
+func (w *Writer) judge(j *job, v engine.Verdict) {
+	switch v {
+	case engine.Applied:
+		j.end(nil)
+	case engine.Stale:
+		j.end(ErrStale)
+	case engine.Locked:
+		j.recall()
+		if j.locked++; j.locked == 1 {
+			j.started = time.Now()
+			j.pause = retry.NewPause(time.Millisecond, 100*time.Millisecond)
+		}
+		if waited := time.Since(j.started); j.impatient || waited > w.Patience {
+			j.end(fault.New(fault.Busy, "another transaction has kept a record locked for %v", waited.Round(time.Millisecond)))
+		} else if !w.background.Go(func() { w.retryLocked(j) }) {
+			j.end(fault.Closed())
+		}
+	}
+}
+
+// retryLocked tries a group again apart from the others: waiting for the lock if a lane is free for that,
+// or else in a later batch.
+func (w *Writer) retryLocked(j *job) {
+	if j.locked > 1 && !j.pause.Sleep(w.background.Context()) {
+		j.end(fault.Closed())
+		return
+	}
+	select {
+	case w.waiting <- struct{}{}:
+		if j.send() {
+			w.apply([]*job{j}, true)
+		}
+		<-w.waiting
+	default:
+		w.requeue(j)
+	}
+}

@@ -11,7 +11,7 @@ import (
 	"github.com/custody/custody/internal/fault"
 )
 
-// The exit codes, which docs/cli.md lists.
+// The exit codes, which docs/admin.md lists.
 const (
 	exitFailed      = 1
 	exitUsage       = 2 // bad flags, arguments or input

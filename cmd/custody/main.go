@@ -1,4 +1,4 @@
-// Command custody serves and operates a store. docs/cli.md is its manual.
+// Command custody serves and operates a store. docs/admin.md is its manual.
 package main
 
 import (

@@ -1,5 +1,5 @@
 // Package console is the web console of `custody serve`: pages over package admin, rendered on the server.
-// docs/console.md is its manual.
+// docs/admin.md is its manual.
 package console
 
 import (

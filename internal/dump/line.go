@@ -1,5 +1,5 @@
 // Package dump exports a store as JSON Lines and imports them, in memory that does not grow with the store.
-// docs/cli.md describes the format.
+// docs/admin.md describes the format.
 package dump
 
 import (

@@ -33,8 +33,8 @@ func (o *outcome) refuse(group int, v engine.Verdict) { o.verdicts[group] = max(
 func (c *change) statements(out []statement, b engine.Batch, o *outcome) []statement {
 	for g := range b.Groups {
 		for i := range b.Groups[g].Ops {
-			if op := &b.Groups[g].Ops[i]; isBirth(op) {
-				c.addBirth(g, op)
+			if op := &b.Groups[g].Ops[i]; isCreate(op) {
+				c.addCreate(g, op)
 			} else {
 				c.addOp(g, op)
 			}
@@ -44,10 +44,10 @@ func (c *change) statements(out []statement, b engine.Batch, o *outcome) []state
 		}
 	}
 	if b.Wait {
-		c.shape |= waits
+		c.needs |= waits
 	}
 	o.verdicts = make([]engine.Verdict, len(b.Groups))
-	apply := statement{sql: c.shape.sql(), args: c.args(b.Lane, b.Seq), each: func(r row) {
+	apply := statement{sql: c.needs.sql(), args: c.args(b.Lane, b.Seq), each: func(r row) {
 		o.fenced = r[0] == nil
 		for _, g := range r.int4s(0) {
 			o.refuse(g, engine.Locked)
@@ -62,9 +62,9 @@ func (c *change) statements(out []statement, b engine.Batch, o *outcome) []state
 		unused := args(&c.unused.key, &c.unused.bucket)
 		out = append(out, statement{sql: reserveSQL, args: unused}, apply, statement{sql: unreserveSQL, args: unused})
 	}
-	if born := &c.births; born.key.n > 0 {
+	if born := &c.creates; born.key.n > 0 {
 		lane := [][]byte{int8Arg(b.Lane.ID), int2Arg(b.Lane.Bucket)}
-		out = append(out, statement{sql: unbirthSQL, args: append(args(&born.group, &born.key, &born.bucket), lane...)})
+		out = append(out, statement{sql: undoCreateSQL, args: append(args(&born.group, &born.key, &born.bucket), lane...)})
 	}
 	return out
 }
@@ -77,13 +77,13 @@ func (s *store) Apply(ctx context.Context, b engine.Batch) ([]engine.Verdict, er
 	if b.Wait {
 		first = append(first, s.records.waiting(groupWait))
 	}
-	err := s.records.with(ctx, func(l link) error {
+	err := s.records.with(ctx, func(conn connection) error {
 		if s.sharded.Load() {
-			return s.applyByBucket(ctx, l, s.records.opening(l, first), b, &o)
+			return s.applyByBucket(ctx, conn, s.records.opening(conn, first), b, &o)
 		}
 		c := newChange()
 		defer c.release()
-		return l.commit(ctx, s.records.transaction(l, c.statements(first, b, &o))...)
+		return conn.commit(ctx, s.records.transaction(conn, c.statements(first, b, &o))...)
 	})
 	switch {
 	case blocked(err):

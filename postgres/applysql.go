@@ -24,9 +24,9 @@ const (
 		WHERE h` + ofKey + ` AND h.bucket = w.bucket AND h.version = 0`
 )
 
-// unbirthSQL removes the heads that this transaction inserted for groups that were then refused, or for all of them if
+// undoCreateSQL removes the heads that this transaction inserted for groups that were then refused, or for all of them if
 // it wrote no receipt.
-var unbirthSQL = `DELETE FROM custody_heads h USING ` + unnested(nil) + `
+var undoCreateSQL = `DELETE FROM custody_heads h USING ` + unnested(nil) + `
 	WHERE (w.g <> ALL ((SELECT refused FROM custody_lanes
 		WHERE id = $4::int8 AND bucket = $5::int2 AND xmin = pg_current_xact_id()::xid)::int4[])) IS NOT TRUE
 	AND h` + ofKey + ` AND h.bucket = w.bucket AND h.xmin = pg_current_xact_id()::xid`
@@ -37,25 +37,25 @@ const (
 	samePart     = " WHERE p" + ofKey + " AND p.name = w.name AND p.bucket = w.bucket"
 )
 
-// An edit is an UPDATE or a DELETE that is driven by one of a change's lists.
-type edit struct {
-	shape shape
+// A listStatement is an UPDATE or a DELETE that is driven by one of a change's lists.
+type listStatement struct {
+	needs clauses
 	name  string
 	// sql takes the list, named w, and the condition that finds the head h of an op. It ends in its WHERE clause.
 	sql   string
 	parts func(*change) *partList // nil if the ops drive it
 }
 
-var edits = []edit{
+var listStatements = []listStatement{
 	{updates, "updated", fmt.Sprintf(`UPDATE custody_heads h SET version = w.version, token = w.token, holder = w.holder,
 		changed = w.changed, schema = w.schema, deleted = w.deleted, born = w.born FROM %%[1]s WHERE %%[2]s AND w.mode IN (%d, %d)`,
 		engine.Save, engine.Write), nil},
 	{purges, "purged", fmt.Sprintf("DELETE FROM custody_heads h USING %%[1]s WHERE %%[2]s AND w.mode = %d", engine.Purge), nil},
-	{wipes, "wiped", fmt.Sprintf(`DELETE FROM custody_parts p USING %%[1]s WHERE p`+ofKey+` AND p.bucket = w.bucket
+	{clears, "wiped", fmt.Sprintf(`DELETE FROM custody_parts p USING %%[1]s WHERE p`+ofKey+` AND p.bucket = w.bucket
 		AND (w.mode = %d OR w.deleted AND w.mode <> %d)`, engine.Purge, engine.Check), nil},
 	{rewrites, "rewritten", "UPDATE custody_parts p SET data = w.data FROM %[1]s" + samePart,
 		func(c *change) *partList { return &c.rewrites }},
-	{cuts, "cut", "DELETE FROM custody_parts p USING %[1]s" + samePart, func(c *change) *partList { return &c.cuts }},
+	{removes, "cut", "DELETE FROM custody_parts p USING %[1]s" + samePart, func(c *change) *partList { return &c.removes }},
 }
 
 // expected finds the head of op w if it is as the op expects.
@@ -82,9 +82,9 @@ func (l *lists) next(columns []string) string {
 // unnested returns a subquery, named w, over a statement's only list.
 func unnested(columns []string) string { return new(lists).next(columns) }
 
-var applyStatements sync.Map // shape to string
+var applyStatements sync.Map // clauses to string
 
-func (s shape) sql() string {
+func (s clauses) sql() string {
 	text, ok := applyStatements.Load(s)
 	if !ok {
 		text, _ = applyStatements.LoadOrStore(s, s.compose())
@@ -97,7 +97,7 @@ func (s shape) sql() string {
 //
 // A head matches only if it does so both in the statement's snapshot and once locked. So it has not changed in
 // between, and its ctid and its parts in that snapshot are current.
-func (s shape) locks() (place, stale string) {
+func (s clauses) locks() (place, stale string) {
 	// Without a wait, a head that matches and was not locked is another transaction's. After one, it has changed.
 	skip, stale := " SKIP LOCKED", "(SELECT true "+expected+") IS NULL"
 	if s&waits != 0 {
@@ -118,13 +118,13 @@ func (s shape) locks() (place, stale string) {
 
 // compose returns the statement that locks, judges and applies a batch. It yields the refused groups, or NULL if the
 // lane is fenced, and those of them that are stale.
-func (s shape) compose() string {
+func (s clauses) compose() string {
 	var b strings.Builder
 	l := lists{used: 3}
 	place, stale := s.locks()
 	fmt.Fprintf(&b, "WITH op AS MATERIALIZED (SELECT w.*, %s AS place FROM %s)", place, l.next(opColumns))
 	taken := "" // starts a list of refused groups with those whose new key was in use
-	if s&births != 0 {
+	if s&creates != 0 {
 		taken = "ARRAY(SELECT g FROM birth WHERE key NOT IN (SELECT key FROM created)) || "
 		fmt.Fprintf(&b, `, birth AS MATERIALIZED (SELECT * FROM %s),
 			created AS (INSERT INTO custody_heads (key, bucket, version, token, holder, changed, schema, deleted, born)
@@ -133,8 +133,8 @@ func (s shape) compose() string {
 	}
 	fmt.Fprintf(&b, `, receipt AS (UPDATE custody_lanes SET seq = $3::int8, refused = %sARRAY(SELECT g FROM op WHERE place IS NULL)
 		WHERE id = $1::int8 AND bucket = $2::int2 AND seq < $3 RETURNING refused)`, taken)
-	for _, e := range edits {
-		if s&e.shape == 0 {
+	for _, e := range listStatements {
+		if s&e.needs == 0 {
 			continue
 		}
 		list := "op w"
@@ -160,11 +160,11 @@ func (s shape) compose() string {
 	return b.String()
 }
 
-// args returns the arguments of c.shape.sql().
+// args returns the arguments of c.needs.sql().
 func (c *change) args(lane engine.Lane, seq int64) [][]byte {
 	out := append(make([][]byte, 0, 35), int8Arg(lane.ID), int2Arg(lane.Bucket), int8Arg(seq))
 	for i, list := range [...][]*array{
-		c.ops.columns(), c.births.columns(), c.rewrites.columns(), c.cuts.columns(), c.puts.columns(), c.adds.columns(),
+		c.ops.columns(), c.creates.columns(), c.rewrites.columns(), c.removes.columns(), c.puts.columns(), c.adds.columns(),
 		c.alerts.columns(),
 	} {
 		if i == 0 || list[0].n > 0 {

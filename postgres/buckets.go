@@ -14,13 +14,13 @@ import (
 // Citus locks rows only for a statement that names one bucket, and cannot route an INSERT inside a WITH clause.
 // So on a sharded store a batch takes two round trips: one locks, bucket by bucket, and the other writes.
 
-// scope is the bucket that a statement is confined to, or everyBucket.
-type scope int16
+// bucketScope is the bucket that a statement is confined to, or everyBucket.
+type bucketScope int16
 
-const everyBucket scope = -1
+const everyBucket bucketScope = -1
 
 // route confines a statement that finds its rows by "= w.bucket".
-func (b scope) route(s statement) statement {
+func (b bucketScope) route(s statement) statement {
 	if b != everyBucket {
 		s.sql, s.unnamed = strings.ReplaceAll(s.sql, "= w.bucket", fmt.Sprintf("= %d::int2", b)), true
 	}
@@ -29,7 +29,7 @@ func (b scope) route(s statement) statement {
 
 // enlist changes nothing, but counts as a write. Citus then keeps the bucket from moving, and includes its worker in
 // the two-phase commit. Otherwise row locks there could be lost without the transaction failing.
-func (b scope) enlist() statement {
+func (b bucketScope) enlist() statement {
 	return b.route(statement{sql: "DELETE FROM custody_heads WHERE key = '' AND bucket = w.bucket"})
 }
 
@@ -40,20 +40,20 @@ var twoPhase = statement{
 }
 
 // onWorker calls a function, which takes a lane's ID, on the bucket's worker.
-func (b scope) onWorker(function string, lane engine.Lane) statement {
+func (b bucketScope) onWorker(function string, lane engine.Lane) statement {
 	return b.route(statement{
 		sql:  "SELECT " + function + "($1::int8)::text, (SELECT true FROM custody_heads WHERE key = '' AND bucket = w.bucket)",
 		args: [][]byte{int8Arg(lane.ID)},
 	})
 }
 
-// split holds one T, or on a sharded store one for each bucket in use.
-type split[T any] struct {
+// perBucket holds one T, or on a sharded store one for each bucket in use.
+type perBucket[T any] struct {
 	sharded bool
 	items   [record.Buckets]*T
 }
 
-func (s *split[T]) of(bucket int16) *T {
+func (s *perBucket[T]) of(bucket int16) *T {
 	if !s.sharded {
 		bucket = 0
 	}
@@ -64,12 +64,12 @@ func (s *split[T]) of(bucket int16) *T {
 }
 
 // all yields in bucket order, which is the order in which everyone takes locks.
-func (s *split[T]) all() iter.Seq2[scope, *T] {
-	return func(yield func(scope, *T) bool) {
+func (s *perBucket[T]) all() iter.Seq2[bucketScope, *T] {
+	return func(yield func(bucketScope, *T) bool) {
 		for i, item := range s.items {
 			b := everyBucket
 			if s.sharded {
-				b = scope(i)
+				b = bucketScope(i)
 			}
 			if item != nil && !yield(b, item) {
 				return
@@ -78,26 +78,26 @@ func (s *split[T]) all() iter.Seq2[scope, *T] {
 	}
 }
 
-// pending is a batch whose heads are locked.
-type pending struct {
+// lockedBatch is a batch whose heads are locked.
+type lockedBatch struct {
 	engine.Batch
-	whole   split[change]   // every op, refused or not
-	alerted []record.Record // the head under each alert, in order
-	others  []scope         // the buckets besides the lane's
+	whole   perBucket[change] // every op, refused or not
+	alerted []record.Record   // the head under each alert, in order
+	others  []bucketScope     // the buckets besides the lane's
 }
 
-func (s *store) applyByBucket(ctx context.Context, l link, first []statement, b engine.Batch, o *outcome) error {
-	p, err := lockByBucket(ctx, l, first, b, o)
+func (s *store) applyByBucket(ctx context.Context, conn connection, first []statement, b engine.Batch, o *outcome) error {
+	p, err := lockByBucket(ctx, conn, first, b, o)
 	if err != nil || o.fenced {
 		return err
 	}
-	return s.remember(p, l.commit(ctx, append(p.writes(o), commit)...))
+	return s.remember(p, conn.commit(ctx, append(p.writes(o), commit)...))
 }
 
 // lockByBucket runs first, which leaves a transaction open. It then writes the receipt, locks the heads and fills in o.
-func lockByBucket(ctx context.Context, l link, first []statement, b engine.Batch, o *outcome) (*pending, error) {
+func lockByBucket(ctx context.Context, conn connection, first []statement, b engine.Batch, o *outcome) (*lockedBatch, error) {
 	*o = outcome{verdicts: make([]engine.Verdict, len(b.Groups)), fenced: true}
-	p := &pending{Batch: b, whole: split[change]{sharded: true}}
+	p := &lockedBatch{Batch: b, whole: perBucket[change]{sharded: true}}
 	var alerted []engine.Query
 	for g, group := range b.Groups {
 		for _, op := range group.Ops {
@@ -115,14 +115,14 @@ func lockByBucket(ctx context.Context, l link, first []statement, b engine.Batch
 		each: func(row) { o.fenced = false },
 	})
 	for bucket, c := range p.whole.all() {
-		if bucket != scope(b.Lane.Bucket) {
+		if bucket != bucketScope(b.Lane.Bucket) {
 			p.others = append(p.others, bucket)
 			out = append(out, bucket.enlist(), bucket.onWorker("pg_advisory_xact_lock_shared", b.Lane))
 		}
 		if b.Wait {
-			c.shape |= waits
+			c.needs |= waits
 		}
-		place, stale := c.shape.locks()
+		place, stale := c.needs.locks()
 		out = insert(out, "INSERT INTO custody_heads (key, bucket) ", " ON CONFLICT DO NOTHING",
 			[]string{"text", "int2"}, &c.unused.key, &c.unused.bucket)
 		out = append(out, bucket.route(statement{
@@ -137,16 +137,16 @@ func lockByBucket(ctx context.Context, l link, first []statement, b engine.Batch
 		}))
 	}
 	p.alerted = make([]record.Record, len(alerted))
-	return p, l.send(ctx, append(out, loadStatements(alerted, true, p.alerted)...)...)
+	return p, conn.send(ctx, append(out, loadStatements(alerted, true, p.alerted)...)...)
 }
 
 // writes returns the statements that apply the groups which o has not refused.
-func (p *pending) writes(o *outcome) []statement {
+func (p *lockedBatch) writes(o *outcome) []statement {
 	var (
 		out     []statement
 		refused array
 	)
-	kept, alerted := split[change]{sharded: true}, p.alerted
+	kept, alerted := perBucket[change]{sharded: true}, p.alerted
 	for g, group := range p.Groups {
 		heads := alerted[:len(group.Alerts)]
 		alerted = alerted[len(heads):]
@@ -173,8 +173,8 @@ func (p *pending) writes(o *outcome) []statement {
 		})
 	}
 	for bucket, c := range kept.all() {
-		for _, e := range edits {
-			if c.shape&e.shape == 0 {
+		for _, e := range listStatements {
+			if c.needs&e.needs == 0 {
 				continue
 			}
 			list, columns := unnested(opColumns), c.ops.columns()
@@ -221,7 +221,7 @@ func insert(out []statement, head, tail string, types []string, columns ...*arra
 }
 
 // remember passes on the error of p's commit, and keeps what Resolve will need if that is in doubt.
-func (s *store) remember(p *pending, err error) error {
+func (s *store) remember(p *lockedBatch, err error) error {
 	if _, ok := errors.AsType[inDoubt](err); ok && len(p.others) > 0 {
 		s.doubts.Store(p.Lane, p.others)
 	}
@@ -235,7 +235,7 @@ func (s *store) awaitBuckets(ctx context.Context, lane engine.Lane) error {
 	if !ok {
 		return nil
 	}
-	for _, bucket := range others.([]scope) {
+	for _, bucket := range others.([]bucketScope) {
 		if err := s.records.read(ctx, s.records.waiting(0), bucket.onWorker("pg_advisory_xact_lock", lane)); err != nil {
 			return err
 		}

@@ -7,23 +7,23 @@ import (
 	"github.com/custody/custody/internal/record"
 )
 
-// shape says which pieces of SQL a batch needs.
-type shape uint16
+// clauses is the set of SQL clauses that a batch needs.
+type clauses uint16
 
 const (
-	checks   shape = 1 << iota // locks a head in mode Check
-	saves                      // in mode Save
-	writes                     // in mode Write or Purge
-	updates                    // stores a head
-	purges                     // removes a head
-	wipes                      // removes all of a record's parts
-	rewrites                   // replaces a part that is known to be there
-	puts                       // stores any other part
-	cuts                       // removes a part
-	births                     // creates a head
-	adds                       // stores a part of a new head
-	alerts                     // leaves a signal
-	waits                      // waits for locks
+	checks   clauses = 1 << iota // locks a head in mode Check
+	saves                        // in mode Save
+	writes                       // in mode Write or Purge
+	updates                      // stores a head
+	purges                       // removes a head
+	clears                       // removes all of a record's parts
+	rewrites                     // replaces a part that is known to be there
+	puts                         // stores any other part
+	removes                      // removes a part
+	creates                      // creates a head
+	adds                         // stores a part of a new head
+	alerts                       // leaves a signal
+	waits                        // waits for locks
 )
 
 // target is the columns that start every list: the group's index in the batch, and the record.
@@ -76,11 +76,11 @@ var (
 
 // change is a batch laid out in columns.
 type change struct {
-	shape                      shape
-	ops, births                opList
-	unused                     target // the keys that must have no head
-	rewrites, puts, cuts, adds partList
-	alerts                     alertList
+	needs                         clauses
+	ops, creates                  opList
+	unused                        target // the keys that must have no head
+	rewrites, puts, removes, adds partList
+	alerts                        alertList
 }
 
 var changes = sync.Pool{New: func() any { return new(change) }}
@@ -90,9 +90,9 @@ const maxKept = 4 << 20
 
 // release gives c's buffers to a later batch.
 func (c *change) release() {
-	c.shape = 0
-	for _, list := range [...][]*array{c.ops.columns(), c.rewrites.columns(), c.puts.columns(), c.cuts.columns(),
-		c.births.columns(), c.adds.columns(), c.alerts.columns(), {&c.unused.group, &c.unused.key, &c.unused.bucket}} {
+	c.needs = 0
+	for _, list := range [...][]*array{c.ops.columns(), c.rewrites.columns(), c.puts.columns(), c.removes.columns(),
+		c.creates.columns(), c.adds.columns(), c.alerts.columns(), {&c.unused.group, &c.unused.key, &c.unused.bucket}} {
 		for _, a := range list {
 			if a.reset(); cap(a.buf) > maxKept {
 				a.buf = nil
@@ -124,17 +124,17 @@ func (l *partList) addPart(group int, key record.Key, bucket int16, p *record.Pa
 	l.data.bytea(p.Data)
 }
 
-// isBirth reports whether op writes a key that must be unused.
-func isBirth(op *engine.Op) bool { return op.Mode == engine.Write && op.Version == 0 && op.Token == 0 }
+// isCreate reports whether op writes a key that must be unused.
+func isCreate(op *engine.Op) bool { return op.Mode == engine.Write && op.Version == 0 && op.Token == 0 }
 
-// addBirth is addOp for such an op, at less than half the cost: the head is inserted as it is to be, not reserved first.
-func (c *change) addBirth(group int, op *engine.Op) {
+// addCreate is addOp for such an op, at less than half the cost: the head is inserted as it is to be, not reserved first.
+func (c *change) addCreate(group int, op *engine.Op) {
 	bucket := op.Key.Bucket()
-	c.shape |= births
-	c.births.addOp(group, op, bucket)
+	c.needs |= creates
+	c.creates.addOp(group, op, bucket)
 	for i := range op.Parts {
 		if p := &op.Parts[i]; p.Data != nil && !op.Next.Deleted {
-			c.shape |= adds
+			c.needs |= adds
 			c.adds.addPart(group, op.Key, bucket, p)
 		}
 	}
@@ -148,35 +148,35 @@ func (c *change) addOp(group int, op *engine.Op) {
 	}
 	switch op.Mode {
 	case engine.Check:
-		c.shape |= checks
+		c.needs |= checks
 		return
 	case engine.Purge:
-		c.shape |= writes | purges | wipes
+		c.needs |= writes | purges | clears
 		return
 	case engine.Save:
-		c.shape |= saves | updates
+		c.needs |= saves | updates
 	case engine.Write:
-		c.shape |= writes | updates
+		c.needs |= writes | updates
 	}
 	if op.Next.Deleted {
-		c.shape |= wipes
+		c.needs |= clears
 		return
 	}
 	for i := range op.Parts {
 		p := &op.Parts[i]
 		list, piece := &c.puts, puts
 		if p.Data == nil {
-			list, piece = &c.cuts, cuts
+			list, piece = &c.removes, removes
 		} else if p.Stored {
 			list, piece = &c.rewrites, rewrites
 		}
-		c.shape |= piece
+		c.needs |= piece
 		list.addPart(group, op.Key, bucket, p)
 	}
 }
 
 func (c *change) addAlert(group int, a engine.Alert) {
-	c.shape |= alerts
+	c.needs |= alerts
 	c.alerts.add(group, a.Key, a.Key.Bucket())
 	c.alerts.id.int8(a.ID)
 	c.alerts.reason.int2(int16(a.Reason))

@@ -30,26 +30,26 @@ func (src source) distribute(ctx context.Context, shards int) error {
 		return err
 	}
 	defer s.Close()
-	return s.admin.with(ctx, func(l link) error { return createShards(ctx, l, shards) })
+	return s.admin.with(ctx, func(conn connection) error { return createShards(ctx, conn, shards) })
 }
 
-func createShards(ctx context.Context, l link, shards int) error {
-	if installed, err := hasCitus(ctx, l); err != nil {
+func createShards(ctx context.Context, conn connection, shards int) error {
+	if installed, err := hasCitus(ctx, conn); err != nil {
 		return err
 	} else if !installed {
 		return fault.New(fault.Config, "the database has no Citus; run CREATE EXTENSION citus on every node and add the workers")
 	}
 	// Holders and signals stay on the coordinator, where a heartbeat or a poll asks one node.
-	_, err := l.Exec(ctx, `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0;
+	_, err := conn.Exec(ctx, `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0;
 		LOCK custody_migrations IN EXCLUSIVE MODE`)
 	if err != nil {
 		return err
 	}
-	if done, err := distributed(ctx, l); err != nil || done {
+	if done, err := distributed(ctx, conn); err != nil || done {
 		return err
 	}
 	var live string
-	err = l.QueryRow(ctx, `SELECT coalesce(string_agg(name, ', '), '') FROM custody_holders
+	err = conn.QueryRow(ctx, `SELECT coalesce(string_agg(name, ', '), '') FROM custody_holders
 		WHERE clock_timestamp() - beat < lease / 1000 * `+microsecond).Scan(&live)
 	if err != nil {
 		return err
@@ -57,7 +57,7 @@ func createShards(ctx context.Context, l link, shards int) error {
 	if live != "" {
 		return fault.New(fault.Config, "stop the servers that have the store open before distributing it: %.500s", live)
 	}
-	return l.PgConn().Exec(ctx, fmt.Sprintf(`LOCK custody_heads, custody_parts, custody_lanes;
+	return conn.PgConn().Exec(ctx, fmt.Sprintf(`LOCK custody_heads, custody_parts, custody_lanes;
 		SELECT create_distributed_table('custody_heads', 'bucket', shard_count => %d, colocate_with => 'none');
 		SELECT create_distributed_table('custody_parts', 'bucket', colocate_with => 'custody_heads');
 		SELECT create_distributed_table('custody_lanes', 'bucket', colocate_with => 'custody_heads');
@@ -66,17 +66,17 @@ func createShards(ctx context.Context, l link, shards int) error {
 		COMMIT`, shards)).Close()
 }
 
-func hasCitus(ctx context.Context, l link) (installed bool, err error) {
-	err = l.QueryRow(ctx, "SELECT to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL").Scan(&installed)
+func hasCitus(ctx context.Context, conn connection) (installed bool, err error) {
+	err = conn.QueryRow(ctx, "SELECT to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL").Scan(&installed)
 	return installed, err
 }
 
 // distributed reports whether the store's tables are spread over Citus.
-func distributed(ctx context.Context, l link) (yes bool, err error) {
-	if installed, err := hasCitus(ctx, l); err != nil || !installed {
+func distributed(ctx context.Context, conn connection) (yes bool, err error) {
+	if installed, err := hasCitus(ctx, conn); err != nil || !installed {
 		return false, err
 	}
-	err = l.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_dist_partition
+	err = conn.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_dist_partition
 		WHERE logicalrelid = to_regclass('custody_heads') AND partmethod = 'h')`).Scan(&yes)
 	return yes, err
 }
@@ -95,7 +95,7 @@ const (
 
 // freezeWorkers is freeze on Citus, whose nodes share no snapshot. It stops all writes for a moment, and has each worker
 // take its own snapshot meanwhile. A shard that moves afterwards would seem empty in its new place.
-func (s *store) freezeWorkers(ctx context.Context, l link, start []statement) (func(context.Context) error, error) {
+func (s *store) freezeWorkers(ctx context.Context, conn connection, start []statement) (func(context.Context) error, error) {
 	placements := func(ctx context.Context) (all string, err error) {
 		err = s.records.read(ctx, statement{sql: placementsSQL, each: func(r row) { all = string(r[0]) }})
 		return all, err
@@ -104,7 +104,7 @@ func (s *store) freezeWorkers(ctx context.Context, l link, start []statement) (f
 	if err != nil {
 		return nil, err
 	}
-	err = s.records.with(ctx, func(gate link) error {
+	err = s.records.with(ctx, func(gate connection) error {
 		var settled bool
 		err := gate.send(ctx, s.records.opening(gate, []statement{
 			s.records.waiting(freezeWait),
@@ -118,7 +118,7 @@ func (s *store) freezeWorkers(ctx context.Context, l link, start []statement) (f
 			return fault.New(fault.Unavailable, "no snapshot can be had while a worker is down or a commit is half done")
 		}
 		touch := statement{sql: "SELECT count(*) FROM custody_heads WHERE key = ''"}
-		if err := l.send(ctx, slices.Concat(start, onWorkers(l), []statement{touch})...); err != nil {
+		if err := conn.send(ctx, slices.Concat(start, onWorkers(conn), []statement{touch})...); err != nil {
 			return err
 		}
 		return gate.send(ctx, commit) // which shows that the lock was held throughout

@@ -23,7 +23,7 @@ func newGamePool(src source, config *pgxpool.Config, pooled bool) (*gamePool, er
 	g := &gamePool{Pool: src.pool, borrowed: src.borrowed}
 	if !src.borrowed {
 		config = config.Copy()
-		adapt(config.ConnConfig)
+		adaptConfig(config.ConnConfig)
 		if config.PingTimeout == 0 {
 			config.PingTimeout = connectTimeout
 		}

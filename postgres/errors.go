@@ -32,7 +32,7 @@ func sqlState(err error) string {
 
 func class(e *pgconn.PgError) string { return e.Code[:min(2, len(e.Code))] }
 
-type meaning struct {
+type stateFault struct {
 	code   fault.Code
 	detail string
 }
@@ -43,8 +43,8 @@ const (
 	unprepared = "if a pooler such as PgBouncer is in use, set default_query_exec_mode=cache_describe on the pool"
 )
 
-// meanings is keyed by SQLSTATE or, less exactly, by its class.
-var meanings = map[string]meaning{
+// faultsByState is keyed by SQLSTATE or, less exactly, by its class.
+var faultsByState = map[string]stateFault{
 	"08":              {code: fault.Unavailable},
 	"23001":           {code: fault.ForeignKey},
 	"23502":           {code: fault.NotNull},
@@ -83,9 +83,9 @@ func classify(err error) *fault.Error {
 	if !ok {
 		return nil
 	}
-	m, ok := meanings[e.Code]
+	m, ok := faultsByState[e.Code]
 	if !ok {
-		m, ok = meanings[class(e)]
+		m, ok = faultsByState[class(e)]
 	}
 	if !ok {
 		m.code = fault.Database

@@ -18,8 +18,8 @@ var beginSnapshot = []statement{
 
 func (s *store) Snapshot(ctx context.Context, fn func(engine.Scanner) error) error {
 	var fnErr error
-	err := s.admin.with(ctx, func(l link) error {
-		holds, err := s.freeze(ctx, l)
+	err := s.admin.with(ctx, func(conn connection) error {
+		holds, err := s.freeze(ctx, conn)
 		if err != nil {
 			return err
 		}
@@ -27,7 +27,7 @@ func (s *store) Snapshot(ctx context.Context, fn func(engine.Scanner) error) err
 		fnErr = fn(reader{sharded: s.sharded.Load(), read: func(ctx context.Context, statements ...statement) error {
 			mu.Lock()
 			defer mu.Unlock()
-			if err := l.send(ctx, statements...); err != nil {
+			if err := conn.send(ctx, statements...); err != nil {
 				return failure(ctx, err)
 			}
 			return holds(ctx)
@@ -41,17 +41,17 @@ func (s *store) Snapshot(ctx context.Context, fn func(engine.Scanner) error) err
 }
 
 // freeze starts a snapshot on l. It returns a check that what has been read so far was part of that snapshot.
-func (s *store) freeze(ctx context.Context, l link) (holds func(context.Context) error, err error) {
+func (s *store) freeze(ctx context.Context, conn connection) (holds func(context.Context) error, err error) {
 	start := slices.Concat(beginSnapshot, []statement{{sql: set(true, byIndex...)}})
-	spread, err := distributed(ctx, l)
+	spread, err := distributed(ctx, conn)
 	if err != nil {
 		return nil, err
 	}
 	if spread {
 		s.sharded.Store(true)
-		return s.freezeWorkers(ctx, l, start)
+		return s.freezeWorkers(ctx, conn, start)
 	}
-	return func(context.Context) error { return nil }, l.send(ctx, start...)
+	return func(context.Context) error { return nil }, conn.send(ctx, start...)
 }
 
 // inspect runs statements that read whole tables.
@@ -59,7 +59,7 @@ func (s *store) inspect(ctx context.Context, statements ...statement) error {
 	for i := range statements {
 		statements[i].unnamed = true // a cached plan would outlive the size that it was made for
 	}
-	return s.admin.with(ctx, func(l link) error { return l.send(ctx, slices.Concat(beginSnapshot, statements)...) })
+	return s.admin.with(ctx, func(conn connection) error { return conn.send(ctx, slices.Concat(beginSnapshot, statements)...) })
 }
 
 func (s *store) Census(ctx context.Context) (engine.Census, error) {

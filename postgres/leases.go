@@ -82,7 +82,7 @@ func (s *store) Holders(ctx context.Context, ids ...int64) ([]engine.Holder, err
 }
 
 func (s *store) Retire(ctx context.Context, holder int64) error {
-	return s.signals.write(ctx, append(disown(holder),
+	return s.signals.write(ctx, append(removeHolderRows(holder),
 		statement{sql: "DELETE FROM custody_holders WHERE id = $1::int8", args: [][]byte{int8Arg(holder)}})...)
 }
 
@@ -103,11 +103,11 @@ func (s *store) Sweep(ctx context.Context, leases int64) error {
 	if err != nil || len(orphans) == 0 {
 		return err
 	}
-	return s.signals.write(ctx, disown(slices.Collect(maps.Keys(orphans))...)...)
+	return s.signals.write(ctx, removeHolderRows(slices.Collect(maps.Keys(orphans))...)...)
 }
 
-// disown removes the lanes and signals of holders.
-func disown(holders ...int64) []statement {
+// removeHolderRows removes the lanes and signals of holders.
+func removeHolderRows(holders ...int64) []statement {
 	ids := [][]byte{int8sArg(holders)}
 	return []statement{
 		{sql: "DELETE FROM custody_lanes WHERE holder = ANY ($1::int8[])", args: ids},

@@ -82,7 +82,7 @@ func loadStatements(queries []engine.Query, sharded bool, records []record.Recor
 		target
 		parts, mailFrom, mailTo array
 	}
-	lists := split[list]{sharded: sharded}
+	lists := perBucket[list]{sharded: sharded}
 	for i, q := range queries {
 		records[i].Key = q.Key
 		bucket := q.Key.Bucket()

@@ -24,7 +24,7 @@ func (t *tx) Lock(ctx context.Context, keys []record.Key, lock engine.Lock) ([]r
 	if t.ctx.Err() != nil {
 		return nil, fault.Context(t.ctx)
 	}
-	lists := split[[]record.Key]{sharded: t.store.sharded.Load()}
+	lists := perBucket[[]record.Key]{sharded: t.store.sharded.Load()}
 	for _, k := range keys {
 		list := lists.of(k.Bucket())
 		*list = append(*list, k)
@@ -50,10 +50,10 @@ func (t *tx) Lock(ctx context.Context, keys []record.Key, lock engine.Lock) ([]r
 		}
 	}
 	err := t.use(func(*gameConn) error {
-		if t.link.PgConn().IsBusy() {
+		if t.conn.PgConn().IsBusy() {
 			return fault.New(fault.Invalid, "close the rows of an earlier query first")
 		}
-		return t.link.send(ctx, append(statements, restoreSeqScan)...)
+		return t.conn.send(ctx, append(statements, restoreSeqScan)...)
 	})
 	if err != nil {
 		return nil, t.failure(ctx, err)
@@ -62,7 +62,7 @@ func (t *tx) Lock(ctx context.Context, keys []record.Key, lock engine.Lock) ([]r
 }
 
 // lockSQL locks heads in key order, in one index scan, which is cheaper than a lookup for each.
-func (b scope) lockSQL(lock engine.Lock) string {
+func (b bucketScope) lockSQL(lock engine.Lock) string {
 	// A Write locks FOR UPDATE, which conflicts with KEY SHARE. A Save locks FOR NO KEY UPDATE, which does not.
 	strength := "KEY SHARE"
 	if lock == engine.Exclusive {
@@ -75,8 +75,8 @@ func (b scope) lockSQL(lock engine.Lock) string {
 	return "SELECT h.key, " + headColumns + " FROM custody_heads h WHERE key = ANY ($1::text[])" + confined + " ORDER BY key FOR " + strength
 }
 
-// behind is the fault of a serializable transaction whose snapshot is too old to show a record as it is.
-func behind() error {
+// staleSnapshot is the fault of a serializable transaction whose snapshot is too old to show a record as it is.
+func staleSnapshot() error {
 	return fault.New(fault.Unavailable, "a record changed after the transaction's first statement")
 }
 
@@ -90,7 +90,7 @@ func (t *tx) confirmMissing(ctx context.Context, keys []record.Key, heads []reco
 	}
 	records, err := t.store.reader().load(ctx, queries)
 	if slices.ContainsFunc(records, func(r record.Record) bool { return r.Version != 0 }) {
-		return behind()
+		return staleSnapshot()
 	}
 	return err
 }

@@ -27,20 +27,20 @@ const (
 	serversLive   = "CU004" // a migration raises it, with their names as the message
 )
 
-// server is what Open finds.
-type server struct {
+// serverInfo is what Open finds.
+type serverInfo struct {
 	format              int64 // 0 if there is no store
 	pooled, distributed bool
 	path                setting // a search_path of the store's schema alone
 }
 
-func (s *store) describe(ctx context.Context) (found server, err error) {
-	err = s.admin.with(ctx, func(l link) error {
+func (s *store) describe(ctx context.Context) (found serverInfo, err error) {
+	err = s.admin.with(ctx, func(conn connection) error {
 		var (
 			version  int
 			encoding string
 		)
-		err := l.QueryRow(ctx, `SELECT current_setting('server_version_num')::int, current_setting('server_encoding')`).
+		err := conn.QueryRow(ctx, `SELECT current_setting('server_version_num')::int, current_setting('server_encoding')`).
 			Scan(&version, &encoding)
 		switch {
 		case err != nil:
@@ -51,15 +51,15 @@ func (s *store) describe(ctx context.Context) (found server, err error) {
 			return fault.New(fault.Config,
 				"the database's encoding is %s, which cannot hold every ID; create it with ENCODING 'UTF8'", encoding)
 		}
-		found.pooled = l.pooled
+		found.pooled = conn.pooled
 		var exists bool
-		if found.path, exists, err = locate(ctx, l); err != nil || !exists {
+		if found.path, exists, err = locate(ctx, conn); err != nil || !exists {
 			return err
 		}
-		if found.distributed, err = distributed(ctx, l); err != nil {
+		if found.distributed, err = distributed(ctx, conn); err != nil {
 			return err
 		}
-		return l.QueryRow(ctx, "SELECT coalesce(max(version_id), 0) FROM custody_migrations").Scan(&found.format)
+		return conn.QueryRow(ctx, "SELECT coalesce(max(version_id), 0) FROM custody_migrations").Scan(&found.format)
 	})
 	return found, err
 }
@@ -70,7 +70,7 @@ func (s *store) migrate(ctx context.Context, format int64, c engine.Config) erro
 		if needed, err := c.NeedsMigration("the database", format); !needed {
 			return err
 		}
-		if err := s.admin.with(ctx, func(l link) error { return s.tryMigrate(ctx, l) }); err != nil {
+		if err := s.admin.with(ctx, func(conn connection) error { return s.tryMigrate(ctx, conn) }); err != nil {
 			return err
 		}
 		found, err := s.describe(ctx)
@@ -83,16 +83,16 @@ func (s *store) migrate(ctx context.Context, format int64, c engine.Config) erro
 
 // tryMigrate holds a transaction's lock on l while goose works on another connection, since a session's lock would
 // not pass a pooler. Nobody queues for the lock: the queue could take every connection that the pooler has.
-func (s *store) tryMigrate(ctx context.Context, l link) error {
-	if _, err := l.Exec(ctx, "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10min'"); err != nil {
+func (s *store) tryMigrate(ctx context.Context, conn connection) error {
+	if _, err := conn.Exec(ctx, "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10min'"); err != nil {
 		return err
 	}
 	var locked bool
-	if err := l.QueryRow(ctx, "SELECT pg_try_advisory_xact_lock($1)", int64(migrationLock)).Scan(&locked); err != nil {
+	if err := conn.QueryRow(ctx, "SELECT pg_try_advisory_xact_lock($1)", int64(migrationLock)).Scan(&locked); err != nil {
 		return err
 	}
 	if !locked {
-		err := l.undo("ROLLBACK")
+		err := conn.undo("ROLLBACK")
 		time.Sleep(migrationPoll)
 		return err
 	}

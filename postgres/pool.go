@@ -21,29 +21,29 @@ const (
 	suspectAfter = time.Second
 )
 
-// session is what Custody knows of a connection.
-type session struct {
-	pooled     bool           // a pooler stands in between, so nothing outlives a transaction
-	level      string         // its synchronous_commit
-	notice     *pgconn.Notice // the last warning
-	respelling respelling
+// connInfo is what Custody knows of a connection.
+type connInfo struct {
+	pooled      bool           // a pooler stands in between, so nothing outlives a transaction
+	level       string         // its synchronous_commit
+	notice      *pgconn.Notice // the last warning
+	corrections corrections
 }
 
-// lax reports whether the connection's commits are not durable unless it is told otherwise.
-func (s *session) lax() bool { return s.level != "on" && s.level != "remote_apply" }
+// notDurable reports whether the connection's commits are not durable unless it is told otherwise.
+func (s *connInfo) notDurable() bool { return s.level != "on" && s.level != "remote_apply" }
 
-const sessionKey = "github.com/custody/custody/postgres"
+const connInfoKey = "github.com/custody/custody/postgres"
 
 var errStandby = errors.New("the server is a standby or read-only; " +
 	"list the primary in the URL, with target_session_attrs=read-write")
 
-// sessionOf asks the server about a connection the first time that it sees it.
-func sessionOf(ctx context.Context, c *pgconn.PgConn) (*session, error) {
-	if s, ok := c.CustomData()[sessionKey].(*session); ok {
+// connInfoOf asks the server about a connection the first time that it sees it.
+func connInfoOf(ctx context.Context, c *pgconn.PgConn) (*connInfo, error) {
+	if s, ok := c.CustomData()[connInfoKey].(*connInfo); ok {
 		return s, nil
 	}
 	results, err := c.Exec(ctx, `SELECT pg_backend_pid(), pg_is_in_recovery(),
-		current_setting('synchronous_commit')`+misfitColumns).ReadAll()
+		current_setting('synchronous_commit')`+unfitColumns).ReadAll()
 	if err != nil {
 		return nil, err
 	}
@@ -52,14 +52,14 @@ func sessionOf(ctx context.Context, c *pgconn.PgConn) (*session, error) {
 		return nil, errStandby
 	}
 	// A pooler makes up the process ID that it reports at login.
-	s := &session{pooled: string(r[0]) != fmt.Sprint(c.PID()), level: string(r[2])}
-	s.respelling = respell(r[3:], s.pooled)
-	c.CustomData()[sessionKey] = s
+	s := &connInfo{pooled: string(r[0]) != fmt.Sprint(c.PID()), level: string(r[2])}
+	s.corrections = correct(r[3:], s.pooled)
+	c.CustomData()[connInfoKey] = s
 	return s, nil
 }
 
-// adapt makes a connection find the primary, and speak UTF-8 as Go does.
-func adapt(c *pgx.ConnConfig) {
+// adaptConfig makes a connection find the primary, and speak UTF-8 as Go does.
+func adaptConfig(c *pgx.ConnConfig) {
 	if c.ValidateConnect == nil {
 		c.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	}
@@ -94,7 +94,7 @@ func (s *store) newPool(base *pgxpool.Config, size int32, lockWait time.Duration
 		{"tcp_keepalives_interval", "'2'"},
 		{"tcp_keepalives_count", "'5'"},
 	}, settings...)...)
-	p, err := derive(base, size, func(ctx context.Context, c *pgx.Conn) error {
+	p, err := derivePool(base, size, func(ctx context.Context, c *pgx.Conn) error {
 		if base.AfterConnect != nil {
 			if err := base.AfterConnect(ctx, c); err != nil {
 				return err
@@ -102,12 +102,12 @@ func (s *store) newPool(base *pgxpool.Config, size int32, lockWait time.Duration
 		}
 		ctx, cancel := context.WithTimeout(ctx, 6*connectTimeout)
 		defer cancel()
-		s, err := sessionOf(ctx, c.PgConn())
+		s, err := connInfoOf(ctx, c.PgConn())
 		switch {
-		case err != nil, s.pooled && s.respelling.session == "":
+		case err != nil, s.pooled && s.corrections.outside == "":
 			return err
 		case s.pooled:
-			return c.PgConn().Exec(ctx, s.respelling.session).Close()
+			return c.PgConn().Exec(ctx, s.corrections.outside).Close()
 		}
 		return c.PgConn().Exec(ctx, forSession).Close()
 	})
@@ -117,8 +117,8 @@ func (s *store) newPool(base *pgxpool.Config, size int32, lockWait time.Duration
 	return &pool{Pool: p, settings: statement{sql: set(true, settings...)}, lockWait: lockWait, sharded: &s.sharded, format1: s.format1}, nil
 }
 
-// derive copies base's way of connecting, and none of its way of pooling. pgx has two kinds of configuration.
-func derive(base *pgxpool.Config, size int32, setUp func(context.Context, *pgx.Conn) error) (*pgxpool.Pool, error) {
+// derivePool copies base's way of connecting, and none of its way of pooling. pgx has two kinds of configuration.
+func derivePool(base *pgxpool.Config, size int32, setUp func(context.Context, *pgx.Conn) error) (*pgxpool.Pool, error) {
 	never := func(context.Context, pgxpool.ShouldPingParams) bool { return false }
 	if base.New2Options != nil {
 		c := base.New2Options.Connection.Copy()
@@ -133,41 +133,41 @@ func derive(base *pgxpool.Config, size int32, setUp func(context.Context, *pgx.C
 	config.PrepareConn, config.BeforeAcquire, config.AfterRelease = nil, nil, nil //nolint:staticcheck // the caller may have set it
 	config.AfterConnect, config.ShouldPing = setUp, never
 	c := config.ConnConfig
-	adapt(c)
+	adaptConfig(c)
 	c.OnNotice, c.OnNotification, c.DefaultQueryExecMode = noteWarning, nil, pgx.QueryExecModeExec
 	return pgxpool.NewWithConfig(context.Background(), config)
 }
 
 // with lends fn a connection, and turns its error into a fault.
-func (p *pool) with(ctx context.Context, fn func(link) error) error {
+func (p *pool) with(ctx context.Context, fn func(connection) error) error {
 	c, err := p.Acquire(ctx)
 	if err != nil {
 		return failure(ctx, err)
 	}
 	defer c.Release()
 	start := time.Now()
-	l, err := linkTo(ctx, c.Conn())
-	if l.format1 = p.format1; err == nil {
-		err = fn(l)
+	conn, err := newConnection(ctx, c.Conn())
+	if conn.format1 = p.format1; err == nil {
+		err = fn(conn)
 	}
-	if !l.IsClosed() && l.PgConn().TxStatus() != 'I' {
-		_ = l.undo("ROLLBACK") // a failure closes the connection
+	if !conn.IsClosed() && conn.PgConn().TxStatus() != 'I' {
+		_ = conn.undo("ROLLBACK") // a failure closes the connection
 	}
 	if err == nil {
 		return nil
 	}
-	if !l.IsClosed() && unsupported(err) && !p.sharded.Load() {
-		if now, _ := distributed(ctx, l); now { // if this fails, the first error stands
+	if !conn.IsClosed() && unsupported(err) && !p.sharded.Load() {
+		if now, _ := distributed(ctx, conn); now { // if this fails, the first error stands
 			p.sharded.Store(true)
 			return fault.Wrap(fault.Unavailable, err, "the store has just been distributed")
 		}
 	}
-	if l.IsClosed() || sqlState(err) == readOnlyTransaction {
+	if conn.IsClosed() || sqlState(err) == readOnlyTransaction {
 		if ctx.Err() == nil || errors.Is(ctx.Err(), context.DeadlineExceeded) && time.Since(start) > suspectAfter {
 			p.Reset()
 		}
 	}
-	if l.IsClosed() {
+	if conn.IsClosed() {
 		// pgx takes up to 15 s to part from an unreachable server. That must not cost the pool a place.
 		_ = c.Hijack().PgConn().Conn().Close()
 	}
@@ -176,12 +176,12 @@ func (p *pool) with(ctx context.Context, fn func(link) error) error {
 
 // read runs statements that change nothing.
 func (p *pool) read(ctx context.Context, statements ...statement) error {
-	return p.with(ctx, func(l link) error {
+	return p.with(ctx, func(conn connection) error {
 		var standby bool
-		if l.pooled { // the server behind a pooler can change while the connection stays
+		if conn.pooled { // the server behind a pooler can change while the connection stays
 			statements = append(statements, statement{sql: "SELECT pg_is_in_recovery()", each: func(r row) { standby = r.bool(0) }})
 		}
-		err := l.send(ctx, p.transaction(l, statements)...)
+		err := conn.send(ctx, p.transaction(conn, statements)...)
 		if err == nil && standby {
 			return errStandby
 		}
@@ -191,8 +191,8 @@ func (p *pool) read(ctx context.Context, statements ...statement) error {
 
 // write runs statements as one transaction, for a caller that may safely repeat it.
 func (p *pool) write(ctx context.Context, statements ...statement) error {
-	return p.with(ctx, func(l link) error {
-		err := l.commit(ctx, p.transaction(l, statements)...)
+	return p.with(ctx, func(conn connection) error {
+		err := conn.commit(ctx, p.transaction(conn, statements)...)
 		if doubt, ok := errors.AsType[inDoubt](err); ok {
 			return doubt.error
 		}
@@ -214,21 +214,21 @@ func (p *pool) waiting(d time.Duration) statement {
 }
 
 // transaction makes statements one transaction with the pool's settings.
-func (p *pool) transaction(l link, statements []statement) []statement {
-	if !l.pooled && !p.sharded.Load() {
+func (p *pool) transaction(conn connection, statements []statement) []statement {
+	if !conn.pooled && !p.sharded.Load() {
 		return statements
 	}
-	return append(p.opening(l, statements), commit)
+	return append(p.opening(conn, statements), commit)
 }
 
 // opening puts statements at the start of a transaction that stays open.
-func (p *pool) opening(l link, statements []statement) []statement {
+func (p *pool) opening(conn connection, statements []statement) []statement {
 	out := []statement{begin}
-	if l.pooled {
+	if conn.pooled {
 		out = append(out, p.settings)
 	}
 	if p.sharded.Load() {
-		out = append(append(out, onWorkers(l)...), lockTimeout(p.lockWait).everywhere())
+		out = append(append(out, onWorkers(conn)...), lockTimeout(p.lockWait).everywhere())
 	}
 	return append(out, statements...)
 }

@@ -20,12 +20,12 @@ var pathEntry = regexp.MustCompile(`"(?:[^"]|"")*"|[^,\s]+`)
 
 // locate finds the store's schema, which is the first of the search_path, and returns a setting that shows no other.
 // It refuses where PostgreSQL's choice could be another store than the one that was meant.
-func locate(ctx context.Context, l link) (only setting, exists bool, err error) {
+func locate(ctx context.Context, conn connection) (only setting, exists bool, err error) {
 	var (
 		path, schema, role, literal string
 		further                     bool
 	)
-	err = l.QueryRow(ctx, `SELECT current_setting('search_path'), s, current_user, quote_literal(quote_ident(s)),
+	err = conn.QueryRow(ctx, `SELECT current_setting('search_path'), s, current_user, quote_literal(quote_ident(s)),
 		to_regclass(quote_ident(current_schema()) || '.custody_migrations') IS NOT NULL,
 		to_regclass('custody_migrations') IS NOT NULL
 		FROM coalesce(current_schema(), '') s`).Scan(&path, &schema, &role, &literal, &exists, &further)

@@ -65,9 +65,9 @@ var forWorkers = []statement{
 }
 
 // onWorkers returns the statements that make Citus repeat a transaction's settings on its workers.
-func onWorkers(l link) []statement {
-	level := l.level
-	if l.lax() {
+func onWorkers(conn connection) []statement {
+	level := conn.level
+	if conn.notDurable() {
 		level = "on"
 	}
 	return append(slices.Clip(forWorkers), setting{"synchronous_commit", level}.everywhere())

@@ -95,12 +95,12 @@ func (s *store) listen(ctx context.Context, wake func(topic int64)) error {
 	if err != nil {
 		return err
 	}
-	l, err := linkTo(ctx, lent.Conn())
+	conn, err := newConnection(ctx, lent.Conn())
 	if err != nil {
 		lent.Release()
 		return err
 	}
-	if l.pooled {
+	if conn.pooled {
 		lent.Release()
 		<-ctx.Done()
 		return ctx.Err()

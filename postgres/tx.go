@@ -20,10 +20,10 @@ type tx struct {
 	options        engine.TxOptions
 	ctx            context.Context // Begin's
 	unwatch        func() bool     // stops ctx from ending the transaction
-	conn           *gameConn
+	driver         *gameConn
 	loan           *sqlloan.Loan
-	link           link // only for use under the loan's lock, or after its end
-	ended          bool // by Commit or Rollback
+	conn           connection // only for use under the loan's lock, or after its end
+	ended          bool       // by Commit or Rollback
 
 	finish func() // ends the transaction and gives the connection back, once
 	lost   error  // set by finish
@@ -38,9 +38,9 @@ func (s *store) Begin(ctx context.Context, o engine.TxOptions) (engine.Tx, error
 		return nil, failure(ctx, err)
 	}
 	t := &tx{store: s, options: o, ctx: ctx}
-	t.conn, t.finish = &gameConn{conn.(*stdConn), t}, sync.OnceFunc(t.giveBack)
-	if t.link, err = linkTo(ctx, t.conn.Conn()); err != nil {
-		_ = t.conn.Conn().Close(ctx) // so that the pool does not offer it again
+	t.driver, t.finish = &gameConn{conn.(*stdConn), t}, sync.OnceFunc(t.giveBack)
+	if t.conn, err = newConnection(ctx, t.driver.Conn()); err != nil {
+		_ = t.driver.Conn().Close(ctx) // so that the pool does not offer it again
 	} else if err = t.begin(ctx); err != nil {
 		t.undo()
 	}
@@ -51,7 +51,7 @@ func (s *store) Begin(ctx context.Context, o engine.TxOptions) (engine.Tx, error
 		}
 		return nil, failure(ctx, err)
 	}
-	t.loan = sqlloan.New(t.conn, sqlloan.Buffer)
+	t.loan = sqlloan.New(t.driver, sqlloan.Buffer)
 	t.Querier = t.loan.Querier
 	t.unwatch = context.AfterFunc(ctx, t.finish)
 	return t, nil
@@ -60,19 +60,19 @@ func (s *store) Begin(ctx context.Context, o engine.TxOptions) (engine.Tx, error
 func (t *tx) begin(ctx context.Context) error {
 	o := t.options
 	if o.Autocommit {
-		if respell := t.link.respelling.session; respell != "" {
-			if err := t.link.PgConn().Exec(ctx, respell).Close(); err != nil {
+		if correct := t.conn.corrections.outside; correct != "" {
+			if err := t.conn.PgConn().Exec(ctx, correct).Close(); err != nil {
 				return err
 			}
 		}
 		switch {
-		case !t.link.lax():
+		case !t.conn.notDurable():
 			return nil
-		case t.link.pooled:
+		case t.conn.pooled:
 			return fault.New(fault.Config, "an autocommitted statement would not be durable through this pooler; "+
 				"set synchronous_commit to on for the role or the database")
 		}
-		return t.link.PgConn().Exec(ctx, "SET synchronous_commit = on").Close()
+		return t.conn.PgConn().Exec(ctx, "SET synchronous_commit = on").Close()
 	}
 	isolation, access, unfit := "SERIALIZABLE", "", "transaction_read_only"
 	if o.ReadCommitted {
@@ -82,9 +82,9 @@ func (t *tx) begin(ctx context.Context) error {
 		access, unfit = "READ ONLY", "in_hot_standby"
 	}
 	// None of these takes the snapshot.
-	results, err := t.link.PgConn().Exec(ctx, fmt.Sprintf(
+	results, err := t.conn.PgConn().Exec(ctx, fmt.Sprintf(
 		"SHOW %s; BEGIN ISOLATION LEVEL %s %s; SET LOCAL idle_in_transaction_session_timeout = %s; %s",
-		unfit, isolation, access, milliseconds(t.store.lease), t.link.respelling.local)).ReadAll()
+		unfit, isolation, access, milliseconds(t.store.lease), t.conn.corrections.local)).ReadAll()
 	if len(results) > 0 && len(results[0].Rows) > 0 && string(results[0].Rows[0][0]) == "on" {
 		return errStandby
 	}
@@ -93,7 +93,7 @@ func (t *tx) begin(ctx context.Context) error {
 
 // intact fails if the game has ended the transaction itself, after which its statements would commit one by one.
 func (t *tx) intact() error {
-	if !t.options.Autocommit && !t.link.IsClosed() && t.link.PgConn().TxStatus() == 'I' {
+	if !t.options.Autocommit && !t.conn.IsClosed() && t.conn.PgConn().TxStatus() == 'I' {
 		return fault.New(fault.TxScope, "the game's SQL ended the transaction; leave COMMIT and ROLLBACK to Custody")
 	}
 	return nil
@@ -102,24 +102,24 @@ func (t *tx) intact() error {
 func (t *tx) giveBack() {
 	t.loan.End()
 	t.undo()
-	_ = t.conn.Close() // it cannot fail
+	_ = t.driver.Close() // it cannot fail
 }
 
 // undo undoes whatever is left on the connection.
 func (t *tx) undo() {
 	var err error
-	l := t.link
+	conn := t.conn
 	switch {
-	case l.IsClosed():
+	case conn.IsClosed():
 		err = pgconn.ErrConnClosed
-	case l.PgConn().TxStatus() != 'I':
-		err = l.undo("ROLLBACK")
+	case conn.PgConn().TxStatus() != 'I':
+		err = conn.undo("ROLLBACK")
 	}
-	if err == nil && t.options.Autocommit && l.lax() && !l.pooled {
-		_ = l.undo("RESET synchronous_commit") // the statements have committed all the same
+	if err == nil && t.options.Autocommit && conn.notDurable() && !conn.pooled {
+		_ = conn.undo("RESET synchronous_commit") // the statements have committed all the same
 	}
-	if undo := l.respelling.undo; err == nil && t.options.Autocommit && undo != "" {
-		_ = l.undo(undo) // a failure closes the connection
+	if undo := conn.corrections.undo; err == nil && t.options.Autocommit && undo != "" {
+		_ = conn.undo(undo) // a failure closes the connection
 	}
 	if err != nil && t.ctx.Err() == nil {
 		t.lost = fault.Wrap(fault.Unavailable, err, "the transaction lost its connection")
@@ -133,7 +133,7 @@ func (t *tx) use(fn func(*gameConn) error) (err error) {
 	}
 	refused := t.loan.Use(func() error {
 		if err = t.intact(); err == nil {
-			err = fn(t.conn)
+			err = fn(t.driver)
 		}
 		return nil
 	})
@@ -165,13 +165,13 @@ func (t *tx) confirmStale(ctx context.Context, ops []engine.Op) error {
 			return nil
 		}
 	}
-	return behind()
+	return staleSnapshot()
 }
 
 // failure also notices that the store has been distributed since it was opened.
 func (t *tx) failure(ctx context.Context, err error) error {
 	if unsupported(err) {
-		return t.store.records.with(ctx, func(link) error { return err })
+		return t.store.records.with(ctx, func(connection) error { return err })
 	}
 	return failure(ctx, err)
 }
@@ -214,28 +214,28 @@ func (t *tx) Commit(ctx context.Context, b engine.Batch) (engine.Verdict, error)
 
 // commit applies b, and commits if nothing is refused.
 func (t *tx) commit(ctx context.Context, b engine.Batch, o *outcome) error {
-	l := t.link
-	if l.PgConn().TxStatus() == 'E' && !l.IsClosed() {
+	conn := t.conn
+	if conn.PgConn().TxStatus() == 'E' && !conn.IsClosed() {
 		return fault.New(fault.Database, swallowed)
 	}
 	b.Wait = true
 	first := []statement{beforeCommit}
 	if t.store.sharded.Load() {
-		p, err := lockByBucket(ctx, l, append(first, onWorkers(l)...), b, o)
+		p, err := lockByBucket(ctx, conn, append(first, onWorkers(conn)...), b, o)
 		if err != nil || !o.clean() {
 			return err
 		}
-		if err := l.send(ctx, append(p.writes(o), twoPhase)...); err != nil {
+		if err := conn.send(ctx, append(p.writes(o), twoPhase)...); err != nil {
 			return err
 		}
-		return t.store.remember(p, l.commit(ctx, commit))
+		return t.store.remember(p, conn.commit(ctx, commit))
 	}
 	c := newChange()
 	defer c.release()
-	if err := l.send(ctx, c.statements(first, b, o)...); err != nil || !o.clean() {
+	if err := conn.send(ctx, c.statements(first, b, o)...); err != nil || !o.clean() {
 		return err
 	}
-	return l.commit(ctx, commit)
+	return conn.commit(ctx, commit)
 }
 
 func (t *tx) Rollback() error {

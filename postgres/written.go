@@ -8,10 +8,10 @@ const writtenSQL = `SELECT pg_current_xact_id_if_assigned() IS NOT NULL OR to_re
 func (t *tx) MayHaveWritten(ctx context.Context) bool {
 	written := true
 	_ = t.use(func(*gameConn) error { // after a failure the commit fails too, and says why
-		if t.link.PgConn().IsBusy() {
+		if t.conn.PgConn().IsBusy() {
 			return nil
 		}
-		return t.link.send(ctx, statement{sql: writtenSQL, each: func(r row) { written = r.bool(0) }})
+		return t.conn.send(ctx, statement{sql: writtenSQL, each: func(r row) { written = r.bool(0) }})
 	})
 	return written
 }

@@ -32,7 +32,7 @@ func backup(ctx context.Context, path, destination string) error {
 	// SQLite would replay a leftover log or journal over the copy.
 	for _, name := range []location{to, to + logSuffix, to + "-journal"} {
 		if _, err := os.Lstat(string(name)); err == nil {
-			return taken(name)
+			return fileInTheWay(name)
 		}
 	}
 
@@ -46,14 +46,14 @@ func backup(ctx context.Context, path, destination string) error {
 		return from.refusal(ctx, err)
 	}
 	if err := publish(from, draft, to); errors.Is(err, fs.ErrExist) {
-		return taken(to)
+		return fileInTheWay(to)
 	} else if err != nil {
 		return fault.Wrap(fault.Unavailable, err, "cannot write %s", to)
 	}
 	return nil
 }
 
-func taken(name location) error {
+func fileInTheWay(name location) error {
 	return fault.New(fault.Exists, "%s is in the way; a backup never replaces a file", name)
 }
 

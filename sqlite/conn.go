@@ -157,11 +157,11 @@ func bit(b bool) int64 {
 
 // pool lends read-only connections, which it opens as they are needed.
 type pool struct {
-	conns *puddle.Pool[*conn]
-	files *files
+	conns     *puddle.Pool[*conn]
+	openFiles *openFiles
 }
 
-func newPool(at location, f *files, size int32) *pool {
+func newPool(at location, f *openFiles, size int32) *pool {
 	conns, _ := puddle.NewPool(&puddle.Config[*conn]{ // it refuses only a size below 1
 		Constructor: func(ctx context.Context) (*conn, error) { return dial(ctx, at, readOnly) },
 		Destructor:  func(c *conn) { _ = c.close() },
@@ -171,7 +171,7 @@ func newPool(at location, f *files, size int32) *pool {
 }
 
 func (p *pool) view(ctx context.Context, fn func(*conn) error) error {
-	if err := p.files.check(); err != nil {
+	if err := p.openFiles.check(); err != nil {
 		return err
 	}
 	lent, err := p.conns.Acquire(ctx)

@@ -66,11 +66,11 @@ type gameConn struct {
 	baseConn
 	own  *conn
 	idle map[string]baseStmt // prepared and not in use, by the game's text
-	state
+	txState
 }
 
-// state is what a connection knows of its present transaction.
-type state struct {
+// txState is what a connection knows of its present transaction.
+type txState struct {
 	life       context.Context // of the tx that has the connection; its cause says why it ended
 	guarded    bool            // a transaction should be open, and the game may not commit it
 	rolledBack bool

@@ -19,20 +19,20 @@ const (
 // identity tells apart the database, its log and the log's index from other files that take their names.
 type identity [3]uint64
 
-// files are those that a store has open. The system lets it go on using them after they have been deleted.
-type files struct {
+// openFiles are those that a store has open. The system lets it go on using them after they have been deleted.
+type openFiles struct {
 	names  [len(identity{})]string
 	opened identity
 	real   string        // the database's path with links resolved
 	mode   atomic.Uint32 // of the database, as last given to the others
 }
 
-func newFiles(at location, real string) *files {
-	return &files{real: real, names: [...]string{string(at), real + logSuffix, real + indexSuffix}}
+func newOpenFiles(at location, real string) *openFiles {
+	return &openFiles{real: real, names: [...]string{string(at), real + logSuffix, real + indexSuffix}}
 }
 
 // remember notes which files have the names at present. A connection must have read the database.
-func (f *files) remember() error {
+func (f *openFiles) remember() error {
 	for i, name := range f.names {
 		info, err := os.Stat(name)
 		if err != nil {
@@ -44,7 +44,7 @@ func (f *files) remember() error {
 }
 
 // check fails unless each file is still at its path. It also passes on a change of the database's permissions.
-func (f *files) check() error {
+func (f *openFiles) check() error {
 	for i, name := range f.names {
 		info, err := os.Stat(name)
 		switch {

@@ -26,8 +26,8 @@ func copyOwner(name string, from fs.FileInfo) {
 
 func diskFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
 
-// sign says on the board which files are in use, for as long as the board stays open.
-func (b *board) sign(id identity) {
+// sign says in the queue file which files are in use, for as long as it stays open.
+func (b *queueFile) sign(id identity) {
 	_ = unix.Flock(int(b.file.Fd()), unix.LOCK_SH)
 	signature, _ := binary.Append(nil, binary.LittleEndian, id) // it fails only for a type of no fixed size
 	_, _ = b.file.WriteAt(signature, signatureAt)
@@ -54,7 +54,7 @@ func (at location) checkUsers() error {
 	_ = unix.Flock(int(queue.Fd()), unix.LOCK_SH) // waits for a process that is erasing the signature
 	_, _ = queue.ReadAt(signature, signatureAt)
 	_, _ = binary.Decode(signature, binary.LittleEndian, &used)
-	for i, name := range newFiles(at, real).names {
+	for i, name := range newOpenFiles(at, real).names {
 		if info, err := os.Stat(name); used[i] != 0 && (err != nil || fileNumber(info) != used[i]) {
 			return fault.New(fault.Config, "%s was deleted, moved or replaced, and a process still has the old file open; stop it first", name)
 		}

@@ -11,7 +11,7 @@ import (
 
 func fileNumber(fs.FileInfo) uint64 { return 0 }
 func copyOwner(string, fs.FileInfo) {}
-func (*board) sign(identity)        {}
+func (*queueFile) sign(identity)    {}
 func (location) checkUsers() error  { return nil }
 
 func diskFull(err error) bool { return errors.Is(err, windows.ERROR_DISK_FULL) }

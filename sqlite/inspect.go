@@ -18,7 +18,7 @@ func (s *store) inspect(ctx context.Context, fn func(*conn) error) error {
 	if s.life.Err() != nil {
 		return fault.Closed()
 	}
-	if err := s.writer.files.check(); err != nil {
+	if err := s.writer.openFiles.check(); err != nil {
 		return err
 	}
 	c, err := dial(ctx, s.at, readOnly)

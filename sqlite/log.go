@@ -81,10 +81,10 @@ func (c *conn) makeRoom() error {
 	return nil
 }
 
-// tendLog starts the log again, and then leaves the gate. If the game's reads are in the way, writers go on while
+// maintainLog starts the log again, and then leaves the writers' queue. If the game's reads are in the way, writers go on while
 // new reads wait in every process and the open ones finish. Any other obstacle lets the log grow by a step.
-func (w *writer) tendLog() {
-	defer w.gate.leave()
+func (w *writer) maintainLog() {
+	defer w.writerQueue.leave()
 	if !w.checkpoint() {
 		return
 	}
@@ -94,28 +94,28 @@ func (w *writer) tendLog() {
 	}
 	w.draining = true
 	defer func() { w.draining = false }()
-	defer w.board.clear(readsPaused)
-	w.board.raise(readsPaused)
-	defer w.board.keep(readsPaused, patience)()
+	defer w.queueFile.clear(readsPaused)
+	w.queueFile.raise(readsPaused)
+	defer w.queueFile.keep(readsPaused, patience)()
 	ctx, cancel := context.WithTimeout(w.life, patience)
 	defer cancel()
 	for again := true; again; again = ctx.Err() == nil && w.checkpoint() {
-		w.gate.leave()
-		_ = w.board.await(ctx, readOpen)
-		_ = w.gate.enter(context.Background(), arrive(leaseFirst)) // it fails only when its context ends
+		w.writerQueue.leave()
+		_ = w.queueFile.await(ctx, readOpen)
+		_ = w.writerQueue.enter(context.Background(), rankNow(leaseFirst)) // it fails only when its context ends
 	}
 }
 
 // checkpoint folds the log into the file, and reports whether one of the game's long reads prevented that.
 func (w *writer) checkpoint() (beingRead bool) {
-	defer w.board.withdraw()
+	defer w.queueFile.withdraw()
 	mode := sqlite3.CHECKPOINT_RESTART
 	if w.urgent {
 		mode = sqlite3.CHECKPOINT_TRUNCATE
 	}
 	w.logDue = w.logPages + w.step()
 	for start := time.Now(); time.Since(start) < readerWait; time.Sleep(lockPoll) {
-		w.board.reserve()
+		w.queueFile.reserve()
 		_, _, err := w.conn.WALCheckpoint("main", mode)
 		if err == nil {
 			w.logPages, w.logDue = 0, w.step()
@@ -123,7 +123,7 @@ func (w *writer) checkpoint() (beingRead bool) {
 		if !errors.Is(err, sqlite3.BUSY) {
 			break
 		}
-		if w.board.shows(readOpen) {
+		if w.queueFile.shows(readOpen) {
 			return true
 		}
 	}
@@ -133,10 +133,10 @@ func (w *writer) checkpoint() (beingRead bool) {
 
 // admitRead waits until one of the game's reads may begin.
 func (w *writer) admitRead(ctx context.Context) error {
-	if w.board.shows(readsPaused) {
+	if w.queueFile.shows(readsPaused) {
 		bounded, cancel := context.WithTimeout(ctx, longestRead)
 		defer cancel()
-		if w.board.await(bounded, readsPaused) != nil && ctx.Err() != nil {
+		if w.queueFile.await(bounded, readsPaused) != nil && ctx.Err() != nil {
 			return fault.Context(ctx)
 		}
 	}

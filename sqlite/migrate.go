@@ -26,11 +26,11 @@ func migrate(ctx context.Context, at location) error {
 	defer db.Close()
 	db.SetMaxOpenConns(1)
 
-	files, err := fs.Sub(migrations, "migrations")
+	openFiles, err := fs.Sub(migrations, "migrations")
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files,
+	provider, err := goose.NewProvider(goose.DialectSQLite3, db, openFiles,
 		goose.WithTableName("custody_migrations"), goose.WithDisableGlobalRegistry(true), goose.WithIsolateDDL(true))
 	if err != nil {
 		return err

@@ -18,13 +18,13 @@ func parse(sql string) statement {
 		skip, code := 0, true
 		switch {
 		case c == '\'' || c == '"' || c == '`':
-			skip = through(rest, sql[i:i+1])
+			skip = lengthThrough(rest, sql[i:i+1])
 		case c == '[':
-			skip = through(rest, "]")
+			skip = lengthThrough(rest, "]")
 		case c == '-' && strings.HasPrefix(rest, "-"):
-			skip, code = through(rest, "\n"), false
+			skip, code = lengthThrough(rest, "\n"), false
 		case c == '/' && strings.HasPrefix(rest, "*"):
-			skip, code = 1+through(rest[1:], "*/"), false
+			skip, code = 1+lengthThrough(rest[1:], "*/"), false
 		case c <= ' ' || c == ';':
 			code = false
 		case c == '$' && rest != "" && isDigit(rest[0]):
@@ -48,8 +48,8 @@ func parse(sql string) statement {
 	return s
 }
 
-// through returns the length of s up to and including end, or all of it.
-func through(s, end string) int {
+// lengthThrough returns the length of s up to and including end, or all of it.
+func lengthThrough(s, end string) int {
 	if i := strings.Index(s, end); i >= 0 {
 		return i + len(end)
 	}

@@ -14,10 +14,10 @@ import (
 // rank orders the writers of all processes, lowest first. It is the time of arrival, less any head start.
 type rank int64
 
-func arrive(headStart time.Duration) rank { return rank(time.Now().Add(-headStart).UnixNano()) }
+func rankNow(headStart time.Duration) rank { return rank(time.Now().Add(-headStart).UnixNano()) }
 
-// gate admits one of this engine's writers at a time, by rank.
-type gate struct {
+// writerQueue admits one of this engine's writers at a time, by rank.
+type writerQueue struct {
 	mu      sync.Mutex
 	held    bool
 	waiting []*waiter // sorted by rank
@@ -28,7 +28,7 @@ type waiter struct {
 	admitted chan struct{}
 }
 
-func (g *gate) enter(ctx context.Context, r rank) error {
+func (g *writerQueue) enter(ctx context.Context, r rank) error {
 	g.mu.Lock()
 	if !g.held {
 		g.held = true
@@ -60,7 +60,7 @@ func (g *gate) enter(ctx context.Context, r rank) error {
 	return fault.Context(ctx)
 }
 
-func (g *gate) leave() {
+func (g *writerQueue) leave() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.held = len(g.waiting) > 0; g.held {
@@ -70,24 +70,24 @@ func (g *gate) leave() {
 }
 
 // outranked reports whether a writer with a lower rank than r is waiting.
-func (g *gate) outranked(r rank) bool {
+func (g *writerQueue) outranked(r rank) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return len(g.waiting) > 0 && g.waiting[0].rank < r
 }
 
-func (g *gate) busy() bool {
+func (g *writerQueue) busy() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.held
 }
 
-// board is a small file on which the first of the waiting processes posts its rank, so that the others stand back.
+// queueFile is a small file on which the first of the waiting processes posts its rank, so that the others stand back.
 // SQLite's lock has no queue: a process that writes without pause would keep it for ever.
 //
-// A notice is only a hint, so races and I/O errors on the board are harmless, and the notice of a process that
+// A notice is only a hint, so races and I/O errors on the queue file are harmless, and the notice of a process that
 // has died or frozen soon lapses.
-type board struct {
+type queueFile struct {
 	file *os.File
 	own  rank // of this engine's notice, or 0
 }
@@ -95,13 +95,13 @@ type board struct {
 // noticeLife is how long a notice counts unless it is posted again.
 const noticeLife = 100 * time.Millisecond
 
-func (b *board) read() (r rank, posted time.Time) {
+func (b *queueFile) read() (r rank, posted time.Time) {
 	var notice [16]byte
 	_, _ = b.file.ReadAt(notice[:], 0)
 	return rank(binary.LittleEndian.Uint64(notice[:])), time.Unix(0, int64(binary.LittleEndian.Uint64(notice[8:])))
 }
 
-func (b *board) write(r rank, posted int64) {
+func (b *queueFile) write(r rank, posted int64) {
 	var notice [16]byte
 	binary.LittleEndian.PutUint64(notice[:], uint64(r))
 	binary.LittleEndian.PutUint64(notice[8:], uint64(posted))
@@ -109,20 +109,20 @@ func (b *board) write(r rank, posted int64) {
 }
 
 // ahead reports whether another process waits with a lower rank than r.
-func (b *board) ahead(r rank) bool {
+func (b *queueFile) ahead(r rank) bool {
 	first, posted := b.read()
 	return first != b.own && first < r && time.Since(posted).Abs() < noticeLife
 }
 
-func (b *board) post(r rank) {
+func (b *queueFile) post(r rank) {
 	b.own = r
 	b.write(r, time.Now().UnixNano())
 }
 
 // reserve keeps the turn that this engine has just had for a moment longer.
-func (b *board) reserve() { b.post(arrive(2 * beatFirst)) }
+func (b *queueFile) reserve() { b.post(rankNow(2 * beatFirst)) }
 
-func (b *board) withdraw() {
+func (b *queueFile) withdraw() {
 	if b.own == 0 {
 		return
 	}

@@ -79,8 +79,8 @@ func (f file) Open(ctx context.Context, c engine.Config) (engine.Engine, error) 
 	s := &store{
 		at:         at,
 		writer:     w,
-		records:    newPool(at, w.files, recordReaders),
-		leases:     newPool(at, w.files, leaseReaders),
+		records:    newPool(at, w.openFiles, recordReaders),
+		leases:     newPool(at, w.openFiles, leaseReaders),
 		gameReads:  sql.OpenDB(connector{at: at}),
 		gameWrites: sql.OpenDB(connector{at: at, writer: w}),
 	}

@@ -57,7 +57,7 @@ func (s *store) Begin(ctx context.Context, o engine.TxOptions) (engine.Tx, error
 		context.AfterFunc(ctx, func() { t.abort(fault.Context(ctx)) }),
 		context.AfterFunc(s.life, func() { t.abort(fault.Closed()) }))
 	if o.ReadOnly {
-		t.unwatch = append(t.unwatch, s.writer.board.keep(readOpen, longestRead))
+		t.unwatch = append(t.unwatch, s.writer.queueFile.keep(readOpen, longestRead))
 	} else {
 		t.unwatch = append(t.unwatch, time.AfterFunc(s.writer.limit, func() { t.abort(s.writer.overtime) }).Stop)
 	}
@@ -67,7 +67,7 @@ func (s *store) Begin(ctx context.Context, o engine.TxOptions) (engine.Tx, error
 func (t *tx) begin(ctx context.Context) (err error) {
 	s := t.store
 	if t.options.ReadOnly {
-		if err := s.writer.files.check(); err != nil {
+		if err := s.writer.openFiles.check(); err != nil {
 			return err
 		}
 		if t.conn, err = s.gameReads.Conn(ctx); err != nil {
@@ -84,11 +84,11 @@ func (t *tx) begin(ctx context.Context) (err error) {
 		})
 	}
 
-	if s.writer.gate.busy() {
+	if s.writer.writerQueue.busy() {
 		s.waits.Add(1)
 		defer func(start time.Time) { s.waited.Add(int64(time.Since(start))) }(time.Now())
 	}
-	// The connection is taken past the gate, so that waiting transactions hold none.
+	// The connection is taken past the writers' queue, so that waiting transactions hold none.
 	return s.writer.acquire(ctx, inOrder, func() (err error) {
 		if t.conn == nil {
 			if t.conn, err = s.gameWrites.Conn(ctx); err != nil {
@@ -100,7 +100,7 @@ func (t *tx) begin(ctx context.Context) (err error) {
 				return err
 			}
 			// Each statement takes the lock for itself. The notice keeps other processes from slipping in before the first.
-			s.writer.board.reserve()
+			s.writer.queueFile.reserve()
 			return errors.Join(c.rollback(), c.BusyTimeout(s.writer.limit))
 		})
 	})
@@ -113,7 +113,7 @@ func (t *tx) start(begin func(*conn) error) error {
 			return err
 		}
 		t.changes = t.game.own.TotalChanges()
-		t.game.state = state{life: t.life, guarded: !t.options.Autocommit}
+		t.game.txState = txState{life: t.life, guarded: !t.options.Autocommit}
 		t.loan = sqlloan.New(t.game, sqlloan.Interleave)
 		return nil
 	})

@@ -30,20 +30,20 @@ const (
 
 // writer hands out the right to write the file.
 type writer struct {
-	at       location
-	limit    time.Duration // on the game's transactions
-	overtime *fault.Error  // of one that runs past it
-	gate     gate
-	files    *files
-	life     context.Context // ends when the writer begins to close
-	stop     context.CancelFunc
-	tending  sync.WaitGroup // of tendLog
+	at          location
+	limit       time.Duration // on the game's transactions
+	overtime    *fault.Error  // of one that runs past it
+	writerQueue writerQueue
+	openFiles   *openFiles
+	life        context.Context // ends when the writer begins to close
+	stop        context.CancelFunc
+	maintaining sync.WaitGroup // of maintainLog
 
-	// The rest belongs to whoever is past the gate.
-	conn    *conn // nil once closed
-	lax     bool  // conn does not flush its commits
-	board   board
-	blocked time.Time // since when other processes have had the lock, or zero
+	// The rest belongs to whoever is past the writers' queue.
+	conn      *conn // nil once closed
+	unflushed bool  // conn does not flush its commits
+	queueFile queueFile
+	blocked   time.Time // since when other processes have had the lock, or zero
 	logState
 }
 
@@ -75,28 +75,28 @@ func (w *writer) init() error {
 	}
 	w.logStep = logBytes / w.pageBytes
 	w.logDue = w.logStep
-	path := c.Filename("main").String() // with links resolved, so that every process finds the same board
+	path := c.Filename("main").String() // with links resolved, so that every process finds the same queue file
 	info, err := os.Stat(path)
 	if err != nil {
 		return err
 	}
-	if w.board.file, err = os.OpenFile(path+queueSuffix, os.O_RDWR|os.O_CREATE, info.Mode().Perm()); err != nil {
+	if w.queueFile.file, err = os.OpenFile(path+queueSuffix, os.O_RDWR|os.O_CREATE, info.Mode().Perm()); err != nil {
 		return err
 	}
-	w.files = newFiles(w.at, path)
-	if err := w.files.remember(); err != nil {
-		return errors.Join(err, w.board.file.Close())
+	w.openFiles = newOpenFiles(w.at, path)
+	if err := w.openFiles.remember(); err != nil {
+		return errors.Join(err, w.queueFile.file.Close())
 	}
-	w.board.sign(w.files.opened)
+	w.queueFile.sign(w.openFiles.opened)
 	return nil
 }
 
-// configure sets up a connection that will write, and only while its user is past the gate.
+// configure sets up a connection that will write, and only while its user is past the writers' queue.
 func (w *writer) configure(c *conn) error {
 	c.writer = w
 	// The hook runs after each commit. It replaces SQLite's own checkpoints, which never catch up while readers overlap.
 	c.WALHook(func(_ *sqlite3.Conn, _ string, pages int) error {
-		if w.logged(pages); w.files.check() != nil {
+		if w.logged(pages); w.openFiles.check() != nil {
 			return sqlite3.IOERR // leaves the commit in doubt
 		}
 		return nil
@@ -106,11 +106,11 @@ func (w *writer) configure(c *conn) error {
 	return errors.Join(err, c.BusyTimeout(0))
 }
 
-// acquire waits until try, which begins a write transaction or fails with BUSY, has succeeded past the gate.
+// acquire waits until try, which begins a write transaction or fails with BUSY, has succeeded past the writers' queue.
 // The caller must then call release.
 func (w *writer) acquire(ctx context.Context, headStart time.Duration, try func() error) error {
-	arrived, r := time.Now(), arrive(headStart)
-	if err := w.gate.enter(ctx, r); err != nil {
+	arrived, r := time.Now(), rankNow(headStart)
+	if err := w.writerQueue.enter(ctx, r); err != nil {
 		return err
 	}
 	for {
@@ -122,9 +122,9 @@ func (w *writer) acquire(ctx context.Context, headStart time.Duration, try func(
 			return failure(ctx, err)
 		}
 		time.Sleep(lockPoll)
-		if w.gate.outranked(r) {
-			w.gate.leave()
-			if err := w.gate.enter(ctx, r); err != nil {
+		if w.writerQueue.outranked(r) {
+			w.writerQueue.leave()
+			if err := w.writerQueue.enter(ctx, r); err != nil {
 				return err
 			}
 		}
@@ -143,19 +143,19 @@ func (w *writer) attempt(ctx context.Context, r rank, arrived time.Time, try fun
 		}
 		return true, ended
 	}
-	if !w.board.ahead(r) {
-		if err := w.files.check(); err != nil {
+	if !w.queueFile.ahead(r) {
+		if err := w.openFiles.check(); err != nil {
 			w.urgent = true // a file that has moved must not leave its commits behind in the log
 			return true, err
 		}
 		if err := try(); !errors.Is(err, sqlite3.BUSY) {
 			w.blocked = time.Time{}
-			if w.board.own == r {
-				w.board.withdraw()
+			if w.queueFile.own == r {
+				w.queueFile.withdraw()
 			}
 			return true, err
 		}
-		w.board.post(r)
+		w.queueFile.post(r)
 	}
 	if w.blocked.IsZero() {
 		w.blocked = time.Now()
@@ -169,11 +169,11 @@ func (w *writer) attempt(ctx context.Context, r rank, arrived time.Time, try fun
 
 // release lets the next writer in. The caller's transaction has ended.
 func (w *writer) release() {
-	w.board.withdraw()
+	w.queueFile.withdraw()
 	if w.life.Err() == nil && !w.draining && (w.urgent || w.logPages >= w.logDue) {
-		w.tending.Go(w.tendLog)
+		w.maintaining.Go(w.maintainLog)
 	} else {
-		w.gate.leave()
+		w.writerQueue.leave()
 	}
 }
 
@@ -210,7 +210,7 @@ func (w *writer) repeatable(ctx context.Context, headStart time.Duration, d dura
 }
 
 func (w *writer) setDurability(d durability) error {
-	if w.lax == (d == volatile) {
+	if w.unflushed == (d == volatile) {
 		return nil
 	}
 	pragma := `PRAGMA synchronous=FULL`
@@ -219,7 +219,7 @@ func (w *writer) setDurability(d durability) error {
 	}
 	err := w.conn.Exec(pragma)
 	if err == nil {
-		w.lax = d == volatile
+		w.unflushed = d == volatile
 	}
 	return err
 }
@@ -235,7 +235,7 @@ func (c *conn) begin() error {
 // finish runs fn in the open write transaction, and commits it or rolls it back.
 func (c *conn) finish(ctx context.Context, fn func(*conn) error) error {
 	c.SetInterrupt(ctx)
-	if err := c.stage(fn); err != nil {
+	if err := c.beforeCommit(fn); err != nil {
 		c.failed(err)
 		return failure(ctx, errors.Join(err, c.rollback()))
 	}
@@ -249,7 +249,7 @@ func (c *conn) finish(ctx context.Context, fn func(*conn) error) error {
 	c.failed(err)
 	err = errors.Join(err, c.rollback())
 	if errors.Is(err, sqlite3.IOERR) {
-		if gone := c.writer.files.check(); gone != nil {
+		if gone := c.writer.openFiles.check(); gone != nil {
 			return fault.Wrap(fault.OutcomeUnknown, gone, "")
 		}
 		return fault.Wrap(fault.OutcomeUnknown, err, "the disk failed during a commit")
@@ -257,8 +257,8 @@ func (c *conn) finish(ctx context.Context, fn func(*conn) error) error {
 	return failure(uninterrupted, err)
 }
 
-// stage does all that comes before a commit.
-func (c *conn) stage(fn func(*conn) error) (err error) {
+// beforeCommit does all that comes before a commit.
+func (c *conn) beforeCommit(fn func(*conn) error) (err error) {
 	defer catchMemory(&err)
 	if err := fn(c); err != nil {
 		return err
@@ -273,21 +273,21 @@ func (c *conn) failed(err error) {
 	}
 }
 
-// close waits for the writer that is past the gate. Those that still wait then find the store closed.
+// close waits for the writer that is past the writers' queue. Those that still wait then find the store closed.
 // It fails if a file has gone from its path.
 func (w *writer) close() error {
 	w.stop()
 	// Entering fails only when its context ends. Once the present writer has left, no more tending starts.
-	_ = w.gate.enter(context.Background(), math.MinInt64)
-	w.gate.leave()
-	w.tending.Wait()
-	_ = w.gate.enter(context.Background(), math.MinInt64)
-	defer w.gate.leave()
-	gone := w.files.check()
+	_ = w.writerQueue.enter(context.Background(), math.MinInt64)
+	w.writerQueue.leave()
+	w.maintaining.Wait()
+	_ = w.writerQueue.enter(context.Background(), math.MinInt64)
+	defer w.writerQueue.leave()
+	gone := w.openFiles.check()
 	if w.urgent = gone != nil; w.urgent {
 		w.checkpoint() // SQLite folds the log on closing only if the file has not moved
 	}
 	c := w.conn
 	w.conn = nil
-	return errors.Join(gone, c.close(), w.board.file.Close())
+	return errors.Join(gone, c.close(), w.queueFile.file.Close())
 }

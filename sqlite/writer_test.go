@@ -20,7 +20,7 @@ func eventually(t *testing.T, condition func() bool) {
 }
 
 func queued(s *store) int {
-	g := &s.writer.gate
+	g := &s.writer.writerQueue
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return len(g.waiting)
@@ -50,7 +50,7 @@ func TestABeatPassesAWriterThatWaitsForAnotherProcess(t *testing.T) {
 	s := open(t, path, long)
 	tx := begin(t, open(t, path, long), engine.TxOptions{})
 	first := func() rank {
-		r, _ := s.writer.board.read()
+		r, _ := s.writer.queueFile.read()
 		return r
 	}
 
@@ -67,7 +67,7 @@ func TestABeatPassesAWriterThatWaitsForAnotherProcess(t *testing.T) {
 		_, err := s.Beat(t.Context(), engine.Beat{Holder: 1, Lease: long})
 		assert.NoError(t, err)
 	})
-	eventually(t, func() bool { return first() < arrive(beatFirst) })
+	eventually(t, func() bool { return first() < rankNow(beatFirst) })
 	freed := time.Now()
 	require.NoError(t, tx.Rollback())
 	wg.Wait()
@@ -80,7 +80,7 @@ func TestABeatPassesAWriterThatWaitsForAnotherProcess(t *testing.T) {
 func TestAWriterStandsBackForAnEarlierNoticeUntilItLapses(t *testing.T) {
 	s := open(t, tempPath(t), long)
 	posted := time.Now()
-	s.writer.board.write(arrive(inOrder), posted.UnixNano())
+	s.writer.queueFile.write(rankNow(inOrder), posted.UnixNano())
 	openLane(t, s)
 	assert.GreaterOrEqual(t, time.Since(posted), noticeLife)
 }

@@ -90,14 +90,14 @@ func (a *Admin) existing(ctx context.Context, q engine.Query) (record.Record, er
 	case err != nil:
 		return r, err
 	case r.Deleted:
-		err = fault.New(fault.NotFound, "it was deleted at %s", changed(r.Head).Format(time.RFC3339))
+		err = fault.New(fault.NotFound, "it was deleted at %s", changedAt(r.Head).Format(time.RFC3339))
 	case !r.Exists():
 		err = fault.New(fault.NotFound, "")
 	}
 	return r, record.About(err, q.Key)
 }
 
-func changed(h record.Head) time.Time { return time.UnixMicro(h.Changed).UTC() }
+func changedAt(h record.Head) time.Time { return time.UnixMicro(h.Changed).UTC() }
 
 // claimName hides the token, which would let its reader write as the holder.
 func claimName(h record.Head) string {
@@ -125,7 +125,7 @@ func (a *Admin) summarize(ctx context.Context, r record.Record, servers map[int6
 		}
 	}
 	kind, id := r.Key.Split()
-	return Summary{kind, id, r.Version, r.Schema, changed(r.Head), servers[r.Holder]}, nil
+	return Summary{kind, id, r.Version, r.Schema, changedAt(r.Head), servers[r.Holder]}, nil
 }
 
 // Filter selects records. The zero Filter selects all of the game's.

@@ -42,7 +42,7 @@ func (a *Admin) claim(ctx context.Context, key record.Key, by By, accept func(re
 			return err
 		}
 		c.takeover = &Entry{Action: TakenOver, By: by, Holder: c.holder, Takeover: true, Schema: r.Schema}
-		audit, err = c.takeover.complete(key, r.Version+1, time.Now().UnixMicro(), seizure(claimName(r.Head)))
+		audit, err = c.takeover.complete(key, r.Version+1, time.Now().UnixMicro(), endClaimRequest(claimName(r.Head)))
 		return err
 	}
 	var err error

@@ -61,8 +61,8 @@ func (a *Admin) Plan(ctx context.Context, e Edit) (Plan, error) {
 	if unread != nil && fault.CodeOf(unread) != fault.NotFound {
 		return Plan{}, unread
 	}
-	if landed, err := a.landed(ctx, key, e.request()); landed != nil || err != nil {
-		return Plan{Landed: landed}, err
+	if committedEntry, err := a.committedEntry(ctx, key, e.request()); committedEntry != nil || err != nil {
+		return Plan{Landed: committedEntry}, err
 	}
 	if unread != nil {
 		return Plan{}, unread
@@ -74,17 +74,17 @@ func (a *Admin) Plan(ctx context.Context, e Edit) (Plan, error) {
 	return plan, record.About(a.mentionEdit(ctx, key, read, err), key)
 }
 
-func target(kind, id string, stamp Stamp) (record.Key, reading, error) {
+func target(kind, id string, stamp Stamp) (record.Key, parsedStamp, error) {
 	key, err := record.KeyOf(kind, id)
 	if err != nil {
-		return "", reading{}, err
+		return "", parsedStamp{}, err
 	}
 	read, err := stamp.parse(key)
 	return key, read, record.About(err, key)
 }
 
 // plan also returns the parts to write.
-func (e Edit) plan(read reading, r record.Record) (plan Plan, writes []record.Part, err error) {
+func (e Edit) plan(read parsedStamp, r record.Record) (plan Plan, writes []record.Part, err error) {
 	wanted := map[string]bool{}
 	for _, p := range e.Parts {
 		if wanted[p.Name] {
@@ -114,12 +114,12 @@ func (e Edit) plan(read reading, r record.Record) (plan Plan, writes []record.Pa
 	for _, p := range writes {
 		plan.Changes = append(plan.Changes, Change{p.Name, record.PartData(r.Parts, p.Name), p.Data})
 	}
-	plan.Misfits, err = misfits(Join(only(r.Parts, writes)), Join(writes))
+	plan.Misfits, err = mismatches(Join(partsNamed(r.Parts, writes)), Join(writes))
 	return plan, writes, err
 }
 
-// only returns those of parts that have a namesake in named.
-func only(parts, named []record.Part) []record.Part {
+// partsNamed returns those of parts that have a namesake in named.
+func partsNamed(parts, named []record.Part) []record.Part {
 	return slices.DeleteFunc(slices.Clone(parts), func(p record.Part) bool {
 		return !slices.ContainsFunc(named, func(n record.Part) bool { return n.Name == p.Name })
 	})
@@ -148,7 +148,7 @@ func (a *Admin) Edit(ctx context.Context, e Edit) (Entry, error) {
 		case !e.Force && len(plan.Misfits) > 0:
 			return nil, plan.Refusal()
 		}
-		entry.Old, entry.New, entry.Forced = Join(only(r.Parts, writes)), Join(writes), len(plan.Misfits) > 0
+		entry.Old, entry.New, entry.Forced = Join(partsNamed(r.Parts, writes)), Join(writes), len(plan.Misfits) > 0
 		return func(at record.Head) engine.Op { return core.Release(key, at, at.Schema, writes) }, nil
 	})
 	return entry, err
@@ -173,7 +173,7 @@ func (a *Admin) Delete(ctx context.Context, d Deletion) (Entry, error) {
 		switch err := read.confirm(r, r.Parts); {
 		case err != nil:
 			return nil, err
-		case len(r.Parts) != len(read.marks):
+		case len(r.Parts) != len(read.digests):
 			return nil, fault.New(fault.Conflict, "it has lost a part since you read it; read the record again")
 		case r.HasMail && !d.Force:
 			return nil, fault.New(fault.HasMail, "letters wait for it; force the deletion to leave them undelivered")
@@ -184,15 +184,15 @@ func (a *Admin) Delete(ctx context.Context, d Deletion) (Entry, error) {
 	return entry, err
 }
 
-var errLanded = errors.New("the change has been made already")
+var errRepeated = errors.New("the change has been made already")
 
 // change claims a record that accept does not refuse, and commits the op that accept gave last, which frees it.
 // If req has landed before, it only sets e to that entry.
 func (a *Admin) change(ctx context.Context, key record.Key, req request, e *Entry, accept func(record.Record) (func(record.Head) engine.Op, error)) error {
 	checkLanded := func() error {
-		landed, err := a.landed(ctx, key, req)
-		if landed != nil {
-			*e, err = *landed, errLanded
+		committedEntry, err := a.committedEntry(ctx, key, req)
+		if committedEntry != nil {
+			*e, err = *committedEntry, errRepeated
 		}
 		return err
 	}
@@ -206,7 +206,7 @@ func (a *Admin) change(ctx context.Context, key record.Key, req request, e *Entr
 	if fault.CodeOf(err) == fault.NotFound { // a claim does not show accept a deleted record
 		err = cmp.Or(checkLanded(), err)
 	}
-	if errors.Is(err, errLanded) {
+	if errors.Is(err, errRepeated) {
 		return nil
 	} else if err != nil {
 		return record.About(err, key)

@@ -65,7 +65,7 @@ func (a *Admin) Release(ctx context.Context, kind, id, claim string, by By) (End
 	case ending != Superseded:
 		return ending, nil, nil
 	}
-	entry, err := a.landed(ctx, key, seizure(claim))
+	entry, err := a.committedEntry(ctx, key, endClaimRequest(claim))
 	if entry != nil {
 		ending = Seized
 	}
@@ -98,7 +98,7 @@ func (a *Admin) Fence(ctx context.Context, kind, id, claim string, by By) (Entry
 			return Entry{}, err
 		}
 		if r.Holder == 0 || claimName(r.Head) != claim {
-			e, err := a.landed(ctx, key, seizure(claim))
+			e, err := a.committedEntry(ctx, key, endClaimRequest(claim))
 			if e != nil && e.Action == Fenced && e.Actor == by.Actor {
 				return *e, nil
 			}
@@ -110,7 +110,7 @@ func (a *Admin) Fence(ctx context.Context, kind, id, claim string, by By) (Entry
 			return Entry{}, err
 		}
 		// A stale commit means that the holder has saved meanwhile.
-		if err := a.commit(ctx, core.Put(key, r.Head, r.Schema, nil), &e, seizure(claim), core.Evict(key)); !errors.Is(err, batch.ErrStale) {
+		if err := a.commit(ctx, core.Put(key, r.Head, r.Schema, nil), &e, endClaimRequest(claim), core.Evict(key)); !errors.Is(err, batch.ErrStale) {
 			a.core.Announce(r.Holder)
 			return e, record.About(err, key)
 		}

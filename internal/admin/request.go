@@ -16,7 +16,7 @@ import (
 )
 
 // request is a digest of what an operator asked for. It ends the ID of the audit entry, which is committed with the
-// change, so a request that is sent again finds out whether it has landed.
+// change, so a request that is sent again finds out whether it has been committed.
 type request string
 
 func newRequest(fields ...string) request {
@@ -37,12 +37,12 @@ func (e Edit) request() request {
 
 func (d Deletion) request() request { return newRequest(string(Deleted), d.Actor, string(d.Read)) }
 
-// seizure is the request of a fence or a takeover. A claim ends only once, so it does not matter who asks.
-func seizure(claim string) request { return newRequest("seizure", claim) }
+// endClaimRequest is the request of a fence or a takeover. A claim ends only once, so it does not matter who asks.
+func endClaimRequest(claim string) request { return newRequest("seizure", claim) }
 
-// landed returns the entry of a request about a record, marked as Repeated, or nil. The answer is good for every
+// committedEntry returns the entry of a request about a record, marked as Repeated, or nil. The answer is good for every
 // version of the record that was loaded before the call.
-func (a *Admin) landed(ctx context.Context, key record.Key, req request) (*Entry, error) {
+func (a *Admin) committedEntry(ctx context.Context, key record.Key, req request) (*Entry, error) {
 	prefix := indexPrefix(key)
 	for index, err := range a.core.Scan(ctx, engine.Range{Prefix: prefix}) {
 		if err != nil {
@@ -65,7 +65,7 @@ func (a *Admin) landed(ctx context.Context, key record.Key, req request) (*Entry
 }
 
 // mentionEdit adds the newest edit since a reading to a conflict, since the operator may be about to repeat it by hand.
-func (a *Admin) mentionEdit(ctx context.Context, key record.Key, read reading, err error) error {
+func (a *Admin) mentionEdit(ctx context.Context, key record.Key, read parsedStamp, err error) error {
 	conflict, ok := errors.AsType[*fault.Error](err)
 	if !ok || conflict.Code != fault.Conflict {
 		return err

@@ -18,37 +18,37 @@ import (
 // The version at its start only tells two readings of the same value apart, and may be left out.
 type Stamp string
 
-// A stamp is a header and then one mark for each part. Both are a digest of a name and then one of what it names.
+// A stamp is a header and then one digest for each part. Each holds a hash of a name and then one of what it names.
 const (
-	nameBytes = 3
-	markBytes = 10
+	nameBytes   = 3
+	digestBytes = 10
 )
 
 var stampText = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567").WithPadding(base32.NoPadding)
 
-func mark(name string, data []byte) []byte {
+func digest(name string, data []byte) []byte {
 	n, d := sha256.Sum256([]byte(name)), sha256.Sum256(data)
-	return slices.Concat(n[:nameBytes], d[:markBytes-nameBytes])
+	return slices.Concat(n[:nameBytes], d[:digestBytes-nameBytes])
 }
 
-func header(r record.Record) []byte { return mark(string(r.Key), fmt.Append(nil, r.Schema)) }
+func header(r record.Record) []byte { return digest(string(r.Key), fmt.Append(nil, r.Schema)) }
 
 func newStamp(r record.Record) Stamp {
 	stamp := header(r)
 	for _, p := range r.Parts {
-		stamp = append(stamp, mark(p.Name, canonical(p.Data))...)
+		stamp = append(stamp, digest(p.Name, canonical(p.Data))...)
 	}
 	return Stamp(fmt.Sprintf("%d-%s", r.Version, stampText.EncodeToString(stamp)))
 }
 
-// reading is a Stamp taken apart.
-type reading struct {
+// parsedStamp is a Stamp taken apart.
+type parsedStamp struct {
 	version int64
 	header  []byte
-	marks   [][]byte
+	digests [][]byte
 }
 
-func (s Stamp) parse(key record.Key) (reading, error) {
+func (s Stamp) parse(key record.Key) (parsedStamp, error) {
 	number, digests, numbered := strings.Cut(string(s), "-")
 	if !numbered {
 		number, digests = "0", number
@@ -57,26 +57,26 @@ func (s Stamp) parse(key record.Key) (reading, error) {
 	stamp, err := stampText.DecodeString(digests)
 	switch {
 	case s == "":
-		return reading{}, fault.New(fault.Invalid, "the stamp that says what you read is missing; read the record first")
-	case badNumber != nil || err != nil || len(stamp) == 0 || len(stamp)%markBytes != 0 || len(stamp) > markBytes*(1+record.MaxParts):
-		return reading{}, fault.New(fault.Invalid, "the stamp that says what you read is damaged; read the record again")
-	case !bytes.HasPrefix(stamp, mark(string(key), nil)[:nameBytes]):
-		return reading{}, fault.New(fault.Invalid, "the stamp that says what you read is that of another record")
+		return parsedStamp{}, fault.New(fault.Invalid, "the stamp that says what you read is missing; read the record first")
+	case badNumber != nil || err != nil || len(stamp) == 0 || len(stamp)%digestBytes != 0 || len(stamp) > digestBytes*(1+record.MaxParts):
+		return parsedStamp{}, fault.New(fault.Invalid, "the stamp that says what you read is damaged; read the record again")
+	case !bytes.HasPrefix(stamp, digest(string(key), nil)[:nameBytes]):
+		return parsedStamp{}, fault.New(fault.Invalid, "the stamp that says what you read is that of another record")
 	}
-	return reading{version, stamp[:markBytes], slices.Collect(slices.Chunk(stamp[markBytes:], markBytes))}, nil
+	return parsedStamp{version, stamp[:digestBytes], slices.Collect(slices.Chunk(stamp[digestBytes:], digestBytes))}, nil
 }
 
 // saw reports whether the part had this data when it was read. Nil data stands for no such part.
-func (r reading) saw(name string, data []byte) bool {
-	m := mark(name, canonical(data))
+func (r parsedStamp) saw(name string, data []byte) bool {
+	m := digest(name, canonical(data))
 	if data == nil {
-		return !slices.ContainsFunc(r.marks, func(seen []byte) bool { return bytes.HasPrefix(seen, m[:nameBytes]) })
+		return !slices.ContainsFunc(r.digests, func(seen []byte) bool { return bytes.HasPrefix(seen, m[:nameBytes]) })
 	}
-	return slices.ContainsFunc(r.marks, func(seen []byte) bool { return bytes.Equal(seen, m) })
+	return slices.ContainsFunc(r.digests, func(seen []byte) bool { return bytes.Equal(seen, m) })
 }
 
 // confirm returns fault.Conflict unless the record's schema and the named parts are as they were read.
-func (r reading) confirm(now record.Record, parts []record.Part) error {
+func (r parsedStamp) confirm(now record.Record, parts []record.Part) error {
 	if !bytes.Equal(r.header, header(now)) {
 		return fault.New(fault.Conflict, "the game has moved it to schema %d since you read it; read it again", now.Schema)
 	}

@@ -24,24 +24,24 @@ type statement struct {
 	unnamed bool      // not worth preparing
 }
 
-// link is a connection that is in use.
-type link struct {
+// connection is a pgx connection that is in use, with what Custody knows of it.
+type connection struct {
 	*pgx.Conn
-	*session
+	*connInfo
 	format1 bool // the store is read as it is, without its upgrade
 }
 
-func linkTo(ctx context.Context, c *pgx.Conn) (link, error) {
-	s, err := sessionOf(ctx, c.PgConn())
-	return link{Conn: c, session: s}, err
+func newConnection(ctx context.Context, c *pgx.Conn) (connection, error) {
+	s, err := connInfoOf(ctx, c.PgConn())
+	return connection{Conn: c, connInfo: s}, err
 }
 
 var binaryFormat = []int16{pgx.BinaryFormatCode}
 
 // send runs statements in one round trip, and stops at the first error.
 // Unless a transaction is open, they make up one.
-func (l link) send(ctx context.Context, statements ...statement) error {
-	_, err := l.exchange(ctx, statements)
+func (conn connection) send(ctx context.Context, statements ...statement) error {
+	_, err := conn.exchange(ctx, statements)
 	return err
 }
 
@@ -51,18 +51,18 @@ type inDoubt struct{ error }
 func (e inDoubt) Unwrap() error { return e.error }
 
 // commit is send for a request that ends with a commit.
-func (l link) commit(ctx context.Context, statements ...statement) error {
-	l.notice = nil
+func (conn connection) commit(ctx context.Context, statements ...statement) error {
+	conn.notice = nil
 	if len(statements) == 1 && statements[0].sql == commit.sql {
-		return l.judge(l.bareCommit(ctx))
+		return conn.commitError(conn.bareCommit(ctx))
 	}
-	return l.judge(l.exchange(ctx, statements))
+	return conn.commitError(conn.exchange(ctx, statements))
 }
 
-func (l link) judge(sent bool, err error) error {
+func (conn connection) commitError(sent bool, err error) error {
 	switch {
-	case l.notice != nil:
-		return inDoubt{fmt.Errorf("the server did not confirm the commit: %s", l.notice.Message)}
+	case conn.notice != nil:
+		return inDoubt{fmt.Errorf("the server did not confirm the commit: %s", conn.notice.Message)}
 	case err != nil && sent && !aborted(err):
 		return inDoubt{err}
 	}
@@ -70,11 +70,11 @@ func (l link) judge(sent bool, err error) error {
 }
 
 // bareCommit reads the reply itself, because a connection from the game's pool does not pass on its warnings.
-func (l link) bareCommit(ctx context.Context) (sent bool, err error) {
-	if err := l.ready(ctx); err != nil {
+func (conn connection) bareCommit(ctx context.Context) (sent bool, err error) {
+	if err := conn.ready(ctx); err != nil {
 		return false, err
 	}
-	c := l.PgConn()
+	c := conn.PgConn()
 	c.Frontend().SendQuery(&pgproto3.Query{String: commit.sql})
 	broken := c.Frontend().Flush()
 	for broken == nil {
@@ -89,12 +89,12 @@ func (l link) bareCommit(ctx context.Context) (sent bool, err error) {
 			return true, err
 		}
 	}
-	_ = l.Close(ctx) // the reply may still come
+	_ = conn.Close(ctx) // the reply may still come
 	return true, cmp.Or(err, broken)
 }
 
-func (l link) ready(ctx context.Context) error {
-	if l.IsClosed() {
+func (conn connection) ready(ctx context.Context) error {
+	if conn.IsClosed() {
 		return pgconn.ErrConnClosed
 	}
 	return ctx.Err()
@@ -103,7 +103,7 @@ func (l link) ready(ctx context.Context) error {
 // noteWarning remembers a warning that puts a commit in doubt. PostgreSQL only warns when it gives up waiting for a
 // synchronous standby, and Citus only warns when a worker does not answer.
 func noteWarning(c *pgconn.PgConn, n *pgconn.Notice) {
-	s, ok := c.CustomData()[sessionKey].(*session)
+	s, ok := c.CustomData()[connInfoKey].(*connInfo)
 	if ok && n.SeverityUnlocalized == "WARNING" && (n.File == "syncrep.c" || strings.HasPrefix(n.File, "remote_")) {
 		s.notice = n
 	}
@@ -116,22 +116,22 @@ func aborted(err error) bool {
 	return ok && e.SeverityUnlocalized == "ERROR" && !slices.Contains([]string{"08", "57", "XX"}, class(e))
 }
 
-func (l link) exchange(ctx context.Context, statements []statement) (sent bool, err error) {
-	if l.format1 {
+func (conn connection) exchange(ctx context.Context, statements []statement) (sent bool, err error) {
+	if conn.format1 {
 		statements = forFormat1(statements)
 	}
 	prepared := make([]*pgconn.StatementDescription, len(statements))
 	for i, s := range statements {
-		if !l.pooled && !s.unnamed {
-			if prepared[i], err = l.Prepare(ctx, s.sql, s.sql); err != nil {
+		if !conn.pooled && !s.unnamed {
+			if prepared[i], err = conn.Prepare(ctx, s.sql, s.sql); err != nil {
 				return false, err
 			}
 		}
 	}
-	if err := l.ready(ctx); err != nil {
+	if err := conn.ready(ctx); err != nil {
 		return false, err
 	}
-	p := l.PgConn().StartPipeline(ctx)
+	p := conn.PgConn().StartPipeline(ctx)
 	for i, s := range statements {
 		if prepared[i] != nil {
 			p.SendQueryStatement(prepared[i], s.args, binaryFormat, binaryFormat)
@@ -166,12 +166,12 @@ func receive(p *pgconn.Pipeline, each func(row)) error {
 }
 
 // undo runs a statement that cleans the connection up, or else closes it.
-func (l link) undo(sql string) error {
+func (conn connection) undo(sql string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), rollbackTimeout)
 	defer cancel()
-	err := l.PgConn().Exec(ctx, sql).Close()
+	err := conn.PgConn().Exec(ctx, sql).Close()
 	if err != nil {
-		_ = l.Close(ctx) // the first error says why
+		_ = conn.Close(ctx) // the first error says why
 	}
 	return err
 }

@@ -13,15 +13,15 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// maxMisfits bounds what one edit is told about its shape.
-const maxMisfits = 20
+// maxMismatches bounds what one edit is told about its types.
+const maxMismatches = 20
 
-// shape is what has been seen at one place in a value. The items of a list share a place.
+// inferredType is what has been seen at one place in a value. The items of a list share a place.
 // Custody does not know the game's types, so only what has been seen there is known to load.
-type shape struct {
+type inferredType struct {
 	seen   map[jsontext.Kind]int // how often each type was
-	fields map[string]*shape
-	items  *shape
+	fields map[string]*inferredType
+	items  *inferredType
 
 	fraction, negative, freeText bool
 	width                        int // of the widest number
@@ -86,25 +86,25 @@ func isTime(text string) bool {
 	return err == nil
 }
 
-// misfits returns a sentence for each way in which the game might fail to load the object after, having stored before.
-func misfits(before, after []byte) ([]string, error) {
-	var s shape
+// mismatches returns a sentence for each way in which the game might fail to load the object after, having stored before.
+func mismatches(before, after []byte) ([]string, error) {
+	var s inferredType
 	if err := s.learn(jsontext.NewDecoder(bytes.NewReader(before))); err != nil {
 		return nil, err
 	}
-	f := fitting{Decoder: jsontext.NewDecoder(bytes.NewReader(after)), required: map[*shape][]string{}}
-	err := f.fit(&s)
-	return f.misfits, err
+	f := typeCheck{Decoder: jsontext.NewDecoder(bytes.NewReader(after)), required: map[*inferredType][]string{}}
+	err := f.check(&s)
+	return f.mismatches, err
 }
 
-// learn adds the next value to the shape.
-func (s *shape) learn(d *jsontext.Decoder) error {
+// learn adds the next value to what has been seen.
+func (s *inferredType) learn(d *jsontext.Decoder) error {
 	t, err := d.ReadToken()
 	if err != nil {
 		return err
 	}
 	if s.seen == nil {
-		s.seen, s.fields = map[jsontext.Kind]int{}, map[string]*shape{}
+		s.seen, s.fields = map[jsontext.Kind]int{}, map[string]*inferredType{}
 	}
 	s.seen[typeOf(t.Kind())]++
 	switch t.Kind() {
@@ -116,7 +116,7 @@ func (s *shape) learn(d *jsontext.Decoder) error {
 	case '[':
 		for d.PeekKind() != ']' {
 			if s.items == nil {
-				s.items = &shape{}
+				s.items = &inferredType{}
 			}
 			if err := s.items.learn(d); err != nil {
 				return err
@@ -127,7 +127,7 @@ func (s *shape) learn(d *jsontext.Decoder) error {
 		for t, err = d.ReadToken(); err == nil && t.Kind() != '}'; t, err = d.ReadToken() {
 			name := t.String()
 			if s.fields[name] == nil {
-				s.fields[name] = &shape{}
+				s.fields[name] = &inferredType{}
 			}
 			if err := s.fields[name].learn(d); err != nil {
 				return err
@@ -137,37 +137,37 @@ func (s *shape) learn(d *jsontext.Decoder) error {
 	return err
 }
 
-// count is how many values the shape has learned.
-func (s *shape) count() (n int) {
+// count is how many values have been seen.
+func (s *inferredType) count() (n int) {
 	for _, times := range s.seen {
 		n += times
 	}
 	return n
 }
 
-// fitting holds a value against a shape.
-type fitting struct {
+// typeCheck holds a value against an inferred type.
+type typeCheck struct {
 	*jsontext.Decoder
-	misfits  []string
-	required map[*shape][]string // the fields that every object at a place has had
+	mismatches []string
+	required   map[*inferredType][]string // the fields that every object at a place has had
 }
 
-// note records a misfit of the value that was read last, or of its field.
-func (f *fitting) note(field []string, format string, args ...any) {
-	if len(f.misfits) < maxMisfits {
+// note records a mismatch of the value that was read last, or of its field.
+func (f *typeCheck) note(field []string, format string, args ...any) {
+	if len(f.mismatches) < maxMismatches {
 		path := strings.Join(append(slices.Collect(f.StackPointer().Tokens()), field...), ".")
-		f.misfits = append(f.misfits, fmt.Sprintf("%.200q ", path)+fmt.Sprintf(format, args...))
+		f.mismatches = append(f.mismatches, fmt.Sprintf("%.200q ", path)+fmt.Sprintf(format, args...))
 	}
 }
 
 // skip passes over the next value, and notes why it does not fit.
-func (f *fitting) skip(format string, args ...any) error {
+func (f *typeCheck) skip(format string, args ...any) error {
 	err := f.SkipValue()
 	f.note(nil, format, args...)
 	return err
 }
 
-func (f *fitting) fit(s *shape) error {
+func (f *typeCheck) check(s *inferredType) error {
 	kind := typeOf(f.PeekKind())
 	if s.seen[kind] == 0 {
 		was := slices.Max(slices.Collect(maps.Keys(s.seen)))
@@ -179,7 +179,7 @@ func (f *fitting) fit(s *shape) error {
 	}
 	switch kind {
 	case '0':
-		f.fitNumber(s, t.String())
+		f.checkNumber(s, t.String())
 	case '"':
 		if !s.freeText && !isTime(t.String()) {
 			f.note(nil, "was a time and would not be one")
@@ -189,19 +189,19 @@ func (f *fitting) fit(s *shape) error {
 			if s.items == nil {
 				err = f.skip("is added to an empty list, so nothing shows what type it needs")
 			} else {
-				err = f.fit(s.items)
+				err = f.check(s.items)
 			}
 		}
 		if err == nil {
 			_, err = f.ReadToken()
 		}
 	case '{':
-		err = f.fitFields(s)
+		err = f.checkFields(s)
 	}
 	return err
 }
 
-func (f *fitting) fitNumber(s *shape, text string) {
+func (f *typeCheck) checkNumber(s *inferredType, text string) {
 	room := s.width
 	if s.fraction {
 		room = max(room, float32Wide)
@@ -216,7 +216,7 @@ func (f *fitting) fitNumber(s *shape, text string) {
 	}
 }
 
-func (f *fitting) fitFields(s *shape) error {
+func (f *typeCheck) checkFields(s *inferredType) error {
 	present := map[string]bool{}
 	for f.PeekKind() != '}' {
 		t, err := f.ReadToken()
@@ -227,7 +227,7 @@ func (f *fitting) fitFields(s *shape) error {
 		if present[name] = true; s.fields[name] == nil {
 			err = f.skip("would be added")
 		} else {
-			err = f.fit(s.fields[name])
+			err = f.check(s.fields[name])
 		}
 		if err != nil {
 			return err
@@ -235,7 +235,7 @@ func (f *fitting) fitFields(s *shape) error {
 	}
 	_, err := f.ReadToken()
 	for _, name := range f.requiredBy(s) {
-		if len(f.misfits) == maxMisfits {
+		if len(f.mismatches) == maxMismatches {
 			break
 		}
 		if !present[name] {
@@ -245,7 +245,7 @@ func (f *fitting) fitFields(s *shape) error {
 	return err
 }
 
-func (f *fitting) requiredBy(s *shape) []string {
+func (f *typeCheck) requiredBy(s *inferredType) []string {
 	names, known := f.required[s]
 	if !known {
 		for name, field := range s.fields {

@@ -36,7 +36,7 @@ func TestMisfits(t *testing.T) {
 		{`[{"n":1}]`, `[{"n":1},{"n":0.5},{}]`, `"p.1.n" was a whole number and would have a fraction or an exponent; "p.2.n" would be dropped`},
 		{`[]`, `["sword"]`, `"p.0" is added to an empty list, so nothing shows what type it needs`},
 	} {
-		got, err := misfits([]byte(`{"p":`+c.before+`}`), []byte(`{"p":`+c.after+`}`))
+		got, err := mismatches([]byte(`{"p":`+c.before+`}`), []byte(`{"p":`+c.after+`}`))
 		require.NoError(t, err)
 		assert.Equal(t, c.want, strings.Join(got, "; "), "%s to %s", c.before, c.after)
 	}

@@ -39,12 +39,13 @@ type KindOptions[T any] struct {
 }
 
 // Record is a snapshot of a record. Its value belongs to the caller.
+// It can travel as JSON or in a form: Put and Delete need its ID, Version and Stamp back as they were.
 type Record[T any] struct {
 	ID      string
 	Version int64 // raised by every change, claim and release; never restarts
 	Value   T
 	Holder  string // the server that holds it, if any; that server may have newer values in memory
-	token   int64
+	Stamp   string // tells this snapshot from another of the same version, as after a failover; it is no secret
 }
 
 // ListOptions select records by ID.
@@ -92,7 +93,7 @@ func (k *Kind[T]) snapshot(ctx context.Context, r record.Record) (Record[T], err
 	}
 	_, id := r.Key.Split()
 	holder, err := k.store.core.HolderName(ctx, r.Holder)
-	return Record[T]{ID: id, Version: r.Version, Value: *doc.Value, Holder: holder, token: r.Token}, err
+	return Record[T]{ID: id, Version: r.Version, Value: *doc.Value, Holder: holder, Stamp: record.Stamp(r.Token)}, err
 }
 
 // put stages a value and returns its snapshot.
@@ -101,7 +102,7 @@ func (k *Kind[T]) put(r *txn.Record, id string, v *T) (Record[T], error) {
 	if err != nil {
 		return Record[T]{}, err
 	}
-	return Record[T]{ID: id, Version: r.Version, Value: *k.schema.Clone(stored), token: r.Token}, nil
+	return Record[T]{ID: id, Version: r.Version, Value: *k.schema.Clone(stored), Stamp: record.Stamp(r.Token)}, nil
 }
 
 // Create stores a new record, or returns ErrExists.
@@ -177,7 +178,7 @@ func (k *Kind[T]) Delete(ctx context.Context, r Record[T]) error {
 func (k *Kind[T]) overwrite(ctx context.Context, op operation, r *Record[T], change func(context.Context, *txn.Tx, *txn.Record) error) error {
 	return k.on(ctx, op, r.ID, func(ctx context.Context, key record.Key) error {
 		return k.store.runner.Do(ctx, func(t *txn.Tx) error {
-			current, err := t.Expect(ctx, key, r.Version, r.token)
+			current, err := t.Expect(ctx, key, r.Version, r.Stamp)
 			if err != nil {
 				return err
 			}

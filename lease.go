@@ -12,6 +12,18 @@ import (
 // It proves nothing by itself: [Store.Assert] asks the database whether it is still current.
 type Lease struct{ lease core.Lease }
 
+// Kind returns the name of the claimed record's kind. That of the zero Lease is empty.
+func (l Lease) Kind() string {
+	kind, _ := l.lease.Key.Split()
+	return kind
+}
+
+// ID returns the ID of the claimed record. That of the zero Lease is empty.
+func (l Lease) ID() string {
+	_, id := l.lease.Key.Split()
+	return id
+}
+
 // String returns the lease as text. That of the zero Lease is empty.
 func (l Lease) String() string { return l.lease.String() }
 

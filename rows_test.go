@@ -16,9 +16,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
-	gormpostgres "gorm.io/driver/postgres"
-	"gorm.io/gorm"
-	"gorm.io/gorm/logger"
 
 	"github.com/custody/custody"
 	"github.com/custody/custody/internal/testing/testbed"
@@ -46,7 +43,7 @@ type till struct{ Gold int }
 type ware struct {
 	ID        int64
 	Name      string
-	SellPrice *int `db:"price" gorm:"column:price"`
+	SellPrice *int `db:"price"`
 }
 
 func openShop(t *testing.T, db custody.Database, o custody.Options) shop {
@@ -181,24 +178,6 @@ func TestSqlcStyleCodeInATx(t *testing.T) {
 		openShop(t, db, custody.Options{}).sharesTheTx(func(ctx context.Context, q custody.Querier) error {
 			_, err := (&wareQueries{q}).AddWare(ctx, 1, "sword")
 			return err
-		})
-	})
-}
-
-func TestGORMInATx(t *testing.T) {
-	onBothEngines(t, func(t *testing.T, db custody.Database) {
-		openShop(t, db, custody.Options{}).sharesTheTx(func(ctx context.Context, q custody.Querier) error {
-			// SQLite reads what this dialect writes for plain statements.
-			orm, err := gorm.Open(gormpostgres.New(gormpostgres.Config{Conn: q}), &gorm.Config{SkipDefaultTransaction: true, Logger: logger.Discard})
-			require.NoError(t, err)
-			orm = orm.WithContext(ctx)
-			if err := orm.Create(&ware{ID: 1, Name: "blade"}).Error; err != nil {
-				return err
-			}
-			var found ware
-			require.NoError(t, orm.First(&found, "name = ?", "blade").Error)
-			require.Error(t, orm.Begin().Error, "GORM cannot start a transaction of its own")
-			return orm.Model(&found).Update("name", "sword").Error
 		})
 	})
 }

@@ -16,6 +16,18 @@ type Querier interface {
 	PrepareContext(ctx context.Context, query string) (*sql.Stmt, error)
 }
 
+// Dialect names the SQL that a database speaks.
+type Dialect string
+
+// The dialects.
+const (
+	PostgreSQL Dialect = "postgres"
+	SQLite     Dialect = "sqlite"
+)
+
+// Dialect returns the SQL that the store's database speaks, for the statements that differ, such as CREATE TABLE.
+func (s *Store) Dialect() Dialect { return Dialect(s.core.Traits.Dialect) }
+
 // Read runs fn in a read-only transaction, which sees one moment and refuses writes. fn runs again after a transient fault.
 // Inside a Tx it uses that transaction, and sees what it has written.
 func (s *Store) Read(ctx context.Context, fn func(ctx context.Context, q Querier) error, options ...TxOption) error {

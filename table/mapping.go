@@ -1,7 +1,6 @@
 package table
 
 import (
-	"cmp"
 	"database/sql/driver"
 	"errors"
 	"reflect"
@@ -9,27 +8,26 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/georgysavva/scany/v2/dbscan"
-
+	"github.com/custody/custody/internal/column"
 	"github.com/custody/custody/internal/fault"
 )
 
 // mapping is what a struct type says of its table.
 type mapping struct {
 	name, quoted string
-	columns      []column
+	columns      []field
 	// These index columns. A missing tombstone is -1.
 	all, keys          []int
 	version, tombstone int
 	slots              int // in each encoded row
+	reader             column.Reader
 }
 
-// column is one field.
-type column struct {
-	name, quoted string
-	field        reflect.StructField // its Index starts at the row
-	shape        shape
-	slot         int // of its value in an encoded row, or -1 if that is read from the field
+// field is one of the struct's fields, as a column of the table.
+type field struct {
+	column.Field
+	quoted string
+	slot   int // of its value in an encoded row, or -1 if that is read from the field
 }
 
 // PostgreSQL would quietly cut a longer name.
@@ -56,9 +54,13 @@ func newMapping(t reflect.Type, name string) (*mapping, error) {
 		return nil, fault.New(fault.Invalid, "%v is not a struct", t)
 	}
 	m := &mapping{name: name, quoted: strings.Join(parts, "."), version: -1, tombstone: -1}
-	switch err := m.addFields(t, nil); {
-	case err != nil:
-		return nil, err
+	for _, f := range column.Fields(t) {
+		if err := m.add(f); err != nil {
+			return nil, fault.Wrap(fault.Invalid, err, "field %s of %v", f.Name, t)
+		}
+		m.reader = append(m.reader, &f)
+	}
+	switch {
 	case len(m.keys) == 0:
 		return nil, fault.New(fault.Invalid, "%v has no key; tag its fields like `db:\"id,key\"`", t)
 	case m.version < 0:
@@ -67,61 +69,42 @@ func newMapping(t reflect.Type, name string) (*mapping, error) {
 	return m, nil
 }
 
-// addFields adds the fields of t, and those of the structs that it embeds.
-func (m *mapping) addFields(t reflect.Type, path []int) error {
-	for f := range t.Fields() {
-		f.Index = slices.Concat(path, f.Index)
-		tag := f.Tag.Get("db")
-		var err error
-		switch {
-		case tag == "-", tag == "" && !f.IsExported() && !f.Anonymous:
-		case tag == "" && f.Anonymous && f.Type.Kind() == reflect.Struct && shapeOf(f.Type) == unsupported:
-			err = m.addFields(f.Type, f.Index)
-		default:
-			if err = m.add(f, tag); err != nil {
-				err = fault.Wrap(fault.Invalid, err, "field %s of %v", f.Name, t)
-			}
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (m *mapping) add(f reflect.StructField, tag string) (err error) {
-	name, role, _ := strings.Cut(tag, ",")
-	c := column{name: cmp.Or(name, dbscan.SnakeCaseMapper(f.Name)), field: f, shape: shapeOf(f.Type)}
-	if c.quoted, err = quote(c.name); err != nil {
+func (m *mapping) add(f column.Field) (err error) {
+	c := field{Field: f, slot: -1}
+	if c.quoted, err = quote(c.Column); err != nil {
 		return err
 	}
-	at, problem := len(m.columns), ""
+	at, role := len(m.columns), strings.Join(slices.Sorted(slices.Values(f.Options)), ",")
 	switch {
-	case !f.IsExported():
-		problem = "it is not exported"
-	case c.shape == unsupported:
-		problem = "its type cannot be stored; give the type Value and Scan methods, or tag the field `db:\"-\"`"
-	case slices.ContainsFunc(m.columns, func(other column) bool { return strings.EqualFold(other.name, c.name) }):
-		problem = "another field has the column " + c.quoted
-	case role == "":
-	case role == "key" && c.shape != list:
+	case !f.Exported:
+		return errors.New("it is not exported")
+	case f.Through != "":
+		return errors.New("it lies behind the embedded pointer " + f.Through + "; embed the struct itself")
+	case f.Refusal != nil:
+		return f.Refusal
+	case m.find(c.Column) >= 0:
+		return errors.New("another field has the column " + c.quoted)
+	case role == "", role == "generated":
+	case (role == "key" || role == "generated,key") && !c.Encoding.IsJSON():
 		m.keys = append(m.keys, at)
-	case role == "version" && m.version < 0 && c.shape == integer:
+	case role == "version" && m.version < 0 && c.Encoding == column.Integer:
 		m.version = at
-	case role == "tombstone" && m.tombstone < 0 && c.shape == boolean:
+	case role == "tombstone" && m.tombstone < 0 && c.Encoding == column.Boolean:
 		m.tombstone = at
 	default:
-		problem = "the tag's option must be key (not a list), version (one signed integer) or tombstone (one bool)"
+		return errors.New("the tag's option must be key (not JSON), generated, version (one signed integer) or tombstone (one bool)")
 	}
-	if problem != "" {
-		return errors.New(problem)
-	}
-	if c.slot = -1; role == "key" || !c.shape.direct() {
+	if c.Has("key") || !c.Encoding.Direct() {
 		c.slot = m.slots
 		m.slots++
 	}
 	m.columns, m.all = append(m.columns, c), append(m.all, at)
 	return nil
+}
+
+// find returns the index of the column with this name, or -1.
+func (m *mapping) find(name string) int {
+	return slices.IndexFunc(m.columns, func(c field) bool { return strings.EqualFold(c.Column, name) })
 }
 
 // encoded is a checked row on its way to the database.
@@ -133,13 +116,13 @@ type encoded struct {
 	size    int // of its values, roughly
 }
 
-func (r *encoded) field(c *column) reflect.Value { return r.row.FieldByIndex(c.field.Index) }
+func (r *encoded) field(c *field) reflect.Value { return r.row.FieldByIndex(c.Index) }
 
-func (r *encoded) value(c *column) driver.Value {
+func (r *encoded) value(c *field) driver.Value {
 	if c.slot >= 0 {
 		return r.slots[c.slot]
 	}
-	value, _ := c.shape.value(r.field(c))
+	value, _ := c.Value(r.field(c))
 	return value
 }
 
@@ -149,9 +132,9 @@ func (m *mapping) encode(row reflect.Value, slots []driver.Value) (encoded, *fau
 	for i := range m.columns {
 		c := &m.columns[i]
 		field := r.field(c)
-		err := c.shape.check(field)
+		err := c.Check(field)
 		if err == nil && c.slot >= 0 {
-			slots[c.slot], err = c.shape.value(field)
+			slots[c.slot], err = c.Value(field)
 			field = reflect.ValueOf(slots[c.slot])
 		}
 		if err != nil {
@@ -162,7 +145,7 @@ func (m *mapping) encode(row reflect.Value, slots []driver.Value) (encoded, *fau
 		}
 	}
 	r.version = r.field(&m.columns[m.version]).Int()
-	return r, m.checkKey(r)
+	return r, nil
 }
 
 // encodeKey returns a row that has only its key.
@@ -173,17 +156,17 @@ func (m *mapping) encodeKey(key []any) (encoded, *fault.Error) {
 	}
 	for i, at := range m.keys {
 		var err error
-		if r.slots[m.columns[at].slot], err = convert(key[i]); err != nil {
+		if r.slots[m.columns[at].slot], err = column.Convert(key[i]); err != nil {
 			return r, fault.Wrap(fault.Invalid, err, "column %s", m.columns[at].quoted)
 		}
 	}
-	return r, m.checkKey(r)
+	return r, m.checkKey(r, m.keys)
 }
 
-// checkKey refuses NULL, which equals nothing, so that each upsert would add another row.
-func (m *mapping) checkKey(r encoded) *fault.Error {
+// checkKey refuses NULL in the key columns among those given. It equals nothing, so each upsert would add another row.
+func (m *mapping) checkKey(r encoded, among []int) *fault.Error {
 	for _, at := range m.keys {
-		if c := &m.columns[at]; r.value(c) == nil {
+		if c := &m.columns[at]; r.value(c) == nil && slices.Contains(among, at) {
 			return fault.New(fault.Invalid, "key column %s is NULL", c.quoted)
 		}
 	}
@@ -191,17 +174,8 @@ func (m *mapping) checkKey(r encoded) *fault.Error {
 }
 
 func (m *mapping) canRaise(version int64) error {
-	if version+1 < version || m.columns[m.version].field.Type.OverflowInt(version+1) {
+	if version+1 < version || m.columns[m.version].Go.OverflowInt(version+1) {
 		return fault.New(fault.Invalid, "version %d is the highest that its type can hold", version)
 	}
 	return nil
-}
-
-// targets returns what sql.Rows.Scan needs to fill an addressable row.
-func (m *mapping) targets(row reflect.Value) []any {
-	targets := make([]any, len(m.columns))
-	for i, c := range m.columns {
-		targets[i] = c.shape.target(row.FieldByIndex(c.field.Index))
-	}
-	return targets
 }

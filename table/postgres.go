@@ -4,33 +4,34 @@ import (
 	"context"
 	"database/sql/driver"
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/custody/custody"
+	"github.com/custody/custody/internal/column"
 	"github.com/custody/custody/internal/fault"
 )
 
 // pgType is a column's type. A value can travel as text for the server to parse, so any type works, in any of
 // pgx's modes.
 type pgType struct {
-	Name     string // of the column
-	Declared string // such as character varying(20)
-	Bare     string // without the length, since a cast to that would cut a value where an assignment refuses it
-	Output   string // its output function, which a domain shares with its base type
-	IsArray  bool
-	Unnests  bool // an array of it can be sent, and unnest gives its elements back whole
+	Bare    string // without the length, since a cast to that would cut a value where an assignment refuses it
+	Output  string // its output function, which a domain shares with its base type
+	IsArray bool
+	Unnests bool // an array of it can be sent, and unnest gives its elements back whole
+	declaration
 }
 
 const pgTypesQuery = `
 SELECT a.attname AS name, format_type(a.atttypid, a.atttypmod) AS declared, format_type(a.atttypid, -1) AS bare,
 	t.typoutput::text AS output, t.typcategory = 'A' AS is_array,
-	t.typcategory NOT IN ('A', 'C') AND t.typdelim = ',' AND t.typarray <> 0 AS unnests
-FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
+	t.typcategory NOT IN ('A', 'C') AND t.typdelim = ',' AND t.typarray <> 0 AS unnests,
+	a.attidentity <> '' AS counts, a.attidentity = 'a' AS guarded, a.attgenerated <> '' AS computed,
+	EXISTS (SELECT FROM pg_index i WHERE i.indrelid = a.attrelid AND i.indisprimary AND a.attnum = ANY (i.indkey)) AS in_primary_key,
+	coalesce(pg_get_expr(d.adbin, d.adrelid), t.typdefault, '') AS default_value
+FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
 WHERE a.attrelid = $1::text::regclass AND a.attnum > 0 AND NOT a.attisdropped`
 
 func (m *mapping) pgTypes(ctx context.Context, q custody.Querier) ([]pgType, error) {
@@ -40,11 +41,13 @@ func (m *mapping) pgTypes(ctx context.Context, q custody.Querier) ([]pgType, err
 	}
 	types := make([]pgType, len(m.columns))
 	for i, c := range m.columns {
-		at := slices.IndexFunc(found, func(t pgType) bool { return t.Name == c.name })
+		at := slices.IndexFunc(found, func(t pgType) bool { return t.Name == c.Column })
 		if at < 0 {
-			return nil, fault.New(fault.Database, "the table has no column %s, for field %s", c.quoted, c.field.Name)
+			return nil, fault.New(fault.Database, "the table has no column %s, for field %s", c.quoted, c.Name)
 		}
-		types[i] = found[at]
+		if types[i] = found[at]; types[i].IsArray && c.Encoding.IsJSON() && !c.FitsArray() {
+			return nil, fault.New(fault.Schema, "column %s is an array, which cannot hold %v; make it jsonb", c.quoted, c.Go)
+		}
 	}
 	return types, nil
 }
@@ -77,37 +80,11 @@ func (t *pgType) appendText(b []byte, value driver.Value) []byte {
 		}
 		// In UTC, a column without a zone keeps the instant too.
 		return v.UTC().Truncate(time.Microsecond).AppendFormat(b, time.RFC3339Nano)
-	case jsonList:
+	case column.JSON:
 		if t.IsArray {
-			return appendList(b, v)
+			return column.AppendArray(b, v)
 		}
 		return t.appendText(b, string(v))
 	}
 	return fmt.Append(b, value)
-}
-
-// appendList appends a list as an array literal.
-func appendList(b []byte, l jsonList) []byte {
-	b = append(b, '{')
-	if !strings.Contains(string(l), `\`) { // without escapes, JSON spells the elements as PostgreSQL does
-		return append(append(b, l[1:len(l)-1]...), '}')
-	}
-	var elements []string
-	_ = json.Unmarshal([]byte(l), &elements) // it was marshaled from strings
-	for _, element := range elements {
-		b = append(appendQuoted(b, []byte(element)), ',')
-	}
-	b[len(b)-1] = '}'
-	return b
-}
-
-func appendQuoted(b, element []byte) []byte {
-	b = append(b, '"')
-	for _, c := range element {
-		if c == '"' || c == '\\' {
-			b = append(b, '\\')
-		}
-		b = append(b, c)
-	}
-	return append(b, '"')
 }

@@ -1,5 +1,5 @@
 // Package table gives versioned writes to a table that the game made: compare-and-swap for one row, and a bulk upsert
-// in which the higher version wins. It is not an ORM. It creates no tables and builds no other queries.
+// in which the higher version wins. It is not an ORM. It creates no tables, and finds rows only by equal values.
 //
 // A struct describes the table. Each exported field is a column, named by its db tag or else in snake_case:
 //
@@ -21,6 +21,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"reflect"
+	"slices"
 	"sync/atomic"
 
 	"github.com/custody/custody"
@@ -38,8 +39,9 @@ type Table[T any] struct {
 // matters. It does no I/O.
 //
 // T needs one or more key fields, whose columns are together the primary key or a unique index, and one version field
-// of a signed integer type. A field may be a bool, number, string, time.Time or []byte, a pointer to one, a slice of numbers
-// or strings, or a type that is both a driver.Valuer and an sql.Scanner. Anything else is ErrInvalid.
+// of a signed integer type. A field may be a bool, number, string, time.Time or []byte, a type that is both a driver.Valuer
+// and an sql.Scanner, or a pointer to one of these. Any other slice, map or struct is stored as JSON, by the rules for a
+// record's fields. A type that would not come back as it was saved is ErrInvalid.
 func New[T any](s *custody.Store, name string) (*Table[T], error) {
 	m, err := newMapping(reflect.TypeFor[T](), name)
 	if err != nil {
@@ -65,14 +67,21 @@ func (t *Table[T]) Get(ctx context.Context, key ...any) (T, error) {
 
 // Insert stores a new row and returns it as stored. A zero version becomes 1, and over a tombstone the version goes on
 // from the tombstone's. If the key is taken, the error matches both ErrExists and ErrConflict.
+//
+// A zero field is left to the database if its column is generated: a serial or an identity, SQLite's INTEGER PRIMARY KEY,
+// a key whose default calls a function, or a field with the tag option generated.
 func (t *Table[T]) Insert(ctx context.Context, row T) (T, error) {
-	return t.swap(ctx, "Insert", row, func(l *layout, r encoded) (string, []any, error) {
+	return t.swap(ctx, opInsert, row, func(l *layout, r encoded) (string, []any, error) {
 		if r.version < 0 {
 			return "", nil, fault.New(fault.Invalid, "the version is negative")
 		}
-		args := l.arguments(r, t.all)
-		args[t.version] = max(r.version, 1)
-		return l.insert, args, nil
+		columns, err := l.inserted(r)
+		if err != nil {
+			return "", nil, err
+		}
+		args := l.arguments(r, columns)
+		args[slices.Index(columns, t.version)] = max(r.version, 1)
+		return l.insert(columns), args, nil
 	}, fault.Wrap(fault.Exists, fault.Conflict, "a row has this key"))
 }
 
@@ -80,7 +89,7 @@ func (t *Table[T]) Insert(ctx context.Context, row T) (T, error) {
 // If it has changed or is gone, Update returns ErrConflict.
 func (t *Table[T]) Update(ctx context.Context, row T) (T, error) {
 	return t.swap(ctx, "Update", row, func(l *layout, r encoded) (string, []any, error) {
-		return l.update, l.arguments(r, t.all), t.canRaise(r.version)
+		return l.update, l.arguments(r, l.written), t.canRaise(r.version)
 	}, errChanged)
 }
 
@@ -95,11 +104,16 @@ func (t *Table[T]) Delete(ctx context.Context, row T) (T, error) {
 	}, errChanged)
 }
 
+const opInsert = "Insert"
+
 var errChanged = fault.New(fault.Conflict, "the row has another version, or is gone")
 
 // swap runs a statement that returns the row it wrote, or no row if it is refused.
 func (t *Table[T]) swap(ctx context.Context, op string, row T, statement func(*layout, encoded) (string, []any, error), refused error) (T, error) {
 	r, invalid := t.encode(reflect.ValueOf(&row).Elem(), make([]driver.Value, t.slots))
+	if invalid == nil && op != opInsert { // only Insert can leave the key to the database
+		invalid = t.checkKey(r, t.keys)
+	}
 	var stored T
 	if invalid != nil {
 		return stored, named(invalid, op, t.name)
@@ -124,7 +138,7 @@ func (t *Table[T]) one(ctx context.Context, q custody.Querier, query string, arg
 	result := none
 	if rows.Next() {
 		result = nil
-		if err := rows.Scan(t.targets(reflect.ValueOf(&row).Elem())...); err != nil {
+		if err := t.reader.Scan(rows, reflect.ValueOf(&row).Elem()); err != nil {
 			result = fault.Wrap(fault.Schema, err, "the row does not fit %T", row)
 		} else if rows.Next() {
 			result = fault.New(fault.Schema, "several rows have this key; the key columns need a unique index")
@@ -145,7 +159,7 @@ func (t *Table[T]) run(ctx context.Context, in runner, op string, fn func(contex
 		l := t.known.Load()
 		// Only a bulk statement names the columns' types, so only it must see an ALTER TABLE at once.
 		if l == nil || l.postgres && op == opUpsertAll {
-			if l, err = t.describe(ctx, q); err != nil {
+			if l, err = t.describe(ctx, q, t.store.Dialect()); err != nil {
 				return err
 			}
 			t.known.Store(l)

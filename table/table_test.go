@@ -223,7 +223,7 @@ func TestNewRefuses(t *testing.T) {
 		{"63 bytes", errOf(New[item](nil, strings.Repeat("t", 64)))},
 		{"field Stats", errOf(New[struct {
 			item
-			Stats map[string]int
+			Stats map[string]any
 		}](nil, "t"))},
 		{"field key", errOf(New[struct {
 			*key

@@ -35,7 +35,7 @@ type Result struct {
 const opUpsertAll = "UpsertAll"
 
 // Upsert stores a row if its key is new or its version is above the stored one, and otherwise returns ErrConflict.
-// The caller raises the version, which must be at least 1.
+// The caller raises the version, which must be at least 1. A key that the database generates must not be zero.
 func (t *Table[T]) Upsert(ctx context.Context, row T) error {
 	_, err := t.upsert(ctx, "Upsert", []T{row}, Fail, (*layout).upsertEach)
 	return err
@@ -70,6 +70,9 @@ func (t *Table[T]) upsert(ctx context.Context, op string, rows []T, policy Polic
 	batch, repeated, superseded := t.newest(batch)
 	var result Result
 	err = t.run(ctx, t.store.Write, op, func(ctx context.Context, q custody.Querier, l *layout) error {
+		if err := l.checkGeneratedKeys(reflect.ValueOf(rows)); err != nil {
+			return err
+		}
 		stale, err := write(l, ctx, q, batch)
 		if err != nil {
 			return err
@@ -93,6 +96,9 @@ func (m *mapping) encodeAll(rows reflect.Value) ([]encoded, error) {
 	values := make([]driver.Value, len(batch)*width)
 	for i := range batch {
 		r, err := m.encode(rows.Index(i), values[i*width:][:width])
+		if err == nil {
+			err = m.checkKey(r, m.keys)
+		}
 		if err != nil {
 			return nil, fault.Wrap(fault.Invalid, err.Err, "row %d: %s", i, err.Detail)
 		}
@@ -148,7 +154,7 @@ func (l *layout) upsertEach(ctx context.Context, q custody.Querier, rows []encod
 		exec = prepared.ExecContext
 	}
 	for _, r := range rows {
-		n, err := affected(exec(ctx, l.arguments(r, l.all)...))
+		n, err := affected(exec(ctx, l.arguments(r, l.written)...))
 		if err != nil {
 			return nil, err
 		}

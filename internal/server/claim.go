@@ -21,7 +21,7 @@ func (s *service) Claim(ctx context.Context, r *pb.ClaimRequest) (*pb.ClaimRespo
 		return nil, err
 	}
 	// Every copy of the request comes to the same token, which nobody can guess without the holder's handle.
-	lease := core.Lease{Key: key, Token: digest(fmt.Appendf(nil, "%d %s", rec.hash, r.Holder))}
+	lease := core.Lease{Key: key, Token: record.Digest(fmt.Appendf(nil, "%d %s", rec.hash, r.Holder))}
 	loaded, err := s.claim(ctx, r, h, lease, rec, limit)
 	if err != nil {
 		if _, err = s.settle(ctx, rec, record.About(err, key)); err == nil {

@@ -155,11 +155,7 @@ func stageFree(ctx context.Context, tx *txn.Tx, s *step) (*pb.Written, error) {
 	switch {
 	case err != nil:
 	case s.on.Version > 0:
-		var token int64
-		if stampOf(r.Token) == s.on.Stamp {
-			token = r.Token
-		}
-		if r, err = tx.Expect(ctx, s.Key, s.on.Version, token); err == nil && s.write == nil {
+		if r, err = tx.Expect(ctx, s.Key, s.on.Version, s.on.Stamp); err == nil && s.write == nil {
 			_, err = tx.Record(ctx, s.Key, txn.Read)
 		}
 	case r.Exists():
@@ -176,7 +172,7 @@ func stageFree(ctx context.Context, tx *txn.Tx, s *step) (*pb.Written, error) {
 		return nil, err
 	}
 	r.Write(s.write.GetSchema(), s.changes)
-	return &pb.Written{Version: r.Version, Stamp: stampOf(r.Token)}, record.CheckSize(len(r.Parts), record.Size(r.Parts))
+	return &pb.Written{Version: r.Version, Stamp: record.Stamp(r.Token)}, record.CheckSize(len(r.Parts), record.Size(r.Parts))
 }
 
 // stageHeld checks or writes a record under a lease.

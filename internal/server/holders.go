@@ -14,6 +14,7 @@ import (
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 	pb "github.com/custody/custody/proto/custody/v1"
 )
 
@@ -31,7 +32,7 @@ func parseHolder(handle string) (holder, error) {
 		return holder{}, fault.New(fault.Invalid, "%.64q is not a holder; RegisterHolder returns one", handle)
 	}
 	ms, _ := strconv.Atoi(fields[2])
-	h := holder{id: digest([]byte(handle)), name: fields[3], lease: time.Duration(ms) * time.Millisecond}
+	h := holder{id: record.Digest([]byte(handle)), name: fields[3], lease: time.Duration(ms) * time.Millisecond}
 	return h, cmp.Or(checkRange("lease_ms", ms, int(maxLease.Milliseconds())), core.CheckHolder(h.name, h.lease))
 }
 

@@ -3,8 +3,6 @@ package server
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
-	"strconv"
 
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
@@ -13,13 +11,8 @@ import (
 	pb "github.com/custody/custody/proto/custody/v1"
 )
 
-// stampOf stands for a token without giving it away: the token of a held record is all that its lease needs.
-func stampOf(token int64) string {
-	return strconv.FormatInt(digest(binary.BigEndian.AppendUint64(nil, uint64(token))), 36)
-}
-
 func recordOf(r record.Record, holder string) *pb.Record {
-	out := &pb.Record{Version: r.Version, Stamp: stampOf(r.Token), Schema: r.Schema, Holder: holder, Parts: make(map[string]string, len(r.Parts))}
+	out := &pb.Record{Version: r.Version, Stamp: record.Stamp(r.Token), Schema: r.Schema, Holder: holder, Parts: make(map[string]string, len(r.Parts))}
 	out.Kind, out.Id = r.Key.Split()
 	for _, p := range r.Parts {
 		out.Parts[p.Name] = string(p.Data)

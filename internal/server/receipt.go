@@ -2,8 +2,6 @@ package server
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"log/slog"
 	"time"
@@ -34,18 +32,12 @@ type receipt struct {
 	hash int64
 }
 
-// digest returns a positive hash.
-func digest(data []byte) int64 {
-	sum := sha256.Sum256(data)
-	return max(int64(binary.BigEndian.Uint64(sum[:])>>1), 1)
-}
-
 func newReceipt(id string, request proto.Message) (receipt, error) {
 	if err := record.CheckID("request_id", id); err != nil {
 		return receipt{}, err
 	}
 	data, err := proto.MarshalOptions{Deterministic: true}.Marshal(request)
-	return receipt{record.NewKey(record.RequestKind, id), digest(data)}, err
+	return receipt{record.NewKey(record.RequestKind, id), record.Digest(data)}, err
 }
 
 // op creates the receipt. outcome may be nil.

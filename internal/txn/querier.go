@@ -18,9 +18,6 @@ type querier struct {
 // Raw is for postgres.Native.
 func (q querier) Raw(fn func(driverConn any) error) error { return q.tx.db.Raw(fn) }
 
-// Dialect is for package table.
-func (q querier) Dialect() engine.Dialect { return q.tx.runner.core.Traits.Dialect }
-
 // Autocommit lets fn run one statement outside any transaction. It is run again only if it certainly did not commit.
 func (r *Runner) Autocommit(ctx context.Context, fn SQLFunc) error {
 	return r.sql(ctx, &plan{kind: single}, func(ctx context.Context, q engine.Querier) error {
@@ -39,8 +36,6 @@ func (o oneStatement) admit(ctx context.Context) context.Context {
 	cancel()
 	return ended
 }
-
-func (o oneStatement) Dialect() engine.Dialect { return o.q.Dialect() }
 
 func (o oneStatement) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
 	return o.q.ExecContext(o.admit(ctx), query, args...)

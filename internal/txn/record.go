@@ -62,8 +62,8 @@ func (t *Tx) Record(ctx context.Context, key record.Key, intent Intent) (*Record
 	return r, err
 }
 
-// Expect returns the record at key, to be written, or fault.Conflict unless it exists with this version and token.
-func (t *Tx) Expect(ctx context.Context, key record.Key, version, token int64) (*Record, error) {
+// Expect returns the record at key, to be written, or fault.Conflict unless it exists with this version and [record.Stamp].
+func (t *Tx) Expect(ctx context.Context, key record.Key, version int64, stamp string) (*Record, error) {
 	r, err := t.read(ctx, key, Write)
 	if err == nil {
 		err = r.Flush()
@@ -75,7 +75,9 @@ func (t *Tx) Expect(ctx context.Context, key record.Key, version, token int64) (
 		return nil, fault.New(fault.Conflict, "the record does not exist")
 	case r.Version != version:
 		return nil, fault.New(fault.Conflict, "the write is based on version %d, and the record is at %d", version, r.Version)
-	case r.Token != token:
+	case stamp == "":
+		return nil, fault.New(fault.Conflict, "the snapshot has no stamp; send Stamp along with ID and Version")
+	case record.Stamp(r.Token) != stamp:
 		return nil, fault.New(fault.Conflict, "the write is not based on a snapshot of the record as it is stored")
 	}
 	return r, nil

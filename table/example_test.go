@@ -70,6 +70,16 @@ func ExampleTable_UpsertAll() {
 	// 1 [0] <nil>
 }
 
+func ExampleTable_List() {
+	ctx := context.Background()
+	_, items, cleanUp := openItems(ctx)
+	defer cleanUp()
+	sure(items.UpsertAll(ctx, []Item{{"alice", 2, "shield", 1}, {"bob", 1, "bow", 1}, {"alice", 1, "sword", 1}}))
+
+	fmt.Println(sure(items.List(ctx, table.Where{"owner": "alice"})))
+	// Output: [{alice 1 sword 1} {alice 2 shield 1}]
+}
+
 func ExampleExec() {
 	ctx := context.Background()
 	store, items, cleanUp := openItems(ctx)

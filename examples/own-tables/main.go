@@ -3,7 +3,7 @@
 //
 //	go run ./examples/own-tables [--db postgres://...]
 //
-// Without --db it uses a temporary SQLite file. On PostgreSQL it leaves the tables demo_characters and demo_items.
+// Without --db it uses a temporary SQLite file. On PostgreSQL it leaves the tables demo_characters and demo_gear.
 package main
 
 import (
@@ -21,6 +21,7 @@ import (
 	"github.com/custody/custody"
 	"github.com/custody/custody/postgres"
 	"github.com/custody/custody/sqlite"
+	"github.com/custody/custody/table"
 )
 
 func main() {
@@ -48,7 +49,7 @@ func run(ctx context.Context, url string, out io.Writer) (err error) {
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
 	if err := store.Write(ctx, func(ctx context.Context, q custody.Querier) error {
-		_, err := q.ExecContext(ctx, schema)
+		_, err := q.ExecContext(ctx, schema(store.Dialect()))
 		return err
 	}); err != nil {
 		return err
@@ -79,7 +80,7 @@ func play(ctx context.Context, z *zone, tag string, say func(string, ...any)) er
 	}
 	alice, bob, carol := online[0], online[1], online[2]
 
-	sword, err := z.items.Insert(ctx, item{ID: "sword" + tag, Owner: alice.Name})
+	sword, err := z.items.Insert(ctx, item{Owner: alice.Name, Name: "sword", Stats: map[string]int{"damage": 9}})
 	if err != nil {
 		return err
 	}
@@ -103,7 +104,7 @@ func play(ctx context.Context, z *zone, tag string, say func(string, ...any)) er
 		return err
 	}
 	say("the periodic save writes %d of %d characters", saved, len(online))
-	if err := report(ctx, z, online, sword.ID, say); err != nil {
+	if err := report(ctx, z, online, say); err != nil {
 		return err
 	}
 
@@ -119,22 +120,27 @@ func play(ctx context.Context, z *zone, tag string, say func(string, ...any)) er
 		}
 		say("%s gains 1 more and logs out", p.Name)
 	}
-	return report(ctx, z, online, sword.ID, say)
+	return report(ctx, z, online, say)
 }
 
 // report says what the database holds.
-func report(ctx context.Context, z *zone, players []*player, itemID string, say func(string, ...any)) error {
+func report(ctx context.Context, z *zone, players []*player, say func(string, ...any)) error {
 	var stored []string
 	for _, p := range players {
 		row, err := z.characters.Get(ctx, p.Name)
 		if err != nil {
 			return err
 		}
-		stored = append(stored, fmt.Sprintf("%s %d XP", row.Name, row.XP))
+		items, err := z.items.List(ctx, table.Where{"owner": p.Name})
+		if err != nil {
+			return err
+		}
+		line := fmt.Sprintf("%s %d XP", row.Name, row.XP)
+		for _, it := range items {
+			line += fmt.Sprintf(" and a %s of damage %d", it.Name, it.Stats["damage"])
+		}
+		stored = append(stored, line)
 	}
-	it, err := z.items.Get(ctx, itemID)
-	if err == nil {
-		say("stored: %s; %s has the %s", strings.Join(stored, ", "), it.Owner, it.ID)
-	}
-	return err
+	say("stored: %s", strings.Join(stored, ", "))
+	return nil
 }

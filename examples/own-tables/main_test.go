@@ -19,11 +19,11 @@ alice gives bob her sword
 everyone gains 100 XP, and a periodic save begins
 bob gains 50 more and logs out before that save lands
 the periodic save writes 2 of 3 characters
-stored: alice 100 XP, bob 150 XP, carol 100 XP; bob has the sword
+stored: alice 100 XP, bob 150 XP and a sword of damage 9, carol 100 XP
 a late trade by bob is refused
 alice gains 1 more and logs out
 carol gains 1 more and logs out
-stored: alice 101 XP, bob 150 XP, carol 101 XP; bob has the sword
+stored: alice 101 XP, bob 150 XP and a sword of damage 9, carol 101 XP
 `
 
 func plays(t *testing.T, url string) {

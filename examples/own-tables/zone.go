@@ -8,10 +8,17 @@ import (
 	"github.com/custody/custody/table"
 )
 
-// The game's tables. Custody neither creates nor changes them.
-const schema = `
+// schema returns the game's tables. Custody neither creates nor changes them.
+func schema(dialect custody.Dialect) string {
+	generatedKey := "BIGSERIAL PRIMARY KEY"
+	if dialect == custody.SQLite {
+		generatedKey = "INTEGER PRIMARY KEY AUTOINCREMENT"
+	}
+	return `
 CREATE TABLE IF NOT EXISTS demo_characters (name TEXT PRIMARY KEY, xp BIGINT NOT NULL, version BIGINT NOT NULL);
-CREATE TABLE IF NOT EXISTS demo_items (id TEXT PRIMARY KEY, owner TEXT NOT NULL, version BIGINT NOT NULL)`
+CREATE TABLE IF NOT EXISTS demo_gear (id ` + generatedKey + `, owner TEXT NOT NULL, name TEXT NOT NULL, stats JSONB, version BIGINT NOT NULL);
+CREATE INDEX IF NOT EXISTS demo_gear_owner ON demo_gear (owner)`
+}
 
 type character struct {
 	Name    string `db:"name,key"`
@@ -20,9 +27,11 @@ type character struct {
 }
 
 type item struct {
-	ID      string `db:"id,key"`
-	Owner   string `db:"owner"`
-	Version int64  `db:"version,version"`
+	ID      int64          `db:"id,key"` // the database chooses it
+	Owner   string         `db:"owner"`
+	Name    string         `db:"name"`
+	Stats   map[string]int `db:"stats"` // stored as JSON
+	Version int64          `db:"version,version"`
 }
 
 // player is a character in play. Its record holds no data: the claim only says which zone may write the rows.
@@ -53,7 +62,7 @@ func newZone(store *custody.Store) (z *zone, err error) {
 	if z.characters, err = table.New[character](store, "demo_characters"); err != nil {
 		return nil, err
 	}
-	z.items, err = table.New[item](store, "demo_items")
+	z.items, err = table.New[item](store, "demo_gear")
 	return z, err
 }
 
@@ -86,7 +95,7 @@ func (z *zone) login(ctx context.Context, name string) (*player, error) {
 }
 
 // give moves an item, as long as this zone holds both players.
-func (z *zone) give(ctx context.Context, id string, from, to *player) error {
+func (z *zone) give(ctx context.Context, id int64, from, to *player) error {
 	return z.store.Tx(ctx, func(ctx context.Context) error {
 		for _, p := range []*player{from, to} {
 			if err := z.store.Assert(ctx, p.claim.Lease()); err != nil {
@@ -98,7 +107,7 @@ func (z *zone) give(ctx context.Context, id string, from, to *player) error {
 			return err
 		}
 		if it.Owner != from.Name {
-			return fmt.Errorf("%s has no %s", from.Name, id)
+			return fmt.Errorf("%s has no item %d", from.Name, id)
 		}
 		it.Owner = to.Name
 		_, err = z.items.Update(ctx, it)

@@ -74,7 +74,7 @@ func arrayToJSON(text string, element reflect.Type) ([]byte, error) {
 	}
 	for rest != "" {
 		match := arrayElement.FindStringSubmatch(rest)
-		if match == nil {
+		if match == nil || strings.HasSuffix(match[0], "}") != (match[0] == rest) {
 			break
 		}
 		if match[2] == "NULL" {

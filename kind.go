@@ -46,6 +46,8 @@ type Record[T any] struct {
 	Value   T
 	Holder  string // the server that holds it, if any; that server may have newer values in memory
 	Stamp   string // tells this snapshot from another of the same version, as after a failover; it is no secret
+
+	intact bool // it came from the store, and not through an encoding that drops what an Unknown keeps
 }
 
 // ListOptions select records by ID.
@@ -93,7 +95,7 @@ func (k *Kind[T]) snapshot(ctx context.Context, r record.Record) (Record[T], err
 	}
 	_, id := r.Key.Split()
 	holder, err := k.store.core.HolderName(ctx, r.Holder)
-	return Record[T]{ID: id, Version: r.Version, Value: *doc.Value, Holder: holder, Stamp: record.Stamp(r.Token)}, err
+	return Record[T]{ID: id, Version: r.Version, Value: *doc.Value, Holder: holder, Stamp: record.Stamp(r.Token), intact: true}, err
 }
 
 // put stages a value and returns its snapshot.
@@ -102,7 +104,7 @@ func (k *Kind[T]) put(r *txn.Record, id string, v *T) (Record[T], error) {
 	if err != nil {
 		return Record[T]{}, err
 	}
-	return Record[T]{ID: id, Version: r.Version, Value: *k.schema.Clone(stored), Stamp: record.Stamp(r.Token)}, nil
+	return Record[T]{ID: id, Version: r.Version, Value: *k.schema.Clone(stored), Stamp: record.Stamp(r.Token), intact: true}, nil
 }
 
 // Create stores a new record, or returns ErrExists.
@@ -153,13 +155,29 @@ func (k *Kind[T]) Get(ctx context.Context, id string) (Record[T], error) {
 
 // Put stores a snapshot's value, if the record has not changed since the snapshot was taken, and returns the new snapshot.
 // Otherwise it returns ErrConflict, or ErrHeld while a live server holds the record.
+//
+// JSON and forms drop what an [Unknown] keeps. If the stored record has such members, a snapshot that came that way is ErrSchema.
 func (k *Kind[T]) Put(ctx context.Context, r Record[T]) (Record[T], error) {
 	var next Record[T]
 	err := k.overwrite(ctx, k.ops.put, &r, func(_ context.Context, _ *txn.Tx, current *txn.Record) (err error) {
+		if !r.intact {
+			if err := k.checkNothingUnknown(current); err != nil {
+				return err
+			}
+		}
 		next, err = k.put(current, r.ID, &r.Value)
 		return err
 	})
 	return valueOr(next, err)
+}
+
+func (k *Kind[T]) checkNothingUnknown(current *txn.Record) error {
+	doc, _, err := k.schema.Decode(current.Schema, current.Parts)
+	if err == nil && codec.KeepsUnknown(doc.Value) {
+		err = fault.New(fault.Schema, "the record has members that this build does not know, and a Record from JSON or a form lacks them; "+
+			"Get the record, give it the Version, the Stamp and the changes, and Put that")
+	}
+	return err
 }
 
 // Delete deletes a record under the same conditions as Put. While letters wait for the record, it returns ErrHasMail.

@@ -25,7 +25,8 @@ func TestSnapshotSurvivesJSON(t *testing.T) {
 		first := throughJSON(t, sure(tills.Create(ctx, "ada", till{})))
 		first.Value.Gold = 5
 		second := throughJSON(t, sure(tills.Put(ctx, first)))
-		require.Equal(t, sure(tills.Get(ctx, "ada")), second)
+		require.Equal(t, throughJSON(t, sure(tills.Get(ctx, "ada"))), second)
+		require.Equal(t, 5, second.Value.Gold)
 
 		_, err := tills.Put(ctx, first)
 		require.ErrorIs(t, err, custody.ErrConflict)
@@ -77,4 +78,32 @@ func TestLeaseTellsItsKindAndID(t *testing.T) {
 		require.Equal(t, []string{"till", id}, []string{lease.Kind(), lease.ID()})
 	})
 	require.Empty(t, custody.Lease{}.Kind()+custody.Lease{}.ID())
+}
+
+func TestSnapshotFromJSONDoesNotEraseUnknownMembers(t *testing.T) {
+	type newItem struct{ Damage, Enchant int }
+	type oldItem struct {
+		custody.Unknown
+		Damage int
+	}
+	type newHero struct{ Bags map[string][]*newItem }
+	type oldHero struct{ Bags map[string][]*oldItem }
+	onBothEngines(t, func(t *testing.T, db custody.Database) {
+		ctx, store := t.Context(), openShop(t, db, custody.Options{}).Store
+		newer := sure(custody.NewKind(store, "hero", custody.KindOptions[newHero]{}))
+		older := sure(custody.NewKind(store, "hero", custody.KindOptions[oldHero]{}))
+		sure(newer.Create(ctx, "ada", newHero{map[string][]*newItem{"main": {nil, {9, 7}}}}))
+
+		posted := throughJSON(t, sure(older.Get(ctx, "ada")))
+		_, err := older.Put(ctx, posted)
+		require.ErrorIs(t, err, custody.ErrSchema)
+
+		fresh := sure(older.Get(ctx, "ada"))
+		fresh.Version, fresh.Stamp, fresh.Value.Bags["main"][1].Damage = posted.Version, posted.Stamp, 10
+		sure(older.Put(ctx, sure(older.Put(ctx, fresh))))
+		require.Equal(t, &newItem{10, 7}, sure(newer.Get(ctx, "ada")).Value.Bags["main"][1])
+
+		// With no unknown member, there is nothing to erase.
+		sure(older.Put(ctx, throughJSON(t, sure(older.Create(ctx, "bob", oldHero{map[string][]*oldItem{"main": {{Damage: 1}}}})))))
+	})
 }

@@ -111,7 +111,7 @@ func (k *Kind[T]) put(r *txn.Record, id string, v *T) (Record[T], error) {
 func (k *Kind[T]) Create(ctx context.Context, id string, v T) (Record[T], error) {
 	var created Record[T]
 	err := k.on(ctx, k.ops.create, id, func(ctx context.Context, key record.Key) error {
-		return k.store.runner.Do(ctx, func(t *txn.Tx) error {
+		return k.store.runner.Do(ctx, "Create", func(t *txn.Tx) error {
 			r, err := t.Record(ctx, key, txn.Create)
 			if err != nil {
 				return err
@@ -195,7 +195,7 @@ func (k *Kind[T]) Delete(ctx context.Context, r Record[T]) error {
 // overwrite calls change if the snapshot is current.
 func (k *Kind[T]) overwrite(ctx context.Context, op operation, r *Record[T], change func(context.Context, *txn.Tx, *txn.Record) error) error {
 	return k.on(ctx, op, r.ID, func(ctx context.Context, key record.Key) error {
-		return k.store.runner.Do(ctx, func(t *txn.Tx) error {
+		return k.store.runner.Do(ctx, op.name, func(t *txn.Tx) error {
 			current, err := t.Expect(ctx, key, r.Version, r.Stamp)
 			if err != nil {
 				return err

@@ -4,13 +4,13 @@ import (
 	"context"
 	"slices"
 
-	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/lease"
 	"github.com/custody/custody/internal/txn"
 )
 
 // Lease names one claim of one record. It is comparable, and can be passed to another process as text.
 // It proves nothing by itself: [Store.Assert] asks the database whether it is still current.
-type Lease struct{ lease core.Lease }
+type Lease struct{ lease lease.Lease }
 
 // Kind returns the name of the claimed record's kind. That of the zero Lease is empty.
 func (l Lease) Kind() string {
@@ -33,7 +33,7 @@ func (l Lease) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
 // UnmarshalText reads what MarshalText wrote. Anything else is ErrInvalid.
 func (l *Lease) UnmarshalText(text []byte) (err error) {
 	if *l = (Lease{}); len(text) > 0 {
-		l.lease, err = core.ParseLease(string(text))
+		l.lease, err = lease.ParseLease(string(text))
 	}
 	return err
 }
@@ -50,7 +50,7 @@ const AllowUnclaimed AssertOption = 1
 func (s *Store) Assert(ctx context.Context, l Lease, options ...AssertOption) error {
 	return s.operation("", "Assert").run(ctx, "", func(ctx context.Context) error {
 		return s.runner.Join(ctx, func(t *txn.Tx) error {
-			verdicts, err := t.Assert(ctx, []core.Lease{l.lease}, slices.Contains(options, AllowUnclaimed))
+			verdicts, err := t.Assert(ctx, []lease.Lease{l.lease}, slices.Contains(options, AllowUnclaimed))
 			if err != nil {
 				return err
 			}
@@ -62,7 +62,7 @@ func (s *Store) Assert(ctx context.Context, l Lease, options ...AssertOption) er
 // AssertEach asserts up to 100,000 leases in one round trip, and returns the indexes of those that are current, in order.
 // A lease that is not fails only itself. It works only inside a Tx.
 func (s *Store) AssertEach(ctx context.Context, leases []Lease) (held []int, err error) {
-	claims := make([]core.Lease, len(leases))
+	claims := make([]lease.Lease, len(leases))
 	for i, l := range leases {
 		claims[i] = l.lease
 	}

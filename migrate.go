@@ -72,7 +72,7 @@ func (k *Kind[T]) Migrate(ctx context.Context) (MigrateResult, error) {
 }
 
 func (k *Kind[T]) migrate(ctx context.Context, key record.Key) (migrated bool, err error) {
-	err = k.store.runner.Do(ctx, func(t *txn.Tx) error {
+	err = k.store.runner.Do(ctx, "Migrate", func(t *txn.Tx) error {
 		r, err := t.Record(ctx, key, txn.Write)
 		if migrated = err == nil && r.Exists() && r.Schema < k.schema.Number(); !migrated {
 			return err

@@ -113,7 +113,7 @@ func (s *Session[T]) Release(ctx context.Context) error {
 // ErrHasMail. Inside a Tx, it takes effect with the commit.
 func (s *Session[T]) Delete(ctx context.Context) error {
 	return s.kind.ops.delete.run(ctx, s.id, func(ctx context.Context) error {
-		return s.kind.store.runner.Do(ctx, func(t *txn.Tx) error { return s.held.DeleteIn(ctx, t) })
+		return s.kind.store.runner.Do(ctx, "Delete", func(t *txn.Tx) error { return s.held.DeleteIn(ctx, t) })
 	})
 }
 

@@ -42,7 +42,7 @@ type BatchStats struct {
 
 // Stats returns the store's figures. It does no I/O.
 func (s *Store) Stats() Stats {
-	stats := Stats{Operations: map[string]OperationStats{}, Pool: PoolStats(s.core.Engine.Pool()), Batches: BatchStats(s.observer.Batches())}
+	stats := Stats{Operations: map[string]OperationStats{}, Pool: PoolStats(s.core.Pool()), Batches: BatchStats(s.observer.Batches())}
 	for name, op := range s.observer.Ops() {
 		stats.Operations[name] = OperationStats(op)
 	}
@@ -52,7 +52,7 @@ func (s *Store) Stats() Stats {
 
 func (s *Store) gauges() (g observe.Gauges) {
 	g.Sessions, g.OldestUnsaved = s.sessions.Stats()
-	g.Connections = s.core.Engine.Pool().InUse
+	g.Connections = s.core.Pool().InUse
 	return g
 }
 

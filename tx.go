@@ -13,12 +13,11 @@ type TxOption func(*txOptions)
 
 type txOptions struct {
 	txn.Options
-	name       string
 	autocommit bool
 }
 
 // Name sets the operation's name in statistics, logs and spans. The default is the calling function's.
-func Name(name string) TxOption { return func(o *txOptions) { o.name = name } }
+func Name(name string) TxOption { return func(o *txOptions) { o.Name = name } }
 
 // ReadCommitted runs the game's SQL at READ COMMITTED, not SERIALIZABLE. Records, sessions and letters keep their
 // guarantees. Only the outermost call decides, and SQLite is always serializable.
@@ -38,10 +37,10 @@ func (s *Store) transact(ctx context.Context, method string, options []TxOption,
 	if o.autocommit && method != "Write" {
 		return fault.During(fault.New(fault.Invalid, "Autocommit is an option of Write only"), method, "", "")
 	}
-	if o.name == "" {
-		o.name = observe.Caller(2)
+	if o.Name == "" {
+		o.Name = observe.Caller(2)
 	}
-	err := s.observer.Op(o.name).Run(ctx, func(ctx context.Context) error { return body(ctx, o) })
+	err := s.observer.Op(o.Name).Run(ctx, func(ctx context.Context) error { return body(ctx, o) })
 	return fault.During(err, method, "", "")
 }
 

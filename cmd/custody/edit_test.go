@@ -12,11 +12,10 @@ import (
 
 	"github.com/custody/custody"
 	"github.com/custody/custody/internal/admin"
-	"github.com/custody/custody/internal/batch"
-	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/lease"
 	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/testing/testbed"
+	"github.com/custody/custody/internal/write"
 )
 
 func TestEditOfALivePlayerKeepsOtherParts(t *testing.T) {
@@ -169,9 +168,9 @@ func TestFenceAStuckHolder(t *testing.T) {
 		g := s.game()
 		g.create("alice")
 		stuck := s.core("stuck") // it beats, but reads no requests
-		claim := func() record.Record {
-			lease := core.Lease{Key: "player/alice", Token: record.Random()}
-			r, err := stuck.Claim(s.Context(), core.Claim{Lease: lease, Holder: stuck.ID, Accept: func(record.Record) error { return nil }})
+		claim := func() lease.Claimed {
+			claimed := lease.Lease{Key: "player/alice", Token: record.Random()}
+			r, err := stuck.Claim(s.Context(), lease.Claim{Lease: claimed, Holder: stuck.ID, Accept: func(record.Record) error { return nil }})
 			require.NoError(s, err)
 			return r
 		}
@@ -180,8 +179,8 @@ func TestFenceAStuckHolder(t *testing.T) {
 		s.fails(exitUsage, "will be lost", "release", "player", "alice", "--force")
 		s.input("y\n").ok("release", "player", "alice", "--force")
 		g.free("alice")
-		late := core.Save(held.Key, held.Head, 0, []record.Part{{Name: "gold", Data: []byte("1")}})
-		assert.ErrorIs(s, stuck.Writer.Commit(s.Context(), engine.Group{Ops: []engine.Op{late}}, nil), batch.ErrStale)
+		late := write.Save(held.Key, held.State, 0, []record.Part{{Name: "gold", Data: []byte("1")}})
+		assert.ErrorIs(s, stuck.CommitSteps(s.Context(), write.Cause{Name: "test"}, late), write.ErrStale)
 		assert.Regexp(s, `fence player "alice" by .*\n +taken from +stuck`, s.ok("audit"))
 
 		claim()

@@ -9,9 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/custody/custody/internal/admin"
-	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/write"
 )
 
 func TestWhoHasThePlayer(t *testing.T) {
@@ -83,10 +82,10 @@ func TestCheckFindsDamage(t *testing.T) {
 	onBoth(t, func(s shell) {
 		s.game().create("alice")
 		assert.Contains(s, s.ok("check"), "sound")
-		torn := core.Put("player/torn", record.Head{}, 0, []record.Part{{Name: "gold", Data: []byte(`{"a":`)}})
-		held := core.Delete("player/ghost", record.Head{})
-		held.Next.Holder = 7
-		require.NoError(s, s.core("vandal").Writer.Commit(s.Context(), engine.Group{Ops: []engine.Op{held, torn}}, nil))
+		torn := write.Create("player/torn", 0, []record.Part{{Name: "gold", Data: []byte(`{"a":`)}})
+		held := write.Delete("player/ghost", write.State{})
+		held.After.Holder = 7
+		require.NoError(s, s.core("vandal").CommitSteps(s.Context(), write.Cause{Name: "test"}, held, torn))
 		out, _ := s.exits(exitFailed, "check")
 		assert.Contains(s, out, "player/torn")
 		assert.Contains(s, out, "player/ghost")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/custody/custody/internal/admin"
 	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/lease"
 	"github.com/custody/custody/internal/record"
 )
 
@@ -46,8 +47,8 @@ func TestATakeoverIsReportedAndAudited(t *testing.T) {
 		s.Cleanup(func() { _ = frozen.Close() })
 		for _, id := range []string{"a", "b", "c"} {
 			g.create(id)
-			lease := core.Lease{Key: record.NewKey("player", id), Token: record.Random()}
-			_, err := frozen.Claim(s.Context(), core.Claim{Lease: lease, Holder: frozen.ID, Accept: func(record.Record) error { return nil }})
+			claimed := lease.Lease{Key: record.NewKey("player", id), Token: record.Random()}
+			_, err := frozen.Claim(s.Context(), lease.Claim{Lease: claimed, Holder: frozen.ID, Accept: func(record.Record) error { return nil }})
 			require.NoError(s, err)
 		}
 		frozen.Background.Stop()

@@ -17,10 +17,9 @@ import (
 
 	"github.com/custody/custody"
 	"github.com/custody/custody/internal/admin"
-	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/dump"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/write"
 )
 
 func withoutHeader(export string) string {
@@ -55,10 +54,10 @@ func TestFromSQLiteToPostgresAndBack(t *testing.T) {
 	}
 	buy(g, "first")
 	secret := []record.Part{{Name: "value", Data: []byte(`"secret"`)}}
-	require.NoError(t, from.core("api").Writer.Commit(t.Context(), engine.Group{Ops: []engine.Op{
-		core.Put("$request/r", record.Head{}, 0, secret), core.Put("$token/t", record.Head{}, 0, secret),
-		core.Put("vault/w", record.Head{}, 0, []record.Part{{Name: "lines", Data: []byte("[\r\n1]")}}),
-	}}, nil))
+	require.NoError(t, from.core("api").CommitSteps(t.Context(), write.Cause{Name: "test"},
+		write.Create("$request/r", 0, secret), write.Create("$token/t", 0, secret),
+		write.Create("vault/w", 0, []record.Part{{Name: "lines", Data: []byte("[\r\n1]")}}),
+	))
 
 	export := from.ok("export")
 	assert.Contains(t, export, `"version":9007199254740993,"schema":3`)

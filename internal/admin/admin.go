@@ -8,7 +8,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"iter"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -217,15 +216,12 @@ func (a *Admin) Kinds(ctx context.Context) (kinds []string, err error) {
 			return kinds, err
 		}
 		kind, _ := page.Last().Split()
-		if !Reserved(kind) {
+		if !page.Records[0].Key.Reserved() {
 			kinds = append(kinds, kind)
 		}
 		r.After = max(record.NewKey(kind, "").End(), page.Last())
 	}
 }
-
-// Reserved reports whether a kind is Custody's own.
-func Reserved(kind string) bool { return strings.HasPrefix(kind, "$") }
 
 // Letter is a letter that waits.
 type Letter struct {

@@ -15,16 +15,10 @@ import (
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/write"
 )
 
-const (
-	// AuditKind is the kind of the audit log's entries. Each field of an Entry is a part, and IDs sort newest first.
-	AuditKind = "$audit"
-	// indexKind has a head without parts for each entry, under the key of the record that the entry is about.
-	indexKind = "$audit-of"
-
-	maxReason = 1000
-)
+const maxReason = 1000
 
 // Action is what an operator did.
 type Action string
@@ -50,7 +44,11 @@ func (by By) check() error {
 	return record.CheckText("the reason", by.Reason, maxReason)
 }
 
-// Entry is one entry of the audit log.
+func (by By) cause(action Action) write.Cause {
+	return write.Cause{Name: string(action), Actor: by.Actor, Reason: by.Reason}
+}
+
+// Entry is one entry of the audit log. Each field is stored as a part, and IDs sort newest first.
 type Entry struct {
 	Entry  string    `json:"entry,omitzero"` // its ID in the log
 	Time   time.Time `json:"time"`
@@ -86,11 +84,11 @@ func (e Entry) Loss() string {
 }
 
 func indexPrefix(key record.Key) record.Key {
-	return record.NewKey(indexKind, fmt.Sprintf("%d:%s/", len(key), key))
+	return record.NewKey(record.AuditOfKind, fmt.Sprintf("%d:%s/", len(key), key))
 }
 
-// AuditOps returns the ops, in key order, that create the entry with this ID from its fields as a JSON object.
-func AuditOps(id string, object []byte) ([]engine.Op, error) {
+// AuditSteps returns the steps, the entry's own last, that create the entry with this ID from its fields as a JSON object.
+func AuditSteps(id string, object []byte) ([]write.Step, error) {
 	if err := record.CheckName("the entry's ID", id); err != nil {
 		return nil, err
 	}
@@ -106,14 +104,14 @@ func AuditOps(id string, object []byte) ([]engine.Op, error) {
 	if err != nil {
 		return nil, err
 	}
-	return []engine.Op{
-		core.Put(indexPrefix(about)+record.Key(id), record.Head{}, 0, nil),
-		core.Put(record.NewKey(AuditKind, id), record.Head{}, 0, parts),
+	return []write.Step{
+		write.Create(indexPrefix(about)+record.Key(id), 0, nil),
+		write.Create(record.NewKey(record.AuditKind, id), 0, parts),
 	}, nil
 }
 
-// complete fills in what an entry says of the record's head after the change, and returns the ops that create the entry.
-func (e *Entry) complete(key record.Key, version, micros int64, req request) ([]engine.Op, error) {
+// complete fills in what an entry says of the record's head after the change, and returns the steps that create the entry.
+func (e *Entry) complete(key record.Key, version, micros int64, req request) ([]write.Step, error) {
 	e.Kind, e.ID = key.Split()
 	e.Time, e.Version = time.UnixMicro(micros).UTC(), version
 	object, err := json.Marshal(e, jsontext.PreserveRawStrings(true))
@@ -121,23 +119,21 @@ func (e *Entry) complete(key record.Key, version, micros int64, req request) ([]
 		return nil, err
 	}
 	e.Entry = fmt.Sprintf("%016x%s", math.MaxInt64-micros, req)
-	return AuditOps(e.Entry, object)
+	return AuditSteps(e.Entry, object)
 }
 
 // commit applies a change together with its entry, which it completes.
 // It goes on after ctx ends, so that an impatient operator still learns the outcome.
-func (a *Admin) commit(ctx context.Context, change engine.Op, e *Entry, req request, alerts ...engine.Alert) error {
-	ops, err := e.complete(change.Key, change.Next.Version, change.Next.Changed, req)
+func (a *Admin) commit(ctx context.Context, step write.Step, e *Entry, req request) error {
+	steps, err := e.complete(step.Key, step.After.Version, step.After.Changed, req)
 	if err != nil {
 		return err
 	}
-	g := engine.Group{Ops: append(ops, change), Alerts: alerts}
-	core.SortOps(g.Ops)
-	ctx = context.WithoutCancel(ctx)
-	if err := a.core.Retry.Do(ctx, func() error { return a.core.Writer.Commit(ctx, g, nil) }); err != nil {
+	ctx, steps = context.WithoutCancel(ctx), append(steps, step)
+	if err := a.core.Retry.Do(ctx, func() error { return a.core.CommitSteps(ctx, e.cause(e.Action), steps...) }); err != nil {
 		return err
 	}
-	a.core.Announce(change.Token)
+	a.core.Announce(step.Before.Token)
 	return nil
 }
 
@@ -149,7 +145,7 @@ type AuditFilter struct {
 
 // Audit streams entries, newest first by the clocks of the machines that made them.
 func (a *Admin) Audit(ctx context.Context, f AuditFilter) iter.Seq2[Entry, error] {
-	r, err := core.KindRange(AuditKind, "", f.After)
+	r, err := core.KindRange(record.AuditKind, "", f.After)
 	if err != nil {
 		return failed[Entry](err)
 	}
@@ -172,7 +168,7 @@ func (a *Admin) AuditEntry(ctx context.Context, id string) (Entry, error) {
 	if err := record.CheckID("the entry's ID", id); err != nil {
 		return Entry{}, err
 	}
-	r, err := a.existing(ctx, engine.Query{Key: record.NewKey(AuditKind, id), Parts: true})
+	r, err := a.existing(ctx, engine.Query{Key: record.NewKey(record.AuditKind, id), Parts: true})
 	if err != nil {
 		return Entry{}, err
 	}

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/custody/custody/internal/engine"
@@ -11,7 +12,7 @@ import (
 // Check verifies the tables and then every record, while the game runs. It returns a sentence for each fault, up to
 // limit of them, and calls visited after each record.
 func (a *Admin) Check(ctx context.Context, limit int, visited func()) ([]string, error) {
-	faults, err := a.core.Engine.Verify(ctx, limit)
+	faults, err := a.core.Verify(ctx, limit)
 	if err != nil {
 		return nil, err
 	}
@@ -29,28 +30,23 @@ func (a *Admin) Check(ctx context.Context, limit int, visited func()) ([]string,
 
 func checkRecord(r record.Record) error {
 	kind, id := r.Key.Split()
-	var needs []string
-	switch kind {
-	case AuditKind: // an entry holds two values, so it may exceed a record's limits
-		_, err := AuditOps(id, Join(r.Parts))
-		return err
-	case record.MailKind:
-		if _, _, _, ok := r.Key.Letter(); !ok {
-			return fmt.Errorf("the key is not that of a letter")
-		}
-		needs = []string{record.ValuePart}
-	case record.OnceKind:
-		needs = []string{record.RequestPart, record.ValuePart}
-	default:
-		if Reserved(kind) {
-			return nil
-		}
+	reserved, listed := record.ReservedKind(r.Key)
+	_, _, _, isLetter := r.Key.Letter()
+	switch {
+	case !r.Key.Reserved():
 		if _, err := record.KeyOf(kind, id); err != nil {
 			return err
 		}
 		return CheckParts(r.Parts)
+	case !listed:
+		return errors.New("its kind is reserved, and this build does not know it")
+	case kind == record.AuditKind: // an entry holds two values, so it may exceed a record's limits
+		_, err := AuditSteps(id, Join(r.Parts))
+		return err
+	case kind == record.MailKind && !isLetter:
+		return errors.New("the key is not that of a letter")
 	}
-	for _, name := range needs {
+	for _, name := range reserved.Parts {
 		if err := CheckParts([]record.Part{{Name: name, Data: record.PartData(r.Parts, name)}}); err != nil {
 			return err
 		}

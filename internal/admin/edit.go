@@ -9,11 +9,10 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/custody/custody/internal/batch"
-	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/write"
 )
 
 // Edit is a change to a record that the operator has read.
@@ -61,8 +60,8 @@ func (a *Admin) Plan(ctx context.Context, e Edit) (Plan, error) {
 	if unread != nil && fault.CodeOf(unread) != fault.NotFound {
 		return Plan{}, unread
 	}
-	if committedEntry, err := a.committedEntry(ctx, key, e.request()); committedEntry != nil || err != nil {
-		return Plan{Landed: committedEntry}, err
+	if earlier, err := a.committedEntry(ctx, key, e.request()); earlier != nil || err != nil {
+		return Plan{Landed: earlier}, err
 	}
 	if unread != nil {
 		return Plan{}, unread
@@ -138,7 +137,7 @@ func (a *Admin) Edit(ctx context.Context, e Edit) (Entry, error) {
 		return Entry{}, err
 	}
 	entry := Entry{Action: Edited, By: e.By}
-	err = a.change(ctx, key, e.request(), &entry, func(r record.Record) (func(record.Head) engine.Op, error) {
+	err = a.change(ctx, key, e.request(), &entry, func(r record.Record) (func(write.State) write.Step, error) {
 		plan, writes, err := e.plan(read, r)
 		switch {
 		case err != nil:
@@ -149,7 +148,7 @@ func (a *Admin) Edit(ctx context.Context, e Edit) (Entry, error) {
 			return nil, plan.Refusal()
 		}
 		entry.Old, entry.New, entry.Forced = Join(partsNamed(r.Parts, writes)), Join(writes), len(plan.Misfits) > 0
-		return func(at record.Head) engine.Op { return core.Release(key, at, at.Schema, writes) }, nil
+		return func(at write.State) write.Step { return write.Release(key, at, at.Schema, writes) }, nil
 	})
 	return entry, err
 }
@@ -169,7 +168,7 @@ func (a *Admin) Delete(ctx context.Context, d Deletion) (Entry, error) {
 		return Entry{}, err
 	}
 	entry := Entry{Action: Deleted, By: d.By}
-	err = a.change(ctx, key, d.request(), &entry, func(r record.Record) (func(record.Head) engine.Op, error) {
+	err = a.change(ctx, key, d.request(), &entry, func(r record.Record) (func(write.State) write.Step, error) {
 		switch err := read.confirm(r, r.Parts); {
 		case err != nil:
 			return nil, err
@@ -179,27 +178,27 @@ func (a *Admin) Delete(ctx context.Context, d Deletion) (Entry, error) {
 			return nil, fault.New(fault.HasMail, "letters wait for it; force the deletion to leave them undelivered")
 		}
 		entry.Old, entry.Forced = Join(r.Parts), r.HasMail
-		return func(at record.Head) engine.Op { return core.Delete(key, at) }, nil
+		return func(at write.State) write.Step { return write.Delete(key, at) }, nil
 	})
 	return entry, err
 }
 
 var errRepeated = errors.New("the change has been made already")
 
-// change claims a record that accept does not refuse, and commits the op that accept gave last, which frees it.
+// change claims a record that accept does not refuse, and commits the step that accept gave last, which frees it.
 // If req has landed before, it only sets e to that entry.
-func (a *Admin) change(ctx context.Context, key record.Key, req request, e *Entry, accept func(record.Record) (func(record.Head) engine.Op, error)) error {
+func (a *Admin) change(ctx context.Context, key record.Key, req request, e *Entry, accept func(record.Record) (func(write.State) write.Step, error)) error {
 	checkLanded := func() error {
-		committedEntry, err := a.committedEntry(ctx, key, req)
-		if committedEntry != nil {
-			*e, err = *committedEntry, errRepeated
+		earlier, err := a.committedEntry(ctx, key, req)
+		if earlier != nil {
+			*e, err = *earlier, errRepeated
 		}
 		return err
 	}
-	var op func(record.Head) engine.Op
+	var step func(write.State) write.Step
 	c, err := a.claim(ctx, key, e.By, func(r record.Record) (err error) {
 		if err = checkLanded(); err == nil {
-			op, err = accept(r)
+			step, err = accept(r)
 		}
 		return err
 	})
@@ -212,10 +211,10 @@ func (a *Admin) change(ctx context.Context, key record.Key, req request, e *Entr
 		return record.About(err, key)
 	}
 	e.Schema, e.Holder, e.Takeover = c.record.Schema, c.holder, c.takeover != nil
-	if err = a.commit(ctx, op(c.record.Head), e, req); err != nil {
+	if err = a.commit(ctx, step(c.record.State), e, req); err != nil {
 		a.core.Disown(c.lease)
 	}
-	if errors.Is(err, batch.ErrStale) {
+	if errors.Is(err, write.ErrStale) {
 		err = fault.New(fault.Conflict, "someone took the record before the change was written")
 	}
 	if err != nil && c.takeover != nil {

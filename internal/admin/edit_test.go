@@ -14,6 +14,7 @@ import (
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/write"
 	"github.com/custody/custody/sqlite"
 )
 
@@ -30,7 +31,7 @@ func (f faulty) Open(ctx context.Context, c engine.Config) (_ engine.Engine, err
 }
 
 func (f faulty) Apply(ctx context.Context, b engine.Batch) ([]engine.Verdict, error) {
-	if !slices.ContainsFunc(b.Groups[0].Ops, func(op engine.Op) bool { kind, _ := op.Key.Split(); return kind == AuditKind }) {
+	if !slices.ContainsFunc(b.Groups[0].Ops, func(op engine.Op) bool { kind, _ := op.Key.Split(); return kind == record.AuditKind }) {
 		return f.Engine.Apply(ctx, b)
 	}
 	if f.code == fault.OutcomeUnknown {
@@ -55,7 +56,7 @@ func TestAnEditGivesCustodyBackAndIsAuditedOnlyIfItLands(t *testing.T) {
 		require.NoError(t, err)
 		t.Cleanup(func() { assert.NoError(t, c.Close()) })
 		gold := func(n string) []record.Part { return []record.Part{{Name: "gold", Data: []byte(n)}} }
-		require.NoError(t, c.Writer.Commit(ctx, engine.Group{Ops: []engine.Op{core.Put("player/a", record.Head{}, 0, gold("1"))}}, nil))
+		require.NoError(t, c.CommitSteps(ctx, write.Cause{Name: "test"}, write.Create("player/a", 0, gold("1"))))
 		a := New(c)
 		r, err := a.Get(ctx, "player", "a")
 		require.NoError(t, err)

@@ -7,11 +7,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/custody/custody/internal/batch"
-	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/write"
 )
 
 // Ending is how the claim that a release was about has ended.
@@ -110,8 +109,7 @@ func (a *Admin) Fence(ctx context.Context, kind, id, claim string, by By) (Entry
 			return Entry{}, err
 		}
 		// A stale commit means that the holder has saved meanwhile.
-		if err := a.commit(ctx, core.Put(key, r.Head, r.Schema, nil), &e, endClaimRequest(claim), core.Evict(key)); !errors.Is(err, batch.ErrStale) {
-			a.core.Announce(r.Holder)
+		if err := a.commit(ctx, write.Seize(key, write.StateOf(r)), &e, endClaimRequest(claim)); !errors.Is(err, write.ErrStale) {
 			return e, record.About(err, key)
 		}
 	}

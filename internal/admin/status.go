@@ -48,11 +48,9 @@ func newServer(h engine.Holder) Server {
 // Servers returns the servers that have a row, by name. It is cheap.
 func (a *Admin) Servers(ctx context.Context) ([]Server, error) {
 	var rows []engine.Holder
-	err := a.core.Retry.Do(ctx, func() error {
-		return a.core.Call(ctx, func(ctx context.Context) (err error) {
-			rows, err = a.core.Engine.Holders(ctx)
-			return err
-		})
+	err := a.core.Retry.Do(ctx, func() (err error) {
+		rows, err = a.core.Holders(ctx)
+		return err
 	})
 	servers := make([]Server, len(rows))
 	for i, h := range rows {
@@ -91,7 +89,7 @@ type KindCount struct {
 func (a *Admin) Status(ctx context.Context) (Status, error) {
 	var census engine.Census
 	err := a.core.Retry.Do(ctx, func() (err error) {
-		census, err = a.core.Engine.Census(ctx)
+		census, err = a.core.Census(ctx)
 		return err
 	})
 	if err != nil {
@@ -101,12 +99,8 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	s := Status{
-		Engine: a.core.Traits.Dialect, Distributed: a.core.Traits.Sharded,
-		Letters:      census.Kinds[record.MailKind].Records,
-		OnceKeys:     census.Kinds[record.OnceKind].Records,
-		AuditEntries: census.Kinds[AuditKind].Records,
-	}
+	s := Status{Engine: a.core.Traits.Dialect, Distributed: a.core.Traits.Sharded}
+	counters := map[string]*int64{"letters": &s.Letters, "once_keys": &s.OnceKeys, "audit_entries": &s.AuditEntries}
 	for _, server := range servers {
 		s.Servers = append(s.Servers, ServerCount{server, census.Held[server.ID]})
 		delete(census.Held, server.ID)
@@ -115,7 +109,10 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 		s.Servers = append(s.Servers, ServerCount{newServer(engine.Holder{ID: id}), census.Held[id]})
 	}
 	for _, kind := range slices.Sorted(maps.Keys(census.Kinds)) {
-		if n := census.Kinds[kind]; !Reserved(kind) {
+		n, key := census.Kinds[kind], record.NewKey(kind, "")
+		if reserved, _ := record.ReservedKind(key); reserved.Counter != "" {
+			*counters[reserved.Counter] = n.Records
+		} else if !key.Reserved() {
 			s.Kinds = append(s.Kinds, KindCount{kind, n.Records, n.Held, n.Tombstones})
 		}
 	}

@@ -25,7 +25,7 @@ import (
 
 const (
 	// Kind is the reserved kind of tokens. A token's ID is its name.
-	Kind = "$token"
+	Kind = record.TokenKind
 	// FirstName is the name of the token that Bootstrap makes.
 	FirstName = "admin"
 	// CacheTime is the longest that another process goes on accepting a revoked token.
@@ -118,7 +118,7 @@ func (t *Tokens) create(ctx context.Context, name string, role Role, taken func(
 	if err != nil {
 		return "", err
 	}
-	err = t.runner.Do(ctx, func(tx *txn.Tx) error {
+	err = t.runner.Do(ctx, "token", func(tx *txn.Tx) error {
 		r, err := tx.Record(ctx, key, txn.Create)
 		if err != nil {
 			return err
@@ -142,7 +142,7 @@ func (t *Tokens) Revoke(ctx context.Context, name string) error {
 		return err
 	}
 	defer t.cache.Delete(name)
-	return t.runner.Do(ctx, func(tx *txn.Tx) error {
+	return t.runner.Do(ctx, "token", func(tx *txn.Tx) error {
 		r, err := tx.Record(ctx, key, txn.Write)
 		if err != nil {
 			return err

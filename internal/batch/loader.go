@@ -2,6 +2,7 @@ package batch
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -50,8 +51,38 @@ func (l *Loader) Close() {
 	l.workers.Wait()
 }
 
-// Load returns a record for each query, in order.
+// One is Load for a single record.
+func (l *Loader) One(ctx context.Context, q engine.Query) (record.Record, error) {
+	records, err := l.Load(ctx, q)
+	if err != nil {
+		return record.Record{}, err
+	}
+	return records[0], nil
+}
+
+// Load returns a record for each query, in order, within the budget of ctx if it has one.
 func (l *Loader) Load(ctx context.Context, queries ...engine.Query) ([]record.Record, error) {
+	var refused error
+	if b := engine.BudgetOf(ctx); b != nil {
+		queries = slices.Clone(queries)
+		for i := range queries {
+			q, total := &queries[i], 0
+			q.Admit = func(size int) bool {
+				if total += size; refused == nil {
+					refused = b.Hold(q.Key, total)
+				}
+				return refused == nil
+			}
+		}
+	}
+	records, err := l.await(ctx, queries)
+	if err == nil && refused != nil {
+		return nil, refused
+	}
+	return records, err
+}
+
+func (l *Loader) await(ctx context.Context, queries []engine.Query) ([]record.Record, error) {
 	if ctx.Err() != nil {
 		return nil, fault.Context(ctx)
 	}

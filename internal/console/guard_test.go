@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/custody/custody/internal/auth"
-	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/write"
 )
 
 // changes returns, for each address that changes alice, a form with which an admin would succeed.
@@ -140,9 +140,9 @@ func TestSignInSpansInstancesUntilItEnds(t *testing.T) {
 		key, _ := derive(u.cookie)
 		r, err := a.core.Load(a.Context(), engine.Query{Key: key})
 		require.NoError(a, err)
-		aged := core.Put(key, r.Head, 0, nil)
-		aged.Next.Changed -= (loginTime + time.Minute).Microseconds()
-		require.NoError(a, a.core.Writer.Commit(a.Context(), engine.Group{Ops: []engine.Op{aged}}, nil))
+		aged := write.Replace(key, write.StateOf(r), r.Written(0), nil)
+		aged.After.Changed -= (loginTime + time.Minute).Microseconds()
+		require.NoError(a, a.core.CommitSteps(a.Context(), write.Cause{Name: "test"}, aged))
 		u.get("/records").is(303)
 
 		u = onB()

@@ -23,9 +23,9 @@ import (
 	"github.com/custody/custody/internal/txn"
 )
 
+var loginTime = record.MaxAge(record.LoginKind)
+
 const (
-	loginKind  = "$login"
-	loginTime  = 12 * time.Hour
 	cookieName = "custody_console"
 )
 
@@ -44,7 +44,7 @@ func derive(secret string) (record.Key, cipher.AEAD) {
 	sum := sha512.Sum512([]byte(secret))
 	block, _ := aes.NewCipher(sum[:32]) // neither call fails with a key of this size
 	seal, _ := cipher.NewGCMWithRandomNonce(block)
-	return record.NewKey(loginKind, hex.EncodeToString(sum[32:])), seal
+	return record.NewKey(record.LoginKind, hex.EncodeToString(sum[32:])), seal
 }
 
 // start returns the secret of a new sign-in, or auth.ErrBadToken.
@@ -52,7 +52,7 @@ func (l logins) start(ctx context.Context, token string) (string, error) {
 	if _, err := l.tokens.Check(ctx, token); err != nil {
 		return "", err
 	}
-	if _, err := l.core.Prune(ctx, loginKind, loginTime); err != nil {
+	if _, err := l.core.Prune(ctx, record.LoginKind, loginTime); err != nil {
 		return "", err
 	}
 	secret := rand.Text()
@@ -61,7 +61,7 @@ func (l logins) start(ctx context.Context, token string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return secret, l.runner.Do(ctx, func(tx *txn.Tx) error {
+	return secret, l.runner.Do(ctx, "sign-in", func(tx *txn.Tx) error {
 		r, err := tx.Record(ctx, key, txn.Create)
 		if err == nil {
 			r.Write(0, []record.Part{{Name: record.ValuePart, Data: sealed}})
@@ -100,7 +100,7 @@ func (l logins) check(ctx context.Context, secret string) (auth.Identity, error)
 
 func (l logins) end(ctx context.Context, secret string) error {
 	key, _ := derive(secret)
-	return l.runner.Do(ctx, func(tx *txn.Tx) error {
+	return l.runner.Do(ctx, "sign-in", func(tx *txn.Tx) error {
 		r, err := tx.Record(ctx, key, txn.Write)
 		if err == nil && r.Exists() {
 			r.Purge()

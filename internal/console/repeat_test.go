@@ -13,6 +13,7 @@ import (
 	"github.com/custody/custody/internal/admin"
 	"github.com/custody/custody/internal/auth"
 	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/lease"
 	"github.com/custody/custody/internal/record"
 )
 
@@ -44,8 +45,8 @@ func (s *site) doomed(ids ...string) (freeze func()) {
 	s.Cleanup(func() { _ = c.Close() })
 	for _, id := range ids {
 		s.create(id, player{Gold: 100})
-		lease := core.Lease{Key: record.NewKey("player", id), Token: record.Random()}
-		_, err := c.Claim(s.Context(), core.Claim{Lease: lease, Holder: c.ID, Accept: func(record.Record) error { return nil }})
+		claimed := lease.Lease{Key: record.NewKey("player", id), Token: record.Random()}
+		_, err := c.Claim(s.Context(), lease.Claim{Lease: claimed, Holder: c.ID, Accept: func(record.Record) error { return nil }})
 		require.NoError(s, err)
 	}
 	return c.Background.Stop

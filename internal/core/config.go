@@ -8,12 +8,9 @@ import (
 	"time"
 
 	"github.com/custody/custody/internal/fault"
-	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/lease"
 	"github.com/custody/custody/internal/retry"
 )
-
-// MinLease is the shortest lease that a holder may ask for.
-const MinLease = 20 * time.Millisecond
 
 // forever stands in for any longer duration, so that sums of them do not overflow.
 const forever = 365 * 24 * time.Hour
@@ -61,13 +58,5 @@ func (c *Config) complete() error {
 	if c.OnBatch == nil {
 		c.OnBatch = func(int) {}
 	}
-	return CheckHolder(c.Server, c.Lease)
-}
-
-// CheckHolder validates a holder's name and lease.
-func CheckHolder(name string, lease time.Duration) error {
-	if lease < MinLease {
-		return fault.New(fault.Invalid, "a lease of %v is below the least, %v", lease, MinLease)
-	}
-	return record.CheckID("the server name", name)
+	return lease.CheckHolder(c.Server, c.Lease)
 }

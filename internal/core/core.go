@@ -1,10 +1,9 @@
-// Package core is Custody's protocol, on bytes and for any holder: leases, claims, handoff, takeover and the
-// conditions of each kind of write. The typed API, the server and the command line all stand on it.
+// Package core opens a store and joins its layers: the committer, the lease keeper and reads. It works on bytes and
+// for any holder. The typed API, the server and the command line all stand on it, and reach the database only through it.
 package core
 
 import (
 	"context"
-	"iter"
 	"log/slog"
 	"time"
 
@@ -12,23 +11,21 @@ import (
 	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
-	"github.com/custody/custody/internal/record"
-	"github.com/custody/custody/internal/retry"
+	"github.com/custody/custody/internal/lease"
+	"github.com/custody/custody/internal/write"
 )
 
-// Core is an open store. It is itself a holder, which keeps its receipts alive and lets it see others expire.
+// Core is an open store.
 type Core struct {
 	Config
-	ID         int64 // this process as a holder
-	Engine     engine.Engine
+	*write.Committer
+	*lease.Keeper
+	engine.Inspector
 	Traits     engine.Traits
-	Writer     *batch.Writer
-	Loader     *batch.Loader
 	Background *background.Group // work that ends when the core closes
 
-	heart   heart
-	bells   bells
-	holders holderNames
+	db     engine.Engine
+	loader *batch.Loader
 }
 
 // Open opens the database and starts to keep this process's lease.
@@ -43,146 +40,53 @@ func Open(ctx context.Context, db engine.Database, config Config) (*Core, error)
 	if err != nil {
 		return nil, err
 	}
-	c := &Core{Config: config, ID: record.Random(), Engine: e, Traits: e.Traits(), Background: background.NewGroup()}
-	c.heart.init()
-	c.bells.init()
-	if !config.ReadOnly {
-		if err := c.Retry.Do(ctx, func() error { return c.beat(ctx) }); err != nil {
+	c := &Core{Config: config, Inspector: e, Traits: e.Traits(), Background: background.NewGroup(), db: e}
+	c.loader = batch.NewLoader(e, c.Timeout())
+	c.Keeper = lease.NewKeeper(e, c.loader, c.Background, lease.Config{
+		Server: c.Server, Lease: c.Lease, Grace: c.Grace, MaxWait: c.MaxWait, Timeout: c.Timeout(), Poll: c.Traits.Poll,
+		Retry: &c.Retry, Logger: c.Logger,
+	})
+	c.Committer = write.New(e, c.loader, c.Keeper, write.Config{
+		Holder: c.ID, Timeout: c.Timeout(), MaxWait: c.MaxWait, Retry: &c.Retry, OnBatch: c.OnBatch,
+	})
+	if !c.ReadOnly {
+		if err := c.Start(ctx, c.Committer); err != nil {
+			c.stop()
 			_ = e.Close()
 			return nil, err
 		}
-		<-c.heart.shaken // the first beat finds no row, and nothing was held
-		c.Background.Go(c.keepBeating)
-		c.Background.Go(c.keepListening)
-		c.Background.Go(c.keepNotifying)
-		c.Background.Go(c.keepSweeping)
 	}
-	c.Loader = batch.NewLoader(e, c.Timeout())
-	c.Writer = batch.NewWriter(e, batch.Config{Holder: c.ID, Timeout: c.Timeout(), Patience: c.MaxWait, OnBatch: c.OnBatch})
 	return c, nil
+}
+
+func (c *Core) stop() {
+	c.Background.Stop()
+	c.Committer.Close()
+	c.loader.Close()
 }
 
 // Close gives up this process's lease, so that whatever it still holds can be taken at once.
 func (c *Core) Close() error {
-	c.Background.Stop()
-	c.Writer.Close()
-	c.Loader.Close()
+	c.stop()
 	if !c.ReadOnly {
 		// Should this fail, the lease expires instead.
-		err := c.Call(context.Background(), func(ctx context.Context) error { return c.Engine.Retire(ctx, c.ID) })
-		if err != nil {
+		if err := c.Retire(context.Background(), c.ID); err != nil {
 			c.Logger.Warn("custody: the lease could not be given up", slog.Any("error", err))
 		}
 	}
-	return c.Engine.Close()
+	return c.db.Close()
 }
 
 // Timeout is how long one round trip may take.
 func (c *Core) Timeout() time.Duration { return min(max(c.Lease/2, 2*time.Second), 5*time.Second) }
 
-// Call makes one round trip to the engine, under Timeout.
-func (c *Core) Call(ctx context.Context, call func(context.Context) error) error {
-	return retry.Within(ctx, c.Timeout(), call)
+// BeginSQL starts a transaction that cannot change records: a read-only one, or one whose statements commit by themselves.
+func (c *Core) BeginSQL(ctx context.Context, o engine.TxOptions) (engine.Statements, error) {
+	return c.db.Begin(ctx, o)
 }
 
-// Locker is a database transaction.
-type Locker interface {
-	Lock(context.Context, []record.Key, engine.Lock) ([]record.Head, error)
-}
+// Classify is as engine.SQL describes it.
+func (c *Core) Classify(err error) error { return c.db.Classify(err) }
 
-// Lock locks heads in a transaction, waiting at most MaxWait. After an error, the transaction must be rolled back.
-func (c *Core) Lock(ctx context.Context, tx Locker, keys []record.Key, l engine.Lock) ([]record.Head, error) {
-	bounded, cancel := context.WithTimeout(ctx, c.MaxWait)
-	defer cancel()
-	heads, err := tx.Lock(bounded, keys, l)
-	if err != nil && bounded.Err() != nil && ctx.Err() == nil {
-		err = fault.New(fault.Busy, "another transaction has kept a record locked for %v", c.MaxWait)
-	}
-	return heads, err
-}
-
-// Load reads one record, without retrying.
-func (c *Core) Load(ctx context.Context, q engine.Query) (record.Record, error) {
-	records, err := c.LoadAll(ctx, q)
-	if err != nil {
-		return record.Record{}, err
-	}
-	return records[0], nil
-}
-
-// Get reads one whole record, held or not. It retries transient faults.
-func (c *Core) Get(ctx context.Context, key record.Key) (r record.Record, err error) {
-	err = c.Retry.Do(ctx, func() error {
-		r, err = c.Load(ctx, engine.Query{Key: key, Parts: true})
-		return err
-	})
-	if err == nil && !r.Exists() {
-		err = fault.New(fault.NotFound, "")
-	}
-	return r, err
-}
-
-// Page reads one page of a range, without retrying.
-func (c *Core) Page(ctx context.Context, r engine.Range) (page engine.Page, err error) {
-	if c.Background.Context().Err() != nil {
-		return page, fault.Closed()
-	}
-	// A filtered page may pass over many rows, so it gets longer than a round trip.
-	err = retry.Within(ctx, c.Timeout()+c.MaxWait, func(ctx context.Context) error {
-		page, err = c.Engine.Scan(ctx, r)
-		return err
-	})
-	return page, err
-}
-
-// Scan streams a range in key order, retrying transient faults. It holds nothing in the database between pages.
-func (c *Core) Scan(ctx context.Context, r engine.Range) iter.Seq2[record.Record, error] {
-	return c.scan(ctx, r, c.Page)
-}
-
-// Pager reads one page of a range.
-type Pager func(context.Context, engine.Range) (engine.Page, error)
-
-func (c *Core) scan(ctx context.Context, r engine.Range, read Pager) iter.Seq2[record.Record, error] {
-	return Pages(r, func(r engine.Range) (page engine.Page, err error) {
-		err = c.Retry.Do(ctx, func() error {
-			page, err = read(ctx, r)
-			return err
-		})
-		return page, err
-	})
-}
-
-// Pages streams a range through a function that reads one page. Pages start small, for callers that stop early.
-func Pages(r engine.Range, read func(engine.Range) (engine.Page, error)) iter.Seq2[record.Record, error] {
-	return func(yield func(record.Record, error) bool) {
-		r := r
-		for r.Limit = 64; ; r.Limit = min(4*r.Limit, 1024) {
-			page, err := read(r)
-			if err != nil {
-				yield(record.Record{}, err)
-				return
-			}
-			for _, rec := range page.Records {
-				if !yield(rec, nil) {
-					return
-				}
-			}
-			if !page.More {
-				return
-			}
-			r.After = page.Last()
-		}
-	}
-}
-
-// KindRange returns the records of a kind whose IDs start with prefix and sort above after.
-func KindRange(kind, prefix, after string) (engine.Range, error) {
-	if err := record.CheckText("the prefix", prefix, record.MaxID); err != nil {
-		return engine.Range{}, err
-	}
-	if err := record.CheckText("the ID to list after", after, record.MaxID); err != nil {
-		return engine.Range{}, err
-	}
-	return engine.Range{Prefix: record.NewKey(kind, prefix), After: record.NewKey(kind, after)}, nil
-}
+// Pool describes the connections that the game's SQL draws on.
+func (c *Core) Pool() engine.PoolStats { return c.db.Pool() }

@@ -9,21 +9,22 @@ import (
 
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/lease"
 	"github.com/custody/custody/internal/record"
 )
 
 // FuzzParseLease shows that a lease has one spelling, and that no text yields one for a record that a game cannot name.
 func FuzzParseLease(f *testing.F) {
-	good := core.Lease{Key: "player/ada", Token: 0xabcdef}.String()
+	good := lease.Lease{Key: "player/ada", Token: 0xabcdef}.String()
 	for _, text := range []string{
 		good, good + " ", good + "0", good + ".", strings.ToUpper(good), strings.Replace(good, "c1.", "c1.0", 1), "", "c1...",
-		core.Lease{Key: "player/ada"}.String(), core.Lease{Key: "$once/k", Token: 1}.String(),
-		core.Lease{Key: "player", Token: 1}.String(), core.Lease{Key: "player/\xff", Token: -1}.String(), strings.Repeat("\x00", 4000),
+		lease.Lease{Key: "player/ada"}.String(), lease.Lease{Key: "$once/k", Token: 1}.String(),
+		lease.Lease{Key: "player", Token: 1}.String(), lease.Lease{Key: "player/\xff", Token: -1}.String(), strings.Repeat("\x00", 4000),
 	} {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		l, err := core.ParseLease(text)
+		l, err := lease.ParseLease(text)
 		if err != nil {
 			require.ErrorIs(t, err, fault.Invalid)
 			require.Zero(t, l)
@@ -63,8 +64,8 @@ func FuzzRecordKey(f *testing.F) {
 		require.NoError(t, err)
 		gotKind, gotID := key.Split()
 		require.Equal(t, [2]string{kind, id}, [2]string{gotKind, gotID})
-		if l := (core.Lease{Key: key, Token: token}); token != 0 {
-			parsed, err := core.ParseLease(l.String())
+		if l := (lease.Lease{Key: key, Token: token}); token != 0 {
+			parsed, err := lease.ParseLease(l.String())
 			require.NoError(t, err)
 			require.Equal(t, l, parsed)
 		}

@@ -23,7 +23,7 @@ func Export(ctx context.Context, c *core.Core, w io.Writer, wrote func()) (lines
 		return err
 	}
 	var damaged error
-	err = c.Engine.Snapshot(ctx, func(s engine.Scanner) error {
+	err = c.Snapshot(ctx, func(s engine.Scanner) error {
 		if err := write(line{Type: headerType, Format: format, Encoding: canary, Changed: time.Now().UTC().Truncate(time.Second)}); err != nil {
 			return err
 		}
@@ -32,8 +32,10 @@ func Export(ctx context.Context, c *core.Core, w io.Writer, wrote func()) (lines
 			if err != nil {
 				return err
 			}
-			l, ok := lineOf(r)
-			if !ok {
+			l, exported, err := lineOf(r)
+			if err != nil {
+				return err
+			} else if !exported {
 				continue
 			}
 			if damaged == nil && !l.Deleted && !l.Value.IsValid() {

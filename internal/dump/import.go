@@ -9,10 +9,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/custody/custody/internal/admin"
-	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/write"
 )
 
 // A chunk is one commit, small enough that a running game's saves do not wait long behind it.
@@ -150,32 +150,31 @@ func (im *importer) create(ctx context.Context, items []item) (skipped []item, e
 		}
 	}
 	for {
-		heads, err := im.core.Loader.Load(ctx, queries...)
+		heads, err := im.core.LoadAll(ctx, queries...)
 		if err != nil {
 			return nil, err
 		}
-		var ops []engine.Op
+		var changes []write.Change
 		skipped = nil
 		for _, it := range items {
 			needs := it.needs()
 			if slices.ContainsFunc(heads[:len(needs)], func(r record.Record) bool { return r.Version != 0 }) {
 				skipped = append(skipped, it)
 			} else {
-				ops = append(append(ops, it.Op), it.with...)
+				steps := append([]write.Step{it.Step}, it.with...)
 				for _, recipient := range needs[1:] {
-					ops = append(ops, core.Check(recipient, record.Head{}))
+					steps = append(steps, write.Check(recipient, write.State{}))
 				}
+				changes = append(changes, write.Change{Steps: steps, Cause: write.Cause{Name: "import"}})
 			}
 			heads = heads[len(needs):]
 		}
-		if len(ops) == 0 {
+		if len(changes) == 0 {
 			return skipped, nil
 		}
-		core.SortOps(ops)
-		ops = slices.CompactFunc(ops, func(a, b engine.Op) bool { return a.Key == b.Key }) // letters share recipients
 		// A commit that was sent is seen through, so that the counts stay true after an interruption.
-		err = im.core.Writer.Commit(context.WithoutCancel(ctx), engine.Group{Ops: ops}, nil)
-		if !errors.Is(err, batch.ErrStale) {
+		err = im.core.Commit(context.WithoutCancel(ctx), write.Request{Changes: changes})
+		if !errors.Is(err, write.ErrStale) {
 			return skipped, err
 		}
 	}
@@ -187,7 +186,7 @@ func (im *importer) compare(ctx context.Context, items []item) error {
 	for i, it := range items {
 		queries[i] = engine.Query{Key: it.Key, Parts: true}
 	}
-	stored, err := im.core.Loader.Load(ctx, queries...)
+	stored, err := im.core.LoadAll(ctx, queries...)
 	if err == nil {
 		err = im.core.Confirm(ctx, stored...)
 	}
@@ -199,11 +198,11 @@ func (im *importer) compare(ctx context.Context, items []item) error {
 		switch r := stored[i]; {
 		case r.Version == 0:
 			why = "its recipient was in the store already, and may have taken it"
-		case r.Deleted && !it.Next.Deleted:
+		case r.Deleted && !it.After.Deleted:
 			why = "it has been deleted in the store"
-		case !r.Deleted && it.Next.Deleted:
+		case !r.Deleted && it.After.Deleted:
 			why = "it is not deleted in the store"
-		case r.Schema != it.Next.Schema:
+		case r.Schema != it.After.Schema:
 			why = "the store has it at another schema number"
 		case !admin.Equal(admin.Join(r.Parts), admin.Join(it.Parts)):
 			why = "the store has another value"

@@ -14,10 +14,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/custody/custody/internal/admin"
-	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/write"
 )
 
 const (
@@ -59,27 +58,31 @@ type line struct {
 }
 
 // lineOf reports false for a record that belongs to this store alone, such as an access token.
-func lineOf(r record.Record) (l line, ok bool) {
+func lineOf(r record.Record) (l line, exported bool, err error) {
 	l.Kind, l.ID = r.Key.Split()
 	l.Changed = time.UnixMicro(r.Changed).UTC()
-	switch l.Kind {
-	case record.MailKind:
+	reserved, listed := record.ReservedKind(r.Key)
+	switch l.Type = reserved.Line; {
+	case listed && l.Type == "":
+		return l, false, nil
+	case l.Type == letterType:
 		var to record.Key
 		to, l.Mailbox, l.Letter, _ = r.Key.Letter()
 		l.Kind, l.ID = to.Split()
-		l.Type, l.Version, l.Value = letterType, r.Version, record.PartData(r.Parts, record.ValuePart)
-	case record.OnceKind:
-		l.Type, l.Kind, l.Value = onceType, "", record.PartData(r.Parts, record.ValuePart)
+		l.Version, l.Value = r.Version, record.PartData(r.Parts, record.ValuePart)
+	case l.Type == onceType:
+		l.Kind, l.Value = "", record.PartData(r.Parts, record.ValuePart)
 		l.Request = string(bytes.Trim(record.PartData(r.Parts, record.RequestPart), `"`))
-	case admin.AuditKind:
-		l.Type, l.Kind, l.Value = auditType, "", admin.Join(r.Parts)
+	case l.Type == auditType:
+		l.Kind, l.Value = "", admin.Join(r.Parts)
+	case r.Key.Reserved():
+		return l, false, fault.New(fault.Schema, "%q is of a kind that this build cannot export", r.Key)
 	default:
 		if l.Version, l.Born, l.Schema, l.Deleted = r.Version, r.Born, r.Schema, r.Deleted; !r.Deleted {
 			l.Value = admin.Join(r.Parts)
 		}
-		return l, !admin.Reserved(l.Kind)
 	}
-	return l, true
+	return l, true, nil
 }
 
 // encode appends the value by hand, because an encoder would change its spacing.
@@ -114,8 +117,8 @@ func decode(text []byte) (l line, err error) {
 // item is what one line asks the store to hold.
 type item struct {
 	line int64
-	engine.Op
-	with []engine.Op // commit together with Op
+	write.Step
+	with []write.Step // commit together with Step
 }
 
 // item validates a line that is neither a header nor an end.
@@ -143,16 +146,16 @@ func (l line) item() (it item, err error) {
 		}
 		parts = append(parts, record.Part{Name: record.RequestPart, Data: []byte(`"` + hex.EncodeToString(hash) + `"`)})
 	case auditType:
-		ops, err := admin.AuditOps(l.ID, l.Value)
+		steps, err := admin.AuditSteps(l.ID, l.Value)
 		if err != nil {
 			return it, err
 		}
-		key, parts, it.with = ops[1].Key, ops[1].Parts, ops[:1]
+		key, parts, it.with = steps[1].Key, steps[1].Parts, steps[:1]
 	}
-	it.Op = core.Put(key, record.Head{}, l.Schema, parts)
-	it.Next.Version, it.Next.Born, it.Next.Deleted = max(l.Version, 1), l.Born, l.Deleted
+	it.Step = write.Create(key, l.Schema, parts)
+	it.After.Version, it.After.Born, it.After.Deleted = max(l.Version, 1), l.Born, l.Deleted
 	if !l.Changed.IsZero() {
-		it.Next.Changed = l.Changed.UnixMicro()
+		it.After.Changed = l.Changed.UnixMicro()
 	}
 	return it, err
 }

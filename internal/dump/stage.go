@@ -112,10 +112,10 @@ func (s *Staged) fill(ctx context.Context, r io.Reader, found *problems) error {
 		} else if it.Key != "" {
 			s.Lines++
 			kind, _ := it.Key.Split()
-			if !admin.Reserved(kind) && (s.Kinds[kind] > 0 || len(s.Kinds) < maxKinds) {
+			if !it.Key.Reserved() && (s.Kinds[kind] > 0 || len(s.Kinds) < maxKinds) {
 				s.Kinds[kind]++
 			}
-			err := cmp.Or(insert.BindInt64(1, number), insert.BindBool(2, !admin.Reserved(kind)),
+			err := cmp.Or(insert.BindInt64(1, number), insert.BindBool(2, !it.Key.Reserved()),
 				insert.BindText(3, string(it.Key)), insert.BindBlob(4, text), insert.Exec())
 			if err != nil {
 				return err
@@ -211,7 +211,7 @@ func describe(key record.Key) string {
 	switch kind {
 	case record.OnceKind:
 		kind = "once-key"
-	case admin.AuditKind:
+	case record.AuditKind:
 		kind = "audit entry"
 	}
 	return fmt.Sprintf("%s %q", kind, id)

@@ -147,6 +147,14 @@ const (
 
 // Tx is a database transaction, for one goroutine. Nothing run through its Querier can outlive a rollback.
 type Tx interface {
+	Statements
+	// Commit applies a batch of one group, which may be empty, waiting for locks. It commits if the verdict is Applied
+	// and otherwise rolls back. Its errors are those of Apply.
+	Commit(ctx context.Context, b Batch) (Verdict, error)
+}
+
+// Statements is everything that a Tx can do but commit.
+type Statements interface {
 	Querier
 	// Raw calls fn with the driver's connection, as sql.Conn.Raw does.
 	Raw(fn func(driverConn any) error) error
@@ -155,9 +163,6 @@ type Tx interface {
 	Lock(ctx context.Context, keys []record.Key, l Lock) ([]record.Head, error)
 	// MayHaveWritten reports false only if it is certain that no statement of the transaction has changed a row.
 	MayHaveWritten(ctx context.Context) bool
-	// Commit applies a batch of one group, which may be empty, waiting for locks. It commits if the verdict is Applied
-	// and otherwise rolls back. Its errors are those of Apply.
-	Commit(ctx context.Context, b Batch) (Verdict, error)
 	// Rollback ends the transaction; after Commit or Rollback it does nothing. It returns an error only to say that
 	// the transaction had already been lost: to a broken connection, or to the limit on how long it may run.
 	Rollback() error

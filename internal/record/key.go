@@ -10,13 +10,6 @@ import (
 // Buckets is how many buckets keys are hashed into. It is part of the stored format.
 const Buckets = 64
 
-// The kinds that Custody reserves. A game's kind cannot start with '$'.
-const (
-	MailKind    = "$mail"    // letters
-	OnceKind    = "$once"    // results of Once
-	RequestKind = "$request" // outcomes of remote requests, kept so that a repeat changes nothing
-)
-
 // Key names a record: its kind, which holds no slash, a slash, and its ID. Keys sort by their bytes.
 type Key string
 

@@ -33,4 +33,3 @@ func LetterSent(id string) time.Time {
 	}
 	return time.UnixMicro(at)
 }
-

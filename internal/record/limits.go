@@ -69,6 +69,14 @@ func CheckSize(parts, size int) error {
 	return nil
 }
 
+// CheckTxRecords refuses a transaction that uses n records, if that is too many.
+func CheckTxRecords(n int) error {
+	if n > MaxTxRecords {
+		return fault.New(fault.Invalid, "a Tx may use at most %d records, sessions and letters", MaxTxRecords)
+	}
+	return nil
+}
+
 // CheckSchema refuses a writer that knows fewer migrations than the stored record has been through.
 func CheckSchema(stored, known int32) error {
 	if stored > known {

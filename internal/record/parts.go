@@ -20,7 +20,7 @@ func Merge(older, newer []Part) []Part {
 	merged := slices.Clone(older)
 	for _, p := range newer {
 		if i := indexOf(merged, p.Name); i >= 0 {
-			merged[i].Data = p.Data // Stored describes the database, which older has not reached
+			merged[i].Data = p.Data
 		} else {
 			merged = append(merged, p)
 		}
@@ -38,7 +38,7 @@ func Diff(stored, wanted []Part) []Part {
 	var changes []Part
 	for _, p := range wanted {
 		if i := indexOf(stored, p.Name); i < 0 || !bytes.Equal(stored[i].Data, p.Data) {
-			changes = append(changes, Part{Name: p.Name, Data: p.Data, Stored: i >= 0})
+			changes = append(changes, Part{Name: p.Name, Data: p.Data})
 		}
 	}
 	for _, p := range stored {

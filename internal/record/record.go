@@ -1,6 +1,8 @@
 // Package record defines what is stored: keys, heads and parts, their limits, and the kinds that Custody reserves.
 package record
 
+import "time"
+
 // Head is the small row that guards a record. The zero Head stands for a key that has none.
 type Head struct {
 	Version int64 // raised by every change; at least 1 in a stored head
@@ -21,6 +23,33 @@ func (h Head) Receives(letter Head) bool { return letter.Version >= h.Born }
 
 // Same reports whether two heads show the same state of a record.
 func (h Head) Same(o Head) bool { return h.Version == o.Version && h.Token == o.Token }
+
+// MayBeLeased reports whether some lease, current or released, may name the token. A claim's token is positive, and any
+// other write's negative. Format 1 made every token positive, so its records count until they are next written.
+func (h Head) MayBeLeased() bool { return h.Token > 0 }
+
+// Saved returns the head after its holder's write.
+func (h Head) Saved(schema int32) Head {
+	h.Version, h.Changed, h.Schema = h.Version+1, time.Now().UnixMicro(), schema
+	return h
+}
+
+// Written returns the head after anyone else's write, which leaves the record free and in existence.
+func (h Head) Written(schema int32) Head {
+	next := h.Saved(schema)
+	next.Token, next.Holder, next.Deleted = -Random(), 0, false
+	if h.Deleted {
+		next.Born = next.Version
+	}
+	return next
+}
+
+// Tombstone returns the head after a deletion.
+func (h Head) Tombstone() Head {
+	next := h.Written(0)
+	next.Deleted = true
+	return next
+}
 
 // Part is one top-level field of a record, as JSON.
 type Part struct {
@@ -46,4 +75,3 @@ func Size(parts []Part) int {
 	}
 	return n
 }
-

@@ -143,7 +143,7 @@ func (s *Schema[T]) Next(old Doc[T], draft *T) (Doc[T], []record.Part, error) {
 	parts := make([]record.Part, 0, len(changed)+len(carried))
 	for _, c := range changed {
 		if stored := next.sizes[c.Index] > 0; stored || c.Data != nil {
-			parts = append(parts, record.Part{Name: s.names[c.Index], Data: c.Data, Stored: stored && c.Data != nil})
+			parts = append(parts, record.Part{Name: s.names[c.Index], Data: c.Data})
 		}
 		next.sizes[c.Index] = int32(len(c.Data))
 	}

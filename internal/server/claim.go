@@ -5,10 +5,11 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/lease"
 	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/write"
 	pb "github.com/custody/custody/proto/custody/v1"
 )
 
@@ -21,31 +22,31 @@ func (s *service) Claim(ctx context.Context, r *pb.ClaimRequest) (*pb.ClaimRespo
 		return nil, err
 	}
 	// Every copy of the request comes to the same token, which nobody can guess without the holder's handle.
-	lease := core.Lease{Key: key, Token: record.Digest(fmt.Appendf(nil, "%d %s", rec.hash, r.Holder))}
-	loaded, err := s.claim(ctx, r, h, lease, rec, limit)
+	claimed := lease.Lease{Key: key, Token: record.Digest(fmt.Appendf(nil, "%d %s", rec.hash, r.Holder))}
+	loaded, err := s.claim(ctx, r, h, claimed, rec, limit)
 	if err != nil {
 		if _, err = s.settle(ctx, rec, record.About(err, key)); err == nil {
-			loaded, err = s.reclaim(ctx, lease)
+			loaded, err = s.reclaim(ctx, claimed)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	s.shapes.put(key, s.core.Epoch(), shapeOf(loaded))
-	return &pb.ClaimResponse{Lease: lease.String(), Record: recordOf(loaded, h.name), HasMail: loaded.HasMail}, nil
+	s.states.put(key, s.core.Epoch(), loaded.State)
+	return &pb.ClaimResponse{Lease: claimed.String(), Record: recordOf(loaded.Record, h.name), HasMail: loaded.HasMail}, nil
 }
 
 // claim makes this copy's attempt. It takes no record that a reply of limit bytes could not deliver.
-func (s *service) claim(ctx context.Context, r *pb.ClaimRequest, h holder, lease core.Lease, rec receipt, limit int) (record.Record, error) {
-	op, err := rec.op(nil)
+func (s *service) claim(ctx context.Context, r *pb.ClaimRequest, h holder, claimed lease.Lease, rec receipt, limit int) (lease.Claimed, error) {
+	noted, err := rec.step(nil)
 	if err != nil {
-		return record.Record{}, err
+		return lease.Claimed{}, err
 	}
 	wait, cancel := s.waitFor(r.WaitMs)
 	defer cancel()
-	claim := core.Claim{
-		Lease: lease, Holder: h.id, Wait: r.WaitMs > 0, Stop: wait.Done(),
-		With: func(engine.Op) []engine.Op { return []engine.Op{op} },
+	claim := lease.Claim{
+		Lease: claimed, Holder: h.id, Wait: r.WaitMs > 0, Stop: wait.Done(),
+		With: func() []write.Step { return []write.Step{noted} }, Cause: write.Cause{Name: "Claim"},
 		Accept: func(loaded record.Record) error {
 			stored, err := s.core.Load(ctx, engine.Query{Key: rec.key})
 			if err == nil && stored.Exists() {
@@ -69,12 +70,12 @@ func (s *service) claim(ctx context.Context, r *pb.ClaimRequest, h holder, lease
 }
 
 // reclaim answers the repeat of a claim that succeeded.
-func (s *service) reclaim(ctx context.Context, lease core.Lease) (record.Record, error) {
-	loaded, err := s.core.Load(ctx, engine.Query{Key: lease.Key, Parts: true, Mail: true})
+func (s *service) reclaim(ctx context.Context, claimed lease.Lease) (lease.Claimed, error) {
+	loaded, err := s.core.Load(ctx, engine.Query{Key: claimed.Key, Parts: true, Mail: true})
 	if err != nil {
-		return loaded, unknown(err)
+		return lease.Claimed{}, unknown(err)
 	}
-	return loaded, lease.Check(loaded.Head, false)
+	return lease.Claimed{Record: loaded, State: write.StateOf(loaded)}, claimed.Check(loaded.Head, false)
 }
 
 func (s *service) Verify(ctx context.Context, r *pb.VerifyRequest) (*pb.VerifyResponse, error) {
@@ -82,16 +83,16 @@ func (s *service) Verify(ctx context.Context, r *pb.VerifyRequest) (*pb.VerifyRe
 		return &pb.VerifyResponse{}, nil
 	}
 	var err error
-	leases, queries := make([]core.Lease, len(r.Leases)), make([]engine.Query, len(r.Leases))
+	leases, queries := make([]lease.Lease, len(r.Leases)), make([]engine.Query, len(r.Leases))
 	for i, text := range r.Leases {
-		if leases[i], err = core.ParseLease(text); err != nil {
+		if leases[i], err = lease.ParseLease(text); err != nil {
 			return nil, err
 		}
 		queries[i] = engine.Query{Key: leases[i].Key, Mail: true}
 	}
 	var records []record.Record
 	err = s.core.Retry.Do(ctx, func() error {
-		if records, err = s.core.Loader.Load(ctx, queries...); err != nil {
+		if records, err = s.core.LoadAll(ctx, queries...); err != nil {
 			return err
 		}
 		return s.core.Confirm(ctx, records...) // a client learns from the version that a doubtful save landed
@@ -109,9 +110,9 @@ func (s *service) Verify(ctx context.Context, r *pb.VerifyRequest) (*pb.VerifyRe
 }
 
 func (s *service) Surrender(ctx context.Context, r *pb.SurrenderRequest) (*pb.SurrenderResponse, error) {
-	lease, err := core.ParseLease(r.Lease)
+	claimed, err := lease.ParseLease(r.Lease)
 	if err != nil {
 		return nil, err
 	}
-	return &pb.SurrenderResponse{}, s.core.Retry.Do(ctx, func() error { return s.core.Surrender(ctx, lease) })
+	return &pb.SurrenderResponse{}, s.core.Retry.Do(ctx, func() error { return s.core.Surrender(ctx, claimed) })
 }

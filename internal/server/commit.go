@@ -9,6 +9,7 @@ import (
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/txn"
+	"github.com/custody/custody/internal/write"
 	pb "github.com/custody/custody/proto/custody/v1"
 )
 
@@ -64,7 +65,7 @@ func (s *service) transact(ctx context.Context, in *pb.Transaction) (*pb.Outcome
 	predicted := t.predicted()
 	var outcome *pb.Outcome
 	// A once-key may be used between the reads of one attempt, so then a refusal counts only if those reads still hold.
-	err = s.runner.Run(ctx, txn.Options{Own: t.Once == nil}, func(ctx context.Context) error {
+	err = s.runner.Run(ctx, txn.Options{Name: "Commit", Own: t.Once == nil}, func(ctx context.Context) error {
 		return s.runner.Join(ctx, func(tx *txn.Tx) error {
 			rec := &receiptMember{receipt: t.receipt}
 			if err := join(ctx, tx, t.receipt.key, rec); err != nil {
@@ -87,7 +88,7 @@ func (s *service) transact(ctx context.Context, in *pb.Transaction) (*pb.Outcome
 
 // saveBare commits a save that has no receipt.
 func (s *service) saveBare(ctx context.Context, t *transaction) (outcome *pb.Outcome, err error) {
-	err = s.runner.Do(ctx, func(tx *txn.Tx) (err error) {
+	err = s.runner.Do(ctx, "Commit", func(tx *txn.Tx) (err error) {
 		outcome, err = s.stage(ctx, tx, t)
 		return err
 	})
@@ -172,13 +173,13 @@ func stageFree(ctx context.Context, tx *txn.Tx, s *step) (*pb.Written, error) {
 		return nil, err
 	}
 	r.Write(s.write.GetSchema(), s.changes)
-	return &pb.Written{Version: r.Version, Stamp: record.Stamp(r.Token)}, record.CheckSize(len(r.Parts), record.Size(r.Parts))
+	return &pb.Written{Version: r.Version, Stamp: record.Stamp(r.Token)}, nil
 }
 
 // stageHeld checks or writes a record under a lease.
 func (s *service) stageHeld(ctx context.Context, tx *txn.Tx, step *step) (*pb.Written, error) {
 	m := &heldMember{service: s, step: step, epoch: s.core.Epoch()}
-	at, known := s.shapes.get(step.Lease, step.on.Version, m.epoch)
+	at, known := s.states.get(step.Lease, step.on.Version, m.epoch)
 	if !known || m.prepare(at) != nil { // only the database may refuse
 		r, err := s.core.Load(ctx, engine.Query{Key: step.Key, Parts: step.write != nil})
 		if err == nil {
@@ -187,11 +188,11 @@ func (s *service) stageHeld(ctx context.Context, tx *txn.Tx, step *step) (*pb.Wr
 			}
 		}
 		if err == nil {
-			err = m.prepare(shapeOf(r))
+			err = m.prepare(write.StateOf(r))
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	return &pb.Written{Version: m.op.Next.Version}, join(ctx, tx, step.Key, m)
+	return &pb.Written{Version: m.staged.After.Version}, join(ctx, tx, step.Key, m)
 }

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/custody/custody"
-	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/lease"
 	"github.com/custody/custody/internal/record"
 	pb "github.com/custody/custody/proto/custody/v1"
 )
@@ -85,7 +85,7 @@ func TestOnlyACurrentLeaseWrites(t *testing.T) {
 		b.must(writes(set(held(ada, 1), parts{"gold": "2", "extra": "2"})))
 		assert.Equal(t, "conflict", a.code(writes(set(held(ada, 1), parts{"gold": "3"}))), "a remembers that version")
 		assert.Equal(t, "lost", a.code(writes(set(held(ada, 9), parts{"gold": "3"}))))
-		forged := core.Lease{Key: "player/ada", Token: 7}.String()
+		forged := lease.Lease{Key: "player/ada", Token: 7}.String()
 		assert.Equal(t, "lost", a.code(writes(set(&pb.Basis{Lease: forged, Version: held(ada, 2).Version}, parts{"gold": "3"}))))
 		assert.Equal(t, "held", a.code(writes(set(asRead(a.get("ada")), parts{"gold": "3"}))))
 
@@ -139,7 +139,7 @@ func TestMalformedTransactions(t *testing.T) {
 		"more than one":       {Writes: []*pb.Write{set(ada, nil)}, Checks: []*pb.Basis{ada}},
 		"the stamp":           writes(set(&pb.Basis{Kind: "player", Id: "ada", Version: 1}, nil)),
 		"start with $":        writes(set(&pb.Basis{Kind: "$token", Id: "mine"}, nil)),
-		"is not a lease":      writes(set(&pb.Basis{Lease: core.Lease{Key: "$token/admin", Token: 1}.String(), Version: 1}, nil)),
+		"is not a lease":      writes(set(&pb.Basis{Lease: lease.Lease{Key: "$token/admin", Token: 1}.String(), Version: 1}, nil)),
 		"needs a lease":       writes(&pb.Write{On: ada, Release: true}),
 		"a deletion":          writes(&pb.Write{On: missing("bob"), Delete: true}),
 		"value":               {Sends: gift("ada", "")},

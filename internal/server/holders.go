@@ -11,9 +11,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/lease"
 	"github.com/custody/custody/internal/record"
 	pb "github.com/custody/custody/proto/custody/v1"
 )
@@ -33,7 +33,7 @@ func parseHolder(handle string) (holder, error) {
 	}
 	ms, _ := strconv.Atoi(fields[2])
 	h := holder{id: record.Digest([]byte(handle)), name: fields[3], lease: time.Duration(ms) * time.Millisecond}
-	return h, cmp.Or(checkRange("lease_ms", ms, int(maxLease.Milliseconds())), core.CheckHolder(h.name, h.lease))
+	return h, cmp.Or(checkRange("lease_ms", ms, int(maxLease.Milliseconds())), lease.CheckHolder(h.name, h.lease))
 }
 
 func (s *service) RegisterHolder(ctx context.Context, r *pb.RegisterHolderRequest) (*pb.RegisterHolderResponse, error) {
@@ -43,7 +43,7 @@ func (s *service) RegisterHolder(ctx context.Context, r *pb.RegisterHolderReques
 		return nil, err
 	}
 	pulse, err := s.core.Beat(ctx, h.id, h.name, h.lease, true)
-	return &pb.RegisterHolderResponse{Holder: handle, HeartbeatMs: int32(core.BeatInterval(h.lease).Milliseconds()), Epoch: pulse.Epoch}, err
+	return &pb.RegisterHolderResponse{Holder: handle, HeartbeatMs: int32(lease.BeatInterval(h.lease).Milliseconds()), Epoch: pulse.Epoch}, err
 }
 
 func (s *service) Heartbeat(ctx context.Context, r *pb.HeartbeatRequest) (*pb.HeartbeatResponse, error) {
@@ -61,7 +61,7 @@ func (s *service) RetireHolder(ctx context.Context, r *pb.RetireHolderRequest) (
 	if err != nil {
 		return nil, err
 	}
-	return &pb.RetireHolderResponse{}, s.core.Call(ctx, func(ctx context.Context) error { return s.core.Engine.Retire(ctx, h.id) })
+	return &pb.RetireHolderResponse{}, s.core.Retire(ctx, h.id)
 }
 
 var reasons = map[engine.Reason]pb.Hint_Reason{
@@ -69,9 +69,9 @@ var reasons = map[engine.Reason]pb.Hint_Reason{
 }
 
 func hintOf(sig engine.Signal) *pb.Hint {
-	lease := core.Lease{Key: sig.Key, Token: sig.Token}.String()
+	claimed := lease.Lease{Key: sig.Key, Token: sig.Token}.String()
 	kind, id := sig.Key.Split()
-	return &pb.Hint{Reason: reasons[sig.Reason], Lease: lease, Kind: kind, Id: id, Ack: fmt.Sprintf("%d.%s", sig.ID, lease)}
+	return &pb.Hint{Reason: reasons[sig.Reason], Lease: claimed, Kind: kind, Id: id, Ack: fmt.Sprintf("%d.%s", sig.ID, claimed)}
 }
 
 // acknowledged returns the signals that acks name.
@@ -80,11 +80,11 @@ func (h holder) acknowledged(acks []string) ([]engine.Signal, error) {
 	for i, ack := range acks {
 		number, text, _ := strings.Cut(ack, ".")
 		id, badID := strconv.ParseInt(number, 10, 64)
-		lease, badLease := core.ParseLease(text)
+		claimed, badLease := lease.ParseLease(text)
 		if badID != nil || badLease != nil {
 			return nil, fault.New(fault.Invalid, "%.64q is not the ack of a hint", ack)
 		}
-		signals[i] = engine.Signal{ID: id, Holder: h.id, Key: lease.Key}
+		signals[i] = engine.Signal{ID: id, Holder: h.id, Key: claimed.Key}
 	}
 	return signals, nil
 }
@@ -112,7 +112,7 @@ func (s *service) Poll(ctx context.Context, r *pb.PollRequest) (*pb.PollResponse
 	defer unwatch()
 	wait, cancel := s.waitFor(r.WaitMs)
 	defer cancel()
-	tick := time.NewTicker(min(s.core.Traits.Poll, core.BeatInterval(h.lease)))
+	tick := time.NewTicker(min(s.core.Traits.Poll, lease.BeatInterval(h.lease)))
 	defer tick.Stop()
 	for reply := new(pb.PollResponse); ; {
 		signals, err := s.core.Signals(ctx, h.id)

@@ -3,11 +3,10 @@ package server
 import (
 	"context"
 
-	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/txn"
+	"github.com/custody/custody/internal/write"
 	pb "github.com/custody/custody/proto/custody/v1"
 )
 
@@ -27,11 +26,11 @@ func (unguarded) Unlock()                             {}
 // stateless has the methods of txn.Member that concern savepoints and memory, of which a remote transaction has neither.
 type stateless struct{}
 
-func (stateless) Keep() (func(), error) { return func() {}, nil }
-func (stateless) Encode() error         { return nil }
-func (stateless) Reset()                {}
-func (stateless) Doubt()                {}
-func (stateless) Settle(error)          {}
+func (stateless) Keep() (func(), error)     { return func() {}, nil }
+func (stateless) Encode() error             { return nil }
+func (stateless) Reset()                    {}
+func (stateless) Doubt()                    {}
+func (stateless) Settle(*write.Step, error) {}
 
 // receiptMember creates a transaction's receipt without reading it first.
 type receiptMember struct {
@@ -42,7 +41,7 @@ type receiptMember struct {
 
 func (*receiptMember) Head() record.Head { return record.Head{} }
 
-func (m *receiptMember) Stage() (engine.Op, error) { return m.receipt.op(m.outcome) }
+func (m *receiptMember) Stage() (write.Step, error) { return m.receipt.step(m.outcome) }
 
 func (*receiptMember) Verify(stored record.Head) error {
 	if stored.Exists() {
@@ -57,19 +56,18 @@ type heldMember struct {
 	service *service
 	step    *step
 	epoch   int64
-	op      engine.Op
-	parts   []partSize // after op
+	staged  write.Step
 }
 
-// prepare builds the op, for a record that is known to be as the step expects.
-func (m *heldMember) prepare(at shape) (err error) {
+// prepare builds what is staged, for a record that is known to be as the step expects.
+func (m *heldMember) prepare(at write.State) error {
 	key, w, changes := m.step.Key, m.step.write, m.step.changes
 	switch {
 	case w == nil:
-		m.op = core.Check(key, at.Head)
+		m.staged = write.Check(key, at)
 		return nil
 	case w.Delete:
-		m.op = core.Delete(key, at.Head)
+		m.staged = write.Delete(key, at)
 		return nil
 	}
 	schema := at.Schema
@@ -79,17 +77,17 @@ func (m *heldMember) prepare(at shape) (err error) {
 	if err := record.CheckSchema(at.Schema, schema); err != nil {
 		return err
 	}
-	if m.parts, err = at.after(changes); w.Release {
-		m.op = core.Release(key, at.Head, schema, changes)
+	if w.Release {
+		m.staged = write.Release(key, at, schema, changes)
 	} else {
-		m.op = core.Save(key, at.Head, schema, changes)
+		m.staged = write.Save(key, at, schema, changes)
 	}
-	return err
+	return nil
 }
 
-func (m *heldMember) Head() record.Head { return m.op.Next }
+func (m *heldMember) Head() record.Head { return m.staged.After.Head }
 
-func (m *heldMember) Stage() (engine.Op, error) { return m.op, nil }
+func (m *heldMember) Stage() (write.Step, error) { return m.staged, nil }
 
 func (m *heldMember) Verify(stored record.Head) error {
 	err, version := m.step.Check(stored, false), m.step.on.Version
@@ -103,13 +101,13 @@ func (m *heldMember) Verify(stored record.Head) error {
 	return record.About(err, m.step.Key)
 }
 
-func (m *heldMember) Settle(err error) {
+func (m *heldMember) Settle(done *write.Step, err error) {
 	switch s := m.service; {
-	case err != nil || m.op.Mode == engine.Check:
-	case m.op.Next.Holder == 0:
-		s.shapes.drop(m.step.Key)
+	case err != nil || !done.Writes():
+	case done.After.Holder == 0:
+		s.states.drop(m.step.Key)
 		s.core.Announce(m.step.Token)
 	default:
-		s.shapes.put(m.step.Key, m.epoch, shape{Head: m.op.Next, parts: m.parts})
+		s.states.put(m.step.Key, m.epoch, done.After)
 	}
 }

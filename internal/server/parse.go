@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/custody/custody/internal/codec"
-	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/lease"
 	"github.com/custody/custody/internal/record"
 	pb "github.com/custody/custody/proto/custody/v1"
 )
@@ -24,10 +24,10 @@ type transaction struct {
 
 // step is one record's part in a transaction.
 type step struct {
-	core.Lease // without a token, unless the basis is a lease
-	on         *pb.Basis
-	write      *pb.Write // nil for a check
-	changes    []record.Part
+	lease.Lease // without a token, unless the basis is a lease
+	on          *pb.Basis
+	write       *pb.Write // nil for a check
+	changes     []record.Part
 }
 
 func invalid(format string, args ...any) error { return fault.New(fault.Invalid, format, args...) }
@@ -117,7 +117,7 @@ func (t *transaction) add(on *pb.Basis, w *pb.Write) (err error) {
 	return record.About(err, s.Key)
 }
 
-func parseBasis(on *pb.Basis) (l core.Lease, err error) {
+func parseBasis(on *pb.Basis) (l lease.Lease, err error) {
 	switch {
 	case on == nil:
 		return l, invalid(`a write needs "on", which names its record`)
@@ -129,7 +129,7 @@ func parseBasis(on *pb.Basis) (l core.Lease, err error) {
 	case on.Version <= 0 || on.Kind != "" || on.Id != "" || on.Stamp != "":
 		return l, invalid("a lease goes with the record's version, and with nothing else")
 	}
-	return core.ParseLease(on.Lease)
+	return lease.ParseLease(on.Lease)
 }
 
 // parseWrite returns the changes that a write makes to parts.

@@ -121,7 +121,7 @@ func (s *service) GetOnce(ctx context.Context, r *pb.GetOnceRequest) (*pb.GetOnc
 		return nil, err
 	}
 	var result []byte
-	err = s.runner.Do(ctx, func(t *txn.Tx) (err error) {
+	err = s.runner.Do(ctx, "GetOnce", func(t *txn.Tx) (err error) {
 		_, result, err = t.Once(ctx, r.Key, request)
 		return err
 	})

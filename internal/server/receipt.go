@@ -4,22 +4,20 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"time"
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/custody/custody/internal/batch"
-	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/retry"
+	"github.com/custody/custody/internal/write"
 	pb "github.com/custody/custody/proto/custody/v1"
 )
 
 // receiptAge is how long a request ID is remembered.
-const receiptAge = 15 * time.Minute
+var receiptAge = record.MaxAge(record.RequestKind)
 
 // errRepeated means that another copy of the request has an outcome.
 var errRepeated = errors.New("the request has a receipt")
@@ -40,16 +38,16 @@ func newReceipt(id string, request proto.Message) (receipt, error) {
 	return receipt{record.NewKey(record.RequestKind, id), record.Digest(data)}, err
 }
 
-// op creates the receipt. outcome may be nil.
-func (r receipt) op(outcome *pb.Outcome) (engine.Op, error) {
-	op := core.Put(r.key, record.Head{}, 0, nil)
-	op.Next.Token = r.hash
+// step creates the receipt. outcome may be nil.
+func (r receipt) step(outcome *pb.Outcome) (write.Step, error) {
+	step := write.Create(r.key, 0, nil)
+	step.After.Token = r.hash
 	if outcome == nil {
-		return op, nil
+		return step, nil
 	}
 	data, err := protojson.Marshal(outcome)
-	op.Parts = []record.Part{{Name: record.ValuePart, Data: data}}
-	return op, err
+	step.Parts = []record.Part{{Name: record.ValuePart, Data: data}}
+	return step, err
 }
 
 // settle finds the outcome of a request whose attempt here failed with cause: that refusal, once it is on record, or
@@ -61,13 +59,13 @@ func (s *service) settle(ctx context.Context, r receipt, cause error) (*pb.Outco
 	var stored record.Record
 	first := &pb.Outcome{Error: describe(cause)}
 	err := s.core.Retry.Do(ctx, func() error {
-		op, err := r.op(first)
+		step, err := r.step(first)
 		if err != nil {
 			return err
 		}
-		stored = record.Record{Head: op.Next, Parts: op.Parts}
+		stored = record.Record{Head: step.After.Head, Parts: step.Parts}
 		if !errors.Is(cause, errRepeated) {
-			if err = s.core.Writer.Commit(ctx, engine.Group{Ops: []engine.Op{op}}, nil); !errors.Is(err, batch.ErrStale) {
+			if err = s.core.CommitSteps(ctx, write.Cause{Name: "Commit"}, step); !errors.Is(err, write.ErrStale) {
 				return err
 			}
 		}

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
 )
@@ -53,11 +53,11 @@ func (l *lane) tryTake(n int64) bool {
 // open returns an empty share, and a context whose loads count against it. The caller must close the share.
 func (l *lane) open(ctx context.Context) (context.Context, *share) {
 	s := &share{lane: l}
-	return core.WithBudget(ctx, s), s
+	return engine.WithBudget(ctx, s), s
 }
 
 // shareOf returns the share that ctx was opened with. The gate opens one for every call.
-func shareOf(ctx context.Context) *share { return core.BudgetOf(ctx).(*share) }
+func shareOf(ctx context.Context) *share { return engine.BudgetOf(ctx).(*share) }
 
 // share is what one call or one transaction holds.
 type share struct {
@@ -94,7 +94,7 @@ func (s *share) grow(n int) error {
 	return nil
 }
 
-// Hold makes a share a core.Budget.
+// Hold makes a share a engine.Budget.
 func (s *share) Hold(key record.Key, size int) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

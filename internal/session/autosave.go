@@ -85,7 +85,7 @@ func (h *Hold) autosave(ctx context.Context) {
 	h.mu.Lock()
 	h.queued = false
 	h.mu.Unlock()
-	err := h.write(ctx, false)
+	err := h.save(ctx, false)
 	if code := fault.CodeOf(err); code != "" && code != fault.Unavailable && code != fault.OutcomeUnknown && h.Err() == nil && ctx.Err() == nil {
 		kind, id := h.Key.Split()
 		h.m.core.Logger.Warn("custody: an autosave failed and will be tried again",

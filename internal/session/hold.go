@@ -7,9 +7,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/lease"
 	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/write"
 )
 
 // Hold is the part of a session that does not depend on its type: the claim, what is unsaved, and how it ends.
@@ -17,7 +18,7 @@ import (
 // Two semaphores order its users. Whoever writes to the database has slot, until the outcome is known, so there is one
 // write in flight. Whoever changes the value has edit. A save takes slot, an update takes edit, a Tx takes both.
 type Hold struct {
-	core.Lease
+	lease.Lease
 	m      *Manager
 	schema int32
 	phase  int // its slot on the autosave wheel
@@ -27,7 +28,7 @@ type Hold struct {
 	barred     atomic.Pointer[fault.Error] // why every call fails: the session has ended, or a Tx is in doubt
 
 	mu       sync.Mutex
-	head     record.Head   // as last stored; zero until the claim lands
+	stored   write.State   // as last stored; zero until the claim lands
 	upgrade  []record.Part // what migrations changed; goes with the next write but does not cause one
 	dirty    []record.Part // changed, and not yet in flight
 	dirtyAt  moment        // of the first change in dirty
@@ -211,7 +212,7 @@ const displaced = "someone else has taken the record, or the database has gone b
 // verify ends the session, and returns why, unless stored is its head. The caller has slot.
 func (h *Hold) verify(stored record.Head) error {
 	h.mu.Lock()
-	same := h.head.Same(stored)
+	same := h.stored.Same(stored)
 	h.mu.Unlock()
 	if same {
 		return nil

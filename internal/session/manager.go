@@ -83,7 +83,7 @@ func (m *Manager) count() int {
 func (m *Manager) Stats() (held int, oldestUnsaved time.Duration) {
 	for _, h := range m.all() {
 		h.mu.Lock()
-		if h.head.Version > 0 {
+		if h.stored.Version > 0 {
 			held++
 		}
 		if at := h.oldestLocked(); at != 0 {

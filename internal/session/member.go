@@ -3,12 +3,11 @@ package session
 import (
 	"context"
 
-	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/schema"
 	"github.com/custody/custody/internal/txn"
+	"github.com/custody/custody/internal/write"
 )
 
 // guard is a session as a transaction locks it.
@@ -63,7 +62,6 @@ type member[T any] struct {
 	fate    fate
 	next    schema.Doc[T]
 	changes []record.Part // from the published value to next
-	op      engine.Op
 }
 
 func (s *Session[T]) join(ctx context.Context, t *txn.Tx) (*member[T], error) {
@@ -144,28 +142,26 @@ func (m *member[T]) Encode() (err error) {
 	return err
 }
 
-func (m *member[T]) Stage() (engine.Op, error) {
+func (m *member[T]) Stage() (write.Step, error) {
 	s := m.s
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case s.ended != nil:
-		return engine.Op{}, s.ended
+		return write.Step{}, s.ended
 	case s.seized:
-		return engine.Op{}, fault.Closed()
-	case m.fate == remove:
-		m.op = core.Delete(s.Key, s.head)
-	default:
-		m.op = s.opLocked(m.changes, m.fate == release)
+		return write.Step{}, fault.Closed()
 	}
-	s.sending = true
-	return m.op, nil
+	if s.sending = true; m.fate == remove {
+		return write.Delete(s.Key, s.stored), nil
+	}
+	return s.stepLocked(m.changes, m.fate == release), nil
 }
 
 func (m *member[T]) Head() record.Head {
 	m.s.mu.Lock()
 	defer m.s.mu.Unlock()
-	head := m.s.head
+	head := m.s.stored.Head
 	head.Deleted = m.fate == remove
 	return head
 }
@@ -174,7 +170,7 @@ func (m *member[T]) Verify(stored record.Head) error { return m.s.verify(stored)
 
 func (m *member[T]) Doubt() { m.s.doubt() }
 
-func (m *member[T]) Settle(err error) {
+func (m *member[T]) Settle(step *write.Step, err error) {
 	s := m.s
 	if err != nil {
 		if fault.CodeOf(err) == fault.OutcomeUnknown {
@@ -186,7 +182,7 @@ func (m *member[T]) Settle(err error) {
 		s.doc.Store(&next)
 	}
 	s.mu.Lock()
-	s.storedLocked(&m.op)
+	s.storedLocked(step)
 	s.dirty, s.dirtyAt = nil, 0
 	s.mu.Unlock()
 	switch m.fate {

@@ -51,7 +51,7 @@ func (h *Hold) startRelease(reason fault.Code) {
 func (h *Hold) finishRelease(ctx context.Context) {
 	pause := retry.NewPause(h.m.core.Retry.MinDelay, time.Second)
 	for h.awaitSlot(ctx) {
-		if h.write(ctx, true) == nil || h.Err() != nil || !pause.Sleep(ctx) {
+		if h.save(ctx, true) == nil || h.Err() != nil || !pause.Sleep(ctx) {
 			return
 		}
 	}
@@ -96,7 +96,7 @@ func (h *Hold) want(reason fault.Code) (graced bool) {
 	if first && h.watched && h.ended == nil {
 		h.grace = time.AfterFunc(h.m.core.Grace, func() { h.startRelease(reason) })
 	}
-	graced, claimed := h.grace != nil, h.head.Version > 0
+	graced, claimed := h.grace != nil, h.stored.Version > 0
 	h.mu.Unlock()
 	if !graced && claimed {
 		h.startRelease(reason)

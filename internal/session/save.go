@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/custody/custody/internal/batch"
-	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/write"
 )
 
 // Save makes every earlier update durable.
@@ -17,30 +15,30 @@ func (h *Hold) Save(ctx context.Context) error {
 		if err := h.acquire(ctx, h.slot, true); err != nil {
 			return err
 		}
-		return h.write(ctx, false)
+		return h.save(ctx, false)
 	})
 }
 
-// opLocked returns the op that stores changes on top of what is unsaved, and releases if told to.
-func (h *Hold) opLocked(changes []record.Part, release bool) engine.Op {
+// stepLocked returns the step that stores changes on top of what is unsaved, and releases if told to.
+func (h *Hold) stepLocked(changes []record.Part, release bool) write.Step {
 	changes = record.Merge(h.dirty, changes)
-	schema := h.head.Schema
+	schema := h.stored.Schema
 	if len(changes) > 0 {
 		schema, changes = h.schema, record.Merge(h.upgrade, changes)
 	}
 	switch {
 	case release:
-		return core.Release(h.Key, h.head, schema, changes)
+		return write.Release(h.Key, h.stored, schema, changes)
 	case len(changes) == 0:
-		return core.Check(h.Key, h.head)
+		return write.Check(h.Key, h.stored)
 	}
-	return core.Save(h.Key, h.head, schema, changes)
+	return write.Save(h.Key, h.stored, schema, changes)
 }
 
-// storedLocked notes that op is durable.
-func (h *Hold) storedLocked(op *engine.Op) {
-	h.head, h.trouble = op.Next, nil
-	if op.Next.Schema == h.schema {
+// storedLocked notes that step is durable.
+func (h *Hold) storedLocked(step *write.Step) {
+	h.stored, h.trouble = step.After, nil
+	if step.After.Schema == h.schema {
 		h.upgrade = nil
 	}
 }
@@ -48,13 +46,13 @@ func (h *Hold) storedLocked(op *engine.Op) {
 // flight is a save or a release on its way to the database.
 type flight struct {
 	h       *Hold
-	op      [1]engine.Op
+	step    [1]write.Step
 	changes []record.Part
 	slot    chan struct{} // to give back, if any
 }
 
-// write commits what is unsaved. The caller has slot, which is given back when the outcome is known.
-func (h *Hold) write(ctx context.Context, release bool) error {
+// save commits what is unsaved. The caller has slot, which is given back when the outcome is known.
+func (h *Hold) save(ctx context.Context, release bool) error {
 	var err error
 	h.mu.Lock()
 	switch {
@@ -73,18 +71,19 @@ func (h *Hold) write(ctx context.Context, release bool) error {
 }
 
 func (h *Hold) flightLocked(release bool, slot chan struct{}) *flight {
-	f := &flight{h: h, op: [1]engine.Op{h.opLocked(nil, release)}, changes: h.dirty, slot: slot}
+	f := &flight{h: h, step: [1]write.Step{h.stepLocked(nil, release)}, changes: h.dirty, slot: slot}
 	h.dirty, h.dirtyAt, h.flightAt, h.sending = nil, 0, h.dirtyAt, true
 	return f
 }
 
 func (f *flight) send(ctx context.Context) error {
 	h := f.h
-	err := h.m.core.Writer.Commit(ctx, engine.Group{Ops: f.op[:]}, f)
+	change := write.Change{Steps: f.step[:], Cause: write.Cause{Name: "Save"}}
+	err := h.m.core.Commit(ctx, write.Request{Changes: []write.Change{change}, Watcher: f})
 	if err != nil && fault.CodeOf(err) == fault.OutcomeUnknown {
 		return err
 	}
-	if f.Settle(err); errors.Is(err, batch.ErrStale) {
+	if f.Settle(err); errors.Is(err, write.ErrStale) {
 		return h.Err()
 	}
 	return err
@@ -101,14 +100,14 @@ func (f *flight) Settle(err error) {
 	switch {
 	case err == nil:
 		h.mu.Lock()
-		h.storedLocked(&f.op[0])
+		h.storedLocked(&f.step[0])
 		h.flightAt, h.sending = 0, false
 		closing := h.closing
 		h.mu.Unlock()
-		if f.op[0].Next.Holder == 0 {
+		if f.step[0].After.Holder == 0 {
 			h.end(closing)
 		}
-	case errors.Is(err, batch.ErrStale):
+	case errors.Is(err, write.ErrStale):
 		h.lose(displaced)
 	case fault.CodeOf(err) == fault.OutcomeUnknown:
 		h.loseTrack()

@@ -9,10 +9,11 @@ import (
 	"time"
 
 	"github.com/custody/custody/internal/background"
-	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/lease"
 	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/schema"
+	"github.com/custody/custody/internal/write"
 )
 
 // Session is a held record and its value.
@@ -26,7 +27,7 @@ type Session[T any] struct {
 func Claim[T any](ctx context.Context, m *Manager, sc *schema.Schema[T], key record.Key, wait bool) (*Session[T], error) {
 	s := &Session[T]{schema: sc}
 	h := &s.Hold
-	h.Lease, h.m, h.schema, h.phase = core.Lease{Key: key, Token: record.Random()}, m, sc.Number(), rand.IntN(wheelSlots)
+	h.Lease, h.m, h.schema, h.phase = lease.Lease{Key: key, Token: record.Random()}, m, sc.Number(), rand.IntN(wheelSlots)
 	h.slot, h.edit, h.done = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
 	// The token is known before the claim is sent, so that a request for it is never taken for a stray one.
 	if !m.register(h) {
@@ -46,7 +47,9 @@ func Claim[T any](ctx context.Context, m *Manager, sc *schema.Schema[T], key rec
 		}
 		return sc.Validate(doc.Value)
 	}
-	r, err := m.core.Claim(ctx, core.Claim{Lease: h.Lease, Holder: m.core.ID, Wait: wait, Stop: m.closing, Accept: accept})
+	r, err := m.core.Claim(ctx, lease.Claim{
+		Lease: h.Lease, Holder: m.core.ID, Wait: wait, Stop: m.closing, Accept: accept, Cause: write.Cause{Name: "Claim"},
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +61,7 @@ func Claim[T any](ctx context.Context, m *Manager, sc *schema.Schema[T], key rec
 		m.recheckMail(h)
 	}
 	h.mu.Lock()
-	h.head, h.upgrade = r.Head, upgrade
+	h.stored, h.upgrade = r.State, upgrade
 	asked := h.asked
 	h.mu.Unlock()
 	if asked != "" {

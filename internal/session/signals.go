@@ -6,32 +6,32 @@ import (
 	"time"
 
 	"github.com/custody/custody/internal/background"
-	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/lease"
 	"github.com/custody/custody/internal/record"
 )
 
 // keepPolling reads this holder's signals. Its cost does not depend on how many sessions there are.
 func (m *Manager) keepPolling() {
 	ctx, c := m.background.Context(), m.core
-	bell, unwatch := c.Watch(c.ID)
+	woken, unwatch := c.Watch(c.ID)
 	defer unwatch()
-	tick := time.NewTicker(min(c.Traits.Poll, core.BeatInterval(c.Lease)))
+	tick := time.NewTicker(min(c.Traits.Poll, lease.BeatInterval(c.Lease)))
 	defer tick.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-tick.C:
-		case <-bell:
+		case <-woken:
 		}
 		for more := true; more; {
 			signals, err := c.Signals(ctx, c.ID)
 			for _, s := range signals {
 				m.obey(s)
 			}
-			more = err == nil && c.Dismiss(ctx, signals...) == nil && len(signals) == core.MaxSignals
+			more = err == nil && c.Dismiss(ctx, signals...) == nil && len(signals) == lease.MaxSignals
 		}
 	}
 }
@@ -40,7 +40,7 @@ func (m *Manager) obey(s engine.Signal) {
 	h := m.find(s.Token)
 	switch {
 	case h == nil && s.Reason == engine.Wanted:
-		m.core.Disown(core.Lease{Key: s.Key, Token: s.Token})
+		m.core.Disown(lease.Lease{Key: s.Key, Token: s.Token})
 	case h == nil:
 	case s.Reason == engine.Wanted:
 		h.want(fault.HandedOff)
@@ -61,15 +61,15 @@ func (m *Manager) recheckMail(h *Hold) {
 // keepChecking compares sessions with the database: all of them after an outage, and the new ones for mail.
 func (m *Manager) keepChecking() {
 	ctx, c := m.background.Context(), m.core
-	tick := time.NewTicker(core.BeatInterval(c.Lease) / 2)
+	tick := time.NewTicker(lease.BeatInterval(c.Lease) / 2)
 	defer tick.Stop()
 	var ripe []*Hold // claimed at least one tick ago, so that a send in flight then has landed
-	for shaken := false; ; {
+	for interrupted := false; ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-c.Shaken():
-			shaken = true
+		case <-c.Interrupted():
+			interrupted = true
 		case <-tick.C:
 			if m.check(ctx, ripe) == nil {
 				m.mu.Lock()
@@ -77,8 +77,8 @@ func (m *Manager) keepChecking() {
 				m.mu.Unlock()
 			}
 		}
-		if shaken && c.Healthy() {
-			shaken = m.check(ctx, m.all()) != nil || m.disownStrays(ctx) != nil
+		if interrupted && c.Healthy() {
+			interrupted = m.check(ctx, m.all()) != nil || m.disownStrays(ctx) != nil
 		}
 	}
 }
@@ -91,15 +91,15 @@ func (m *Manager) check(ctx context.Context, holds []*Hold) error {
 		var queries []engine.Query
 		for _, h := range chunk {
 			h.mu.Lock()
-			if h.ended == nil && h.head.Version > 0 {
-				live, known, queries = append(live, h), append(known, h.head), append(queries, engine.Query{Key: h.Key, Mail: true})
+			if h.ended == nil && h.stored.Version > 0 {
+				live, known, queries = append(live, h), append(known, h.stored.Head), append(queries, engine.Query{Key: h.Key, Mail: true})
 			}
 			h.mu.Unlock()
 		}
 		if len(live) == 0 {
 			continue
 		}
-		records, err := m.core.Loader.Load(ctx, queries...)
+		records, err := m.core.LoadAll(ctx, queries...)
 		if err != nil {
 			return err
 		}
@@ -135,7 +135,7 @@ func (m *Manager) disownStrays(ctx context.Context) error {
 			return err
 		}
 		if m.find(r.Token) == nil {
-			m.core.Disown(core.Lease{Key: r.Key, Token: r.Token})
+			m.core.Disown(lease.Lease{Key: r.Key, Token: r.Token})
 		}
 	}
 	m.epoch = epoch

@@ -4,14 +4,14 @@ import (
 	"context"
 	"slices"
 
-	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/lease"
 	"github.com/custody/custody/internal/record"
 )
 
 // Assert locks the heads of leases until the transaction ends, and then returns, for each, nil if it is current.
-func (t *Tx) Assert(ctx context.Context, leases []core.Lease, allowUnclaimed bool) ([]error, error) {
+func (t *Tx) Assert(ctx context.Context, leases []lease.Lease, allowUnclaimed bool) ([]error, error) {
 	if len(leases) > record.MaxLeases {
 		return nil, fault.New(fault.Invalid, "%d leases are more than the limit of %d", len(leases), record.MaxLeases)
 	}

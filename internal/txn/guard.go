@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
 )
@@ -53,4 +54,43 @@ func (t *Tx) unlock() {
 	for _, g := range t.guards {
 		g.Unlock()
 	}
+}
+
+// prepare takes what the plan says to take first.
+func (t *Tx) prepare(ctx context.Context) error {
+	for _, g := range t.first {
+		// If a session has ended, the function hears of it when it asks for the session.
+		switch err := g.Acquire(ctx, true); {
+		case err == nil:
+			if err := t.hold(g); err != nil {
+				return err
+			}
+		case err == errGoOn: //nolint:errorlint // Acquire returns it bare
+			t.unguarded = append(t.unguarded, g)
+		case ctx.Err() != nil || fault.CodeOf(err) == fault.Busy:
+			return record.About(err, g.Key())
+		}
+	}
+	if len(t.lockKeys) > 0 {
+		if !t.mayFollow() {
+			return t.lock(ctx, t.lockKeys)
+		}
+		t.late = true // until it joins
+	}
+	if t.beginFirst {
+		return t.begin(ctx, true)
+	}
+	return nil
+}
+
+// lock keeps other servers from the records at keys until the attempt ends.
+func (t *Tx) lock(ctx context.Context, keys []record.Key) error {
+	if err := t.begin(ctx, t.usesSQL); err != nil {
+		return err
+	}
+	_, err := t.runner.core.Lock(ctx, t.db, keys, engine.Exclusive)
+	if err != nil {
+		t.failed = err
+	}
+	return err
 }

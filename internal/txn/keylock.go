@@ -27,14 +27,14 @@ var errGoOn = errors.New("the key's lock was not free in time")
 type keyLocks struct {
 	mu        sync.Mutex
 	byKey     map[record.Key]*keyLock
-	contended map[record.Key]time.Time // when a convoy last lost the record to another server
+	contended map[record.Key]time.Time // when a shared commit last lost the record to another server
 }
 
-// keyLock exists while anyone has it, waits for it or is committing a convoy on it.
+// keyLock exists while anyone has it, waits for it or is committing a shared commit on it.
 type keyLock struct {
 	held   chan struct{}
 	users  int // who has it and who waits
-	convoy *convoy
+	shared *sharedCommit
 	due    time.Time // when those in line stop waiting for the present holder
 }
 
@@ -61,8 +61,8 @@ func (g keyGuard) with(fn func(*keyLock)) {
 	if fn(l); l.users > 0 {
 		return
 	}
-	if l.convoy != nil {
-		l.convoy.seal() // nobody is left to board it
+	if l.shared != nil {
+		l.shared.seal() // nobody is left to join it
 	} else {
 		delete(locks.byKey, g.key)
 	}
@@ -129,8 +129,8 @@ func (g keyGuard) Unlock() {
 	})
 }
 
-func (g keyGuard) convoy() (c *convoy) {
-	g.with(func(l *keyLock) { c = l.convoy })
+func (g keyGuard) shared() (c *sharedCommit) {
+	g.with(func(l *keyLock) { c = l.shared })
 	return c
 }
 

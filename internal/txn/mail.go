@@ -72,9 +72,6 @@ func (t *Tx) Send(ctx context.Context, to record.Key, mailbox string, data []byt
 	letter.Write(0, []record.Part{{Name: record.ValuePart, Data: data}})
 	letter.Version = recipient.Version
 	t.track(letter)
-	if !slices.ContainsFunc(t.alerts, func(a engine.Alert) bool { return a.Key == to }) {
-		t.alerts = append(t.alerts, engine.Alert{ID: record.Random(), Key: to, Reason: engine.Mail})
-	}
 	return id, nil
 }
 
@@ -123,8 +120,8 @@ func (r *Runner) Letters(ctx context.Context, rng engine.Range) iter.Seq2[record
 // letters returns one page of the letters whose keys start with r.Prefix, as this transaction has left them.
 // Each counts as read. Only an empty page marks the end.
 func (t *Tx) letters(ctx context.Context, r engine.Range) ([]*Record, error) {
-	// A convoy's image holds the hot record alone, not the letters that its members send and take.
-	if err := t.leaveConvoys(ctx); err != nil {
+	// A shared commit's image holds the hot record alone, not the letters that its members send and take.
+	if err := t.leaveShared(ctx); err != nil {
 		t.failed = err
 		return nil, err
 	}

@@ -1,9 +1,5 @@
 package txn
 
-import (
-	"github.com/custody/custody/internal/core"
-)
-
 // sqlUse is the most that the game has done with SQL in an attempt.
 type sqlUse uint8
 
@@ -26,7 +22,7 @@ func (t *Tx) querier(k kind) querier {
 // endLastLease writes a free record that the transaction relied on while its SQL wrote, if the record's last lease could
 // still pass as unclaimed. The SQL may have changed that player's rows, which a late flush would then overwrite.
 func (t *Tx) endLastLease(r *Record) {
-	if t.sqlUse == noSQL || !r.relied || !r.Exists() || !r.Same(r.stored.Head) || !core.MayBeLeased(r.Head) {
+	if t.sqlUse == noSQL || !r.relied || !r.Exists() || !r.Same(r.stored.Head) || !r.MayBeLeased() {
 		return
 	}
 	if t.sqlUse == ranRead {

@@ -67,7 +67,7 @@ func (t *Tx) explainSingle(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
-	refused := t.runner.core.Engine.Classify(err) != nil
+	refused := t.runner.core.Classify(err) != nil
 	err = t.classify(ctx, err)
 	if t.statements == 0 {
 		return err

@@ -4,10 +4,10 @@ import (
 	"context"
 	"slices"
 
-	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/write"
 )
 
 // Record is a record that no session of the transaction holds: as it was read, and as the transaction has left it.
@@ -116,19 +116,19 @@ func (t *Tx) read(ctx context.Context, key record.Key, intent Intent) (*Record, 
 	return r, nil
 }
 
-// load reads a record from the convoy that has it, or else from the database.
+// load reads a record from the shared commit that has it, or else from the database.
 func (t *Tx) load(ctx context.Context, key record.Key) (record.Record, error) {
 	if g := (keyGuard{t.runner, key}); t.db == nil && slices.Contains(t.guards, Guard(g)) {
-		if c := g.convoy(); c != nil {
-			if image, open := c.peek(); open && t.riding == nil && !t.alone {
-				t.riding = c
+		if c := g.shared(); c != nil {
+			if image, open := c.peek(); open && t.following == nil && !t.alone {
+				t.following = c
 				return image, nil
 			}
-			if err := c.outwait(ctx); err != nil {
+			if err := c.await(ctx); err != nil {
 				return record.Record{}, err
 			}
 		}
-		if !t.usesSQL && t.riding == nil && g.contended() {
+		if !t.usesSQL && t.following == nil && g.contended() {
 			if err := t.lock(ctx, []record.Key{key}); err != nil {
 				return record.Record{}, err
 			}
@@ -158,81 +158,26 @@ func (r *Record) Flush() error {
 
 // Write stages changes, creating the record if it does not exist.
 func (r *Record) Write(schema int32, changes []record.Part) {
-	r.State = State{Head: core.Put(r.Key, r.Head, schema, nil).Next, Parts: record.Patch(r.Parts, changes)}
+	r.State = State{Head: r.Written(schema), Parts: record.Patch(r.Parts, changes)}
 }
 
 // Delete stages a tombstone.
-func (r *Record) Delete() { r.State = State{Head: core.Delete(r.Key, r.Head).Next} }
+func (r *Record) Delete() { r.State = State{Head: r.Tombstone()} }
 
 // Purge stages the removal of a record of a reserved kind.
 func (r *Record) Purge() { r.State = State{purged: true} }
 
-func (r *Record) op() engine.Op {
-	at := r.stored.Head
+func (r *Record) step() write.Step {
+	at := write.StateOf(r.stored)
 	switch {
-	case r.Same(at):
-		return core.Check(r.Key, at)
+	case r.Same(at.Head):
+		return write.Check(r.Key, at)
 	case r.purged:
-		return core.Purge(r.Key, at)
+		return write.Purge(r.Key, at)
+	case r.Deleted:
+		return write.Replace(r.Key, at, r.Head, nil)
 	}
-	op := engine.Op{Key: r.Key, Mode: engine.Write, Version: at.Version, Token: at.Token, Next: r.Head}
-	if !r.Deleted {
-		op.Parts = record.Diff(r.stored.Parts, r.Parts)
-	}
-	return op
-}
-
-// keepRecords returns a function that undoes whatever is staged after this call. Reads stay, to be validated.
-func (t *Tx) keepRecords() (restore func(), err error) {
-	type kept struct {
-		state State
-		draft func()
-	}
-	records := make(map[*Record]kept, len(t.records))
-	for _, r := range t.records {
-		k := kept{state: r.State}
-		if r.Draft != nil {
-			if k.draft, err = r.Draft.Keep(); err != nil {
-				return nil, record.About(err, r.Key)
-			}
-		}
-		records[r] = k
-	}
-	members := make([]func(), len(t.members))
-	for i, m := range t.members {
-		if members[i], err = m.Keep(); err != nil {
-			return nil, record.About(err, m.guard.Key())
-		}
-	}
-	alerts := slices.Clip(t.alerts)
-	return func() {
-		t.alerts = alerts
-		for i, m := range t.members {
-			if i < len(members) {
-				members[i]()
-			} else {
-				m.Reset()
-			}
-		}
-		for key, r := range t.records {
-			k, wasKept := records[r]
-			switch {
-			case wasKept:
-				r.State = k.state
-			case r.fresh:
-				delete(t.records, key)
-			default:
-				r.State = newRecord(r.stored).State
-			}
-			if k.draft != nil {
-				k.draft()
-			} else if r.Draft != nil && r.Exists() {
-				if err := r.Draft.Reload(); err != nil {
-					t.failed = err
-				}
-			}
-		}
-	}, nil
+	return write.Replace(r.Key, at, r.Head, record.Diff(r.stored.Parts, r.Parts))
 }
 
 // Existing is Record for a caller that needs the record to exist.

@@ -8,11 +8,12 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/lease"
 	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/retry"
+	"github.com/custody/custody/internal/write"
 )
 
 const (
@@ -47,8 +48,9 @@ func (r *Runner) Interrupt() { r.end() }
 
 // Options are those of an outermost transaction.
 type Options struct {
-	ReadCommitted bool // for the game's SQL
-	Own           bool // the function is Custody's: it reads one record and has no side effects
+	Name          string // of the operation
+	ReadCommitted bool   // for the game's SQL
+	Own           bool   // the function is Custody's: it reads one record and has no side effects
 }
 
 // kind is what a transaction may do.
@@ -68,8 +70,8 @@ type plan struct {
 	lockKeys   []record.Key // heads to lock before the function runs
 	usesSQL    bool
 	beginFirst bool // the function is handed a Querier
-	alone      bool // a convoy that it rode failed, and not for a conflict
-	late       bool // it missed the last convoy that it tried for, so it locks for itself
+	alone      bool // a shared commit that it joined failed, and not for a conflict
+	late       bool // it missed the last shared commit that it tried for, so it locks for itself
 	overtaken  bool // others got ahead of it, so it keeps its key locks however slow it is
 	rehearse   bool
 }
@@ -113,12 +115,12 @@ func (r *Runner) Run(ctx context.Context, o Options, fn func(context.Context) er
 	return r.outermost(ctx, &plan{Options: o}, func(ctx context.Context, _ *Tx) error { return fn(ctx) })
 }
 
-// Do calls fn with the transaction in ctx, or with one of its own. fn must stage nothing if it fails.
-func (r *Runner) Do(ctx context.Context, fn func(*Tx) error) error {
+// Do calls fn with the transaction in ctx, or with one of its own that has this name. fn must stage nothing if it fails.
+func (r *Runner) Do(ctx context.Context, name string, fn func(*Tx) error) error {
 	if scopeOf(ctx) != nil {
 		return r.Join(ctx, fn)
 	}
-	return r.outermost(ctx, &plan{Options: Options{Own: true}}, func(_ context.Context, t *Tx) error { return fn(t) })
+	return r.outermost(ctx, &plan{Options: Options{Name: name, Own: true}}, func(_ context.Context, t *Tx) error { return fn(t) })
 }
 
 // outermost runs attempts until one has a result.
@@ -142,8 +144,8 @@ func (r *Runner) outermost(ctx context.Context, p *plan, fn func(context.Context
 			if restarts++; restarts > maxRestarts {
 				return fault.New(fault.Busy, "the function wanted other busy records on each of %d runs", restarts)
 			}
-		case errors.Is(err, batch.ErrStale):
-			if conflicts++; conflicts > core.MaxConflicts {
+		case errors.Is(err, write.ErrStale):
+			if conflicts++; conflicts > lease.MaxConflicts {
 				return fault.New(fault.Conflict, "what the function read had changed on each of %d runs", conflicts)
 			}
 			r.core.Retry.Retried(ctx)
@@ -157,7 +159,7 @@ func (r *Runner) outermost(ctx context.Context, p *plan, fn func(context.Context
 		default:
 			return err
 		}
-		if conflicts >= core.OptimisticTries {
+		if conflicts >= lease.OptimisticTries {
 			p.lockFirst(t)
 		}
 	}
@@ -177,7 +179,7 @@ func (p *plan) takeFirst(guards ...Guard) {
 func (p *plan) lockFirst(t *Tx) {
 	p.overtaken = true
 	p.takeFirst(t.guards...)
-	if c := cmp.Or(t.leading, t.riding); c != nil {
+	if c := cmp.Or(t.leading, t.following); c != nil {
 		p.takeFirst(c.guard) // it has been passed on
 	}
 	for key, r := range t.records {

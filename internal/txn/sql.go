@@ -6,25 +6,17 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
-	"strconv"
 	"time"
 
-	"github.com/custody/custody/internal/batch"
-	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/write"
 )
 
 // database is the database transaction of an attempt, which begins only when something needs one.
 type database struct {
-	db interface {
-		engine.Querier
-		Raw(func(driverConn any) error) error
-		core.Locker
-		MayHaveWritten(context.Context) bool
-		Rollback() error
-	}
-	writer     *batch.Tx // db, if it can commit
+	db         engine.Statements
+	writer     *write.Tx // db, if it can commit
 	forSQL     bool      // db has the isolation that the game's SQL needs
 	sqlUse     sqlUse
 	end        func()
@@ -62,7 +54,7 @@ func (t *Tx) begin(ctx context.Context, forSQL bool) error {
 		}
 		return t.failed
 	}
-	if err := t.leaveConvoys(ctx); err != nil {
+	if err := t.leaveShared(ctx); err != nil {
 		t.failed = err
 		return err
 	}
@@ -83,11 +75,8 @@ func (t *Tx) begin(ctx context.Context, forSQL bool) error {
 	var err error
 	if t.kind != writing {
 		o := engine.TxOptions{ReadOnly: t.kind == reading, Autocommit: t.kind == single, ReadCommitted: readCommitted}
-		var tx engine.Tx
-		if tx, err = c.Engine.Begin(life, o); err == nil {
-			t.db = tx
-		}
-	} else if t.writer, err = c.Writer.Begin(life, readCommitted); err == nil {
+		t.db, err = c.BeginSQL(life, o)
+	} else if t.writer, err = c.Begin(life, readCommitted); err == nil {
 		t.db = t.writer
 	}
 	if overdue() {
@@ -117,98 +106,6 @@ func (t *Tx) rollback() (err error) {
 		t.end()
 	}
 	return err
-}
-
-func (t *Tx) savepoint(ctx context.Context, verb string, level int) error {
-	return t.runner.core.Call(ctx, func(ctx context.Context) error {
-		_, err := t.db.ExecContext(ctx, verb+" custody_"+strconv.Itoa(level))
-		return t.classify(ctx, err)
-	})
-}
-
-// nest runs fn in a savepoint: if it fails or panics, what it staged and the SQL that it ran are undone.
-func (r *Runner) nest(ctx context.Context, need kind, withSQL bool, fn func(context.Context, *Tx) error) (err error) {
-	t, err := r.enter(ctx, need)
-	if err != nil {
-		return err
-	}
-	defer t.leave()
-	if t.depth >= maxDepth {
-		return fault.New(fault.Invalid, "transactions may nest at most %d deep", maxDepth)
-	}
-	if withSQL {
-		if err := t.begin(ctx, true); err != nil {
-			return err
-		}
-	}
-	restore, err := t.keepRecords()
-	if err != nil {
-		return err
-	}
-	if t.db != nil {
-		if err := t.savepoint(ctx, "SAVEPOINT", t.depth+1); err != nil {
-			return t.abort(ctx, err)
-		}
-	}
-	t.depth++
-	kept := false
-	defer func() {
-		defer func() { t.depth-- }()
-		if !kept {
-			t.restore(restore)
-			err = t.undo(ctx, err)
-		}
-	}()
-	err = t.classify(ctx, t.call(ctx, func(ctx context.Context) error { return fn(ctx, t) }))
-	if err == nil && t.failed == nil && t.db != nil {
-		err = t.savepoint(ctx, "RELEASE SAVEPOINT", t.depth)
-	}
-	kept = err == nil && t.failed == nil
-	return err
-}
-
-// restore puts values back as they were at a savepoint. If a marshaler panics halfway, the attempt cannot commit.
-func (t *Tx) restore(values func()) {
-	returned := false
-	defer func() {
-		if !returned {
-			t.failed = fault.New(fault.Invalid, "a marshaler panicked while a savepoint was being undone")
-		}
-	}()
-	values()
-	returned = true
-}
-
-// undo rolls the database back to the innermost savepoint, after cause, and returns what the savepoint's caller gets.
-func (t *Tx) undo(ctx context.Context, cause error) error {
-	// Only the outermost transaction can retry.
-	if _ = t.fail(cause); t.failed != nil {
-		return t.failed
-	}
-	if t.db == nil {
-		return cause
-	}
-	for _, verb := range []string{"ROLLBACK TO SAVEPOINT", "RELEASE SAVEPOINT"} {
-		if err := t.savepoint(t.ctx, verb, t.depth); err != nil {
-			return t.abort(ctx, cmp.Or(cause, err))
-		}
-	}
-	return cause
-}
-
-// abort fails the whole attempt, because a savepoint could not be set or returned to after cause.
-func (t *Tx) abort(ctx context.Context, cause error) error {
-	t.failed = t.lose(ctx, cause)
-	switch {
-	case fault.CodeOf(t.failed) != "":
-	case ctx.Err() != nil:
-		t.failed = fault.Wrap(fault.Context(ctx).Code, errors.Join(ctx.Err(), cause), "")
-	case errors.Is(cause, driver.ErrBadConn):
-		t.failed = fault.Wrap(fault.Unavailable, cause, "the transaction lost its connection")
-	default:
-		t.failed = fault.Wrap(fault.Database, cause, "the Tx could not return to its savepoint")
-	}
-	return t.failed
 }
 
 // lose rolls back after cause. It returns cause, unless the real one is that the transaction had been lost.
@@ -244,7 +141,7 @@ func (t *Tx) classify(ctx context.Context, err error) error {
 	if t.db == nil {
 		return err
 	}
-	classified := t.runner.core.Engine.Classify(err)
+	classified := t.runner.core.Classify(err)
 	switch code := fault.CodeOf(classified); {
 	case ctx.Err() != nil && (code == fault.Canceled || code == fault.Timeout):
 		return fault.Wrap(fault.Context(ctx).Code, errors.Join(ctx.Err(), err), "")

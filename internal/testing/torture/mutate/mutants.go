@@ -23,7 +23,7 @@ var mutants = []mutant{
 		{"postgres/applysql.go", " AND h.token = w.old_token", "", 1},
 	}},
 	{"token check in Assert", harness("sqlite"), []patch{
-		{"internal/core/lease.go", "case h.Token != l.Token:", "case false:", 1},
+		{"internal/lease/lease.go", "case h.Token != l.Token:", "case false:", 1},
 	}},
 	{"version check in SQLite", model("sqlite"), []patch{
 		{"sqlite/apply.go", "AND version = ? AND", "AND ? IS NOT NULL AND", 2},
@@ -42,16 +42,16 @@ var mutants = []mutant{
 		{"internal/batch/lane.go", "committed, refused, err = w.db.Resolve(ctx, b.Lane, b.Seq)", "committed = true", 1},
 	}},
 	{"read validation in a Tx that writes", harness("postgres"), []patch{
-		{"internal/txn/tx.go", "op := r.op()\n", "op := r.op()\nif op.Mode == engine.Check { continue }\n", 1},
+		{"internal/txn/commit.go", "steps = append(steps, r.step())", "if step := r.step(); step.Writes() { steps = append(steps, step) }", 1},
 	}},
 	{"read validation in a Tx that only reads", harness("sqlite"), []patch{
-		{"internal/txn/tx.go", "return t.confirmReads(ctx, true)", "return nil", 1},
+		{"internal/txn/commit.go", "return t.confirmReads(ctx, true)", "return nil", 1},
 	}},
 	{"end of a listing, taking a short page for the last", harness("postgres"), []patch{
 		{"postgres/load.go", "if len(page.Records) > 0 || !page.More {", "if page.More = page.More && len(page.Records) == len(queries); true {", 1},
 	}},
 	{"wait for the standby before an answer without a commit", harness("standby"), []patch{
-		{"internal/core/standby.go", "return c.Traits.Replicated != nil && c.Traits.Replicated()", "return false", 1},
+		{"internal/write/standby.go", "return c.traits.Replicated != nil && c.traits.Replicated()", "return false", 1},
 	}},
 	{"freeze before release", harness("sqlite"), []patch{
 		{"internal/session/hold.go", "if h.closing != nil {", "if false {", 1},

@@ -1,4 +1,4 @@
-package core
+package write
 
 import (
 	"context"
@@ -13,17 +13,17 @@ import (
 // if its caller could take it to mean that earlier work is done.
 
 // Replicated reports whether a read may show a commit that a failover would lose although replication is synchronous.
-func (c *Core) Replicated() bool { return c.Traits.Replicated != nil && c.Traits.Replicated() }
+func (c *Committer) Replicated() bool { return c.traits.Replicated != nil && c.traits.Replicated() }
 
 // AwaitStandby returns once the commits that were visible in these buckets are on the standby, or have been lost
 // in a failover. It does no I/O unless the store is Replicated, and it does not retry.
-func (c *Core) AwaitStandby(ctx context.Context, buckets ...int16) error {
+func (c *Committer) AwaitStandby(ctx context.Context, buckets ...int16) error {
 	if !c.Replicated() {
 		return nil
 	}
-	bounded, cancel := context.WithTimeout(ctx, c.Timeout())
+	bounded, cancel := context.WithTimeout(ctx, c.config.Timeout)
 	defer cancel()
-	err := c.Writer.Barrier(bounded, buckets)
+	err := c.writer.Barrier(bounded, buckets)
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return fault.Context(ctx)
@@ -34,17 +34,17 @@ func (c *Core) AwaitStandby(ctx context.Context, buckets ...int16) error {
 }
 
 // AwaitStandbys is AwaitStandby for every bucket, and retries transient faults.
-func (c *Core) AwaitStandbys(ctx context.Context) error {
+func (c *Committer) AwaitStandbys(ctx context.Context) error {
 	buckets := make([]int16, record.Buckets)
 	for i := range buckets {
 		buckets[i] = int16(i)
 	}
-	return c.Retry.Do(ctx, func() error { return c.AwaitStandby(ctx, buckets...) })
+	return c.config.Retry.Do(ctx, func() error { return c.AwaitStandby(ctx, buckets...) })
 }
 
 // Confirm returns nil if no failover can undo what these records showed. After a transient fault, read them again.
 // It does no I/O unless the store is Replicated.
-func (c *Core) Confirm(ctx context.Context, read ...record.Record) error {
+func (c *Committer) Confirm(ctx context.Context, read ...record.Record) error {
 	if !c.Replicated() {
 		return nil
 	}
@@ -56,7 +56,7 @@ func (c *Core) Confirm(ctx context.Context, read ...record.Record) error {
 		return err
 	}
 	// It may have been a new primary that answered.
-	now, err := c.Loader.Load(ctx, queries...)
+	now, err := c.loader.Load(ctx, queries...)
 	for i, r := range now {
 		if r.Token != read[i].Token || r.Version < read[i].Version {
 			return fault.New(fault.Unavailable, "a record changed while the standby was confirming it")

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"time"
 
-	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/write"
 )
 
 // Prune removes the records of a reserved kind that are older than age, and returns how many it removed.
@@ -23,11 +23,11 @@ func (c *Core) Prune(ctx context.Context, kind string, age time.Duration) (remov
 			if done = len(page.Records) == 0 && err == nil; len(page.Records) == 0 {
 				return err
 			}
-			var g engine.Group
-			for _, rec := range page.Records {
-				g.Ops = append(g.Ops, Purge(rec.Key, rec.Head))
+			steps := make([]write.Step, len(page.Records))
+			for i, old := range page.Records {
+				steps[i] = write.Purge(old.Key, write.StateOf(old))
 			}
-			if err = c.Writer.Commit(ctx, g, nil); errors.Is(err, batch.ErrStale) {
+			if err = c.CommitSteps(ctx, write.Cause{Name: "Prune"}, steps...); errors.Is(err, write.ErrStale) {
 				return nil // another server is pruning too: read the page again
 			} else if err == nil {
 				removed, r.After = removed+len(page.Records), page.Last()

@@ -1,4 +1,4 @@
-package core
+package lease
 
 import (
 	"encoding/hex"
@@ -15,13 +15,6 @@ type Lease struct {
 	Key   record.Key
 	Token int64
 }
-
-// unleasedToken returns a token for a write that is no claim. It is negative, and every claim's is positive.
-func unleasedToken() int64 { return -record.Random() }
-
-// MayBeLeased reports whether some lease, current or released, may name the head's token.
-// Format 1 made every token positive, so its records count until they are next written.
-func MayBeLeased(h record.Head) bool { return h.Token > 0 }
 
 // String returns "c1.<bucket>.<token in hex>.<key in hex>", which SQL can take apart too. The zero Lease is "".
 func (l Lease) String() string {

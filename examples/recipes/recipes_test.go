@@ -1,4 +1,4 @@
-package custody_test
+package recipes_test
 
 import (
 	"context"
@@ -16,15 +16,15 @@ import (
 )
 
 func TestRecipesMatchTheManual(t *testing.T) {
-	doctest.Same(t, "docs/recipes.md",
-		"example_recipe_game_test.go",
-		"example_recipe_login_test.go",
-		"example_recipe_tick_test.go",
-		"example_recipe_zone_test.go",
-		"example_recipe_trade_test.go",
-		"example_recipe_auction_test.go",
-		"example_recipe_purchase_test.go",
-		"example_recipe_erase_test.go",
+	doctest.Same(t, "../../docs/recipes.md",
+		"game_test.go",
+		"login_test.go",
+		"tick_test.go",
+		"zone_test.go",
+		"trade_test.go",
+		"auction_test.go",
+		"purchase_test.go",
+		"erase_test.go",
 	)
 }
 

@@ -1,4 +1,4 @@
-package custody_test
+package recipes_test
 
 import (
 	"context"

@@ -1,15 +1,19 @@
-// Package fault defines the one error type that every layer returns.
+// Package fault makes and inspects the one error type that every layer returns.
 package fault
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+
+	"github.com/custody/custody/custodyerr"
 )
 
-// Code classifies an [Error]. A Code is itself an error, so that it can be the target of errors.Is.
-type Code string
+// The types are public, since callers of package custody read them.
+type (
+	Error = custodyerr.Error
+	Code  = custodyerr.Code
+)
 
 // The codes. Package custody documents each as an Err variable.
 const (
@@ -36,23 +40,6 @@ const (
 	Config         Code = "configuration"
 	Database       Code = "database"
 )
-
-func (c Code) Error() string { return "custody: " + c.words() }
-
-func (c Code) words() string { return strings.ReplaceAll(string(c), "_", " ") }
-
-// Error says what failed and why. Errors are shared between callers, so treat one as read-only.
-type Error struct {
-	Code       Code
-	Op         string // the call that failed
-	Kind, ID   string // the record, if there is one
-	Holder     string // the server that holds the record, for Held
-	Constraint string // the violated constraint, where the database names it
-	Attempts   int    // how often the call was tried, if the retry policy ran out
-	Retryable  bool   // whether making the same call again can succeed, and is safe
-	Detail     string
-	Err        error // the cause
-}
 
 // New returns an error with a formatted detail.
 func New(code Code, format string, args ...any) *Error {
@@ -105,40 +92,3 @@ func During(err error, op, kind, id string) error {
 	}
 	return &named
 }
-
-func (e *Error) Error() string {
-	var b strings.Builder
-	b.WriteString("custody:")
-	if e.Op != "" {
-		b.WriteString(" " + e.Op)
-	}
-	if e.Kind != "" {
-		b.WriteString(" " + e.Kind)
-	}
-	if e.ID != "" {
-		fmt.Fprintf(&b, " %.256q", e.ID)
-	}
-	if e.Op != "" || e.Kind != "" {
-		b.WriteString(":")
-	}
-	b.WriteString(" " + e.Code.words())
-	if e.Holder != "" {
-		fmt.Fprintf(&b, " by %q", e.Holder)
-	}
-	if e.Attempts > 1 {
-		fmt.Fprintf(&b, " after %d attempts", e.Attempts)
-	}
-	if e.Detail != "" {
-		b.WriteString(": " + e.Detail)
-	}
-	if e.Err != nil {
-		b.WriteString(": " + strings.TrimPrefix(e.Err.Error(), "custody: "))
-	}
-	return b.String()
-}
-
-// Unwrap returns the cause.
-func (e *Error) Unwrap() error { return e.Err }
-
-// Is matches the error's code.
-func (e *Error) Is(target error) bool { return target == e.Code }

@@ -60,7 +60,7 @@ func openRealm[T any](ctx context.Context, s *site, db custody.Database, o custo
 		return nil, err
 	}
 	s.onClose(r.store.Close)
-	r.kind, err = custody.NewKind(r.store, kindName, custody.KindOptions[T]{})
+	r.kind, err = custody.NewKind(r.store, kindName, custody.KindOptions[T]{Types: itemTypes})
 	return r, err
 }
 

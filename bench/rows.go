@@ -40,8 +40,10 @@ func rows() []row {
 		},
 		{
 			name: "update", title: "Update of one small field", unit: "calls",
-			custody: custodyUpdate, baselines: []baseline{{"json.Marshal", marshalWhole, target{2, 5}}},
+			custody: custodyUpdate(earner), baselines: []baseline{{"json.Marshal", marshalWhole, target{2, 5}}},
 		},
+		itemsRow("update-union", "Update of one of 100 items in a union", unionBag),
+		itemsRow("update-proto", "Update of one of 100 protobuf items", protoBag),
 		{
 			name: "sqlite", title: "Update and Save on SQLite, 512 writers", unit: "saves",
 			custody: custodySQLite, baselines: []baseline{{"a transaction per save", plainSQLite, target{4, 8}}},

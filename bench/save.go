@@ -124,12 +124,14 @@ func batchedFlush(ctx context.Context, s *site) (*trial, error) {
 	return t, err
 }
 
-func custodyUpdate(ctx context.Context, s *site) (*trial, error) {
-	r, err := heldRealm(ctx, s, earner, 1)
-	if err != nil {
-		return nil, err
+func custodyUpdate[T any](sh shape[T]) setup {
+	return func(ctx context.Context, s *site) (*trial, error) {
+		r, err := heldRealm(ctx, s, sh, 1)
+		if err != nil {
+			return nil, err
+		}
+		return &trial{workers: 1, noWAL: true, op: r.update, verify: all(r.sessions[0].Save, r.verify)}, nil
 	}
-	return &trial{workers: 1, noWAL: true, op: r.update, verify: all(r.sessions[0].Save, r.verify)}, nil
 }
 
 func marshalWhole(context.Context, *site) (*trial, error) {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/custody/custody"
 	"github.com/custody/custody/custodyproto"
-	"github.com/custody/custody/internal/testbed/gamepb"
+	"github.com/custody/custody/internal/testing/gamepb"
 	"github.com/custody/custody/sqlite"
 )
 

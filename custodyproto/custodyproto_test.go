@@ -14,7 +14,7 @@ import (
 	"github.com/custody/custody"
 	"github.com/custody/custody/custodyproto"
 	"github.com/custody/custody/custodytest"
-	"github.com/custody/custody/internal/testbed/gamepb"
+	"github.com/custody/custody/internal/testing/gamepb"
 )
 
 func kindOf[T any](t testing.TB, store *custody.Store, types ...custody.Type) *custody.Kind[T] {
@@ -180,4 +180,12 @@ func TestWhatWouldBeLostIsRefused(t *testing.T) {
 		_, err = heroes.Claim(ctx, id)
 		require.ErrorIs(t, err, custody.ErrSchema)
 	}
+}
+
+// sure ends an example at its first unexpected error. A game would handle it.
+func sure[V any](v V, err error) V {
+	if err != nil {
+		panic(err)
+	}
+	return v
 }

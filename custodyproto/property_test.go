@@ -15,7 +15,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/custody/custody/internal/codec"
-	"github.com/custody/custody/internal/testbed/gamepb"
+	"github.com/custody/custody/internal/testing/gamepb"
 )
 
 func oneOf[V any](r *rand.Rand, values ...V) V { return values[r.IntN(len(values))] }

@@ -135,8 +135,7 @@ func (n *node) describeInPlace(d *Definitions) *Schema {
 			s = Nullable("string", "number")
 		}
 	case kindTime:
-		// RFC 3339 also has leap seconds and a small t and z, which Go does not read.
-		s.Format, s.Pattern = "date-time", `^\d{4}-\d\d-\d\dT\d\d:\d\d:[0-5]\d(\.\d+)?(Z|[+-]\d\d:\d\d)$`
+		s.Format, s.Pattern = "date-time", timePattern.String()
 	case kindStruct:
 		s = n.describeObject(d, "", n.keeper() != nil)
 	case kindArray, kindSlice:

@@ -68,12 +68,33 @@ func (a *audit) compare(stored, again *element, who suspect, surplus bool) *Erro
 	if who.kind == '{' {
 		return a.members(stored, again, surplus)
 	}
-	for i, child := range stored.children {
-		var twin *element
-		if again != nil && i < len(again.children) {
-			twin = again.children[i]
+	return a.elements(stored, again, suspect{siblings: who.siblings + 1}, surplus)
+}
+
+// elements passes over those that came back, in whatever order, and pairs the rest in theirs.
+func (a *audit) elements(stored, again *element, who suspect, surplus bool) *Error {
+	var twins []*element
+	unmatched := map[string]int{}
+	for _, child := range stored.children {
+		unmatched[borrow(child.raw)]++
+	}
+	if again != nil {
+		for _, child := range again.children {
+			if unmatched[borrow(child.raw)]--; unmatched[borrow(child.raw)] < 0 {
+				twins = append(twins, child)
+			}
 		}
-		if err := a.compare(child, twin, suspect{siblings: who.siblings + 1}, surplus || again != nil && twin == nil); err != nil {
+	}
+	// Of equal elements, it is the last that count as missing.
+	for i, child := range slices.Backward(stored.children) {
+		if unmatched[borrow(child.raw)]--; unmatched[borrow(child.raw)] < 0 {
+			continue
+		}
+		var twin *element
+		if len(twins) > 0 {
+			twin, twins = twins[len(twins)-1], twins[:len(twins)-1]
+		}
+		if err := a.compare(child, twin, who, surplus || again != nil && twin == nil); err != nil {
 			return err.inIndex(i)
 		}
 	}

@@ -216,7 +216,7 @@ func requireReaderAgrees(t require.TestingT, n *node, data []byte, quoted bool) 
 		// Only the decoder reads 1.0, 1e2 and -0 as integers.
 		require.Regexp(t, `\d[.eE]|-0`, string(data), "%v: %v", n.typ, libraryErr)
 	case err != nil && libraryErr == nil:
-		require.Regexp(t, "does not keep|levels deep|does not marshal", err.Reason, "%v: %s", n.typ, data)
+		require.Regexp(t, "does not keep|levels deep|does not marshal|time.Time", err.Reason, "%v: %s", n.typ, data)
 	case err == nil:
 		require.True(t, n.equal(ours, theirs), "%v: %s", n.typ, data)
 	}

@@ -5,12 +5,12 @@ import (
 	"encoding/base64"
 	"hash/maphash"
 	"reflect"
+	"regexp"
 	"slices"
 	"sync"
 	"time"
 	"unsafe"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -152,17 +152,19 @@ func (r *reader) string(s *string) bool {
 }
 
 func (r *reader) time(t *time.Time) bool {
-	if r.checked {
-		return json.Unmarshal(r.raw(), t) == nil
-	}
-	text, ok := r.ascii()
-	if !ok || t.UnmarshalText(text) != nil {
-		return false
-	}
-	// UnmarshalText accepts more than RFC 3339 does.
-	var room [len(time.RFC3339Nano)]byte
-	return bytes.Equal(t.AppendFormat(room[:0], time.RFC3339Nano), text)
+	text, ok := r.text()
+	return ok && t.UnmarshalText(text) == nil && (isOwnTime(t, text) || timePattern.Match(text))
 }
+
+// isOwnTime reports whether text is how the encoder spells t, which is quicker to tell than whether it matches timePattern.
+func isOwnTime(t *time.Time, text []byte) bool {
+	var room [len(time.RFC3339Nano)]byte
+	own, err := t.AppendText(room[:0])
+	return err == nil && bytes.Equal(own, text)
+}
+
+// timePattern is what RFC 3339 and Go both allow. Each allows more.
+var timePattern = regexp.MustCompile(`^\d{4}-\d\d-\d\dT\d\d:\d\d:[0-5]\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$`)
 
 func (r *reader) custom(n *node, p unsafe.Pointer) bool {
 	data := r.raw()

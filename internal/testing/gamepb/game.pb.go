@@ -423,7 +423,7 @@ const file_game_proto_rawDesc = "" +
 	"\x05_icon*-\n" +
 	"\x04Rank\x12\x14\n" +
 	"\x10RANK_UNSPECIFIED\x10\x00\x12\x0f\n" +
-	"\vRANK_KNIGHT\x10\x01B:Z8github.com/custody/custody/internal/testbed/gamepbb\x06proto3"
+	"\vRANK_KNIGHT\x10\x01B:Z8github.com/custody/custody/internal/testing/gamepbb\x06proto3"
 
 var (
 	file_game_proto_rawDescOnce sync.Once

@@ -129,7 +129,7 @@ const file_opaque_proto_rawDesc = "" +
 	"\n" +
 	"coin_count\x18\x01 \x01(\x05R\tcoinCount\x12(\n" +
 	"\x05items\x18\x02 \x03(\v2\x12.custody.test.ItemR\x05items\x12)\n" +
-	"\x05inner\x18\x03 \x01(\v2\x13.custody.test.VaultR\x05innerB:Z8github.com/custody/custody/internal/testbed/gamepbb\x06proto3"
+	"\x05inner\x18\x03 \x01(\v2\x13.custody.test.VaultR\x05innerB:Z8github.com/custody/custody/internal/testing/gamepbb\x06proto3"
 
 var file_opaque_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
 var file_opaque_proto_goTypes = []any{

@@ -29,7 +29,17 @@ func outputOf(t *testing.T, dir, program string, args ...string) string {
 	return string(out)
 }
 
-func TestReadmeProgramRunsInAnotherModule(t *testing.T) {
+// fenced joins the blocks of one language in a page.
+func fenced(t *testing.T, page, language string) (all []byte) {
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllSubmatch(fileOf(t, page), -1) {
+		all = append(all, match[1]...)
+	}
+	require.NotEmpty(t, all)
+	return all
+}
+
+// buildPage builds the Go blocks of a page as game.exe, in a module of their own, and returns its folder.
+func buildPage(t *testing.T, page string) string {
 	here, err := os.Getwd()
 	require.NoError(t, err)
 	// Borrowing this module's requirements keeps the build off the network.
@@ -38,11 +48,16 @@ func TestReadmeProgramRunsInAnotherModule(t *testing.T) {
 	for name, data := range map[string][]byte{
 		"go.mod":  fmt.Appendf(mod, "\nrequire %[1]s v0.0.0\nreplace %[1]s => %q\n", module, here),
 		"go.sum":  fileOf(t, "go.sum"),
-		"main.go": regexp.MustCompile("(?s)```go\n(.*?)```").FindSubmatch(fileOf(t, "README.md"))[1],
+		"main.go": fenced(t, page, "go"),
 	} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), data, 0o600))
 	}
 	outputOf(t, dir, "go", "build", "-o", "game.exe")
+	return dir
+}
+
+func TestReadmeProgramRunsInAnotherModule(t *testing.T) {
+	dir := buildPage(t, "README.md")
 	require.Equal(t, "gold: 10\n", outputOf(t, dir, filepath.Join(dir, "game.exe")))
 	require.Equal(t, "gold: 20\n", outputOf(t, dir, filepath.Join(dir, "game.exe")))
 }

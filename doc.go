@@ -3,20 +3,24 @@
 //
 // # Five nouns
 //
-// A [Store] is one game server's connection to the database. It keeps one lease, however many players it holds.
+// A [Store] is one game server's connection to the database. It writes a heartbeat, and its lease is how long it may
+// stay silent before other servers can take its players.
 //
 // A [Kind] is a set of records of one Go struct, such as players or guilds. Each top-level field is stored by itself
 // as JSON, and a save writes only the fields that changed. A record that nobody holds can be written by anyone,
 // under a version check.
 //
-// A [Session] is custody of one record. Its value lives in memory: [Session.Update] does no I/O, and autosave,
+// A [Session] is what [Kind.Claim] returns: the sole right to write one record. Its value lives in memory:
+// [Session.Update] does no I/O, and autosave,
 // [Session.Save] and [Session.Release] make it durable. When another server claims the record, the session is saved
 // and handed over. When its server has gone silent, the record is taken over, and no later write of that server lands.
 //
 // A transaction, [Store.Tx], changes any mix of sessions, records, letters and the game's own tables, whole or not at all.
 // [Once] is a transaction that commits at most once for a key.
 //
-// A [Mailbox] reaches a record that is offline or held elsewhere.
+// A [Mailbox] carries letters to a record that is offline or held elsewhere.
+//
+// docs/tutorial.md builds a game of two servers with these.
 //
 // # Caveats
 //

@@ -21,6 +21,7 @@ type Report struct {
 	// Operations are the calls that returned to a client, but for those that their context ended.
 	// Updates is how many of them were updates in memory.
 	Operations, Updates int64
+	Commits             int64                       // acknowledged claims, and calls known to have written to the database
 	Injected            int64                       // faults that struck
 	Outcomes            map[string]map[string]int64 // by operation and outcome, with audits and the ends of sessions
 	Faults              map[string]int64            // by kind
@@ -32,7 +33,7 @@ func (r Report) String() string {
 	var b strings.Builder
 	minutes := r.Elapsed.Minutes()
 	fmt.Fprintf(&b, "%s, seed %d: %d sound rounds in %v\n", r.Engine, r.Seed, r.Rounds, r.Elapsed.Round(time.Second))
-	fmt.Fprintf(&b, "%d operations (%.0f a minute), of which %d are updates in memory\n", r.Operations, float64(r.Operations)/minutes, r.Updates)
+	fmt.Fprintf(&b, "%d operations (%.0f a minute), of which %d are commits and %d are updates in memory\n", r.Operations, float64(r.Operations)/minutes, r.Commits, r.Updates)
 	fmt.Fprintf(&b, "%d faults (%.0f a minute); slowest claim after the faults %v\n\n", r.Injected, float64(r.Injected)/minutes, r.SlowestClaim.Round(time.Millisecond))
 	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	for _, name := range slices.Sorted(maps.Keys(r.Outcomes)) {
@@ -56,22 +57,26 @@ const remotePrefix = "remote "
 
 // tally builds a report as the run goes.
 type tally struct {
-	mu sync.Mutex
-	r  Report
+	mu      sync.Mutex
+	r       Report
+	writers writers
 }
 
 type totals struct{ operations, faults, commits int64 }
 
 func newTally(c Config) *tally {
-	return &tally{r: Report{Engine: c.Engine, Seed: c.Seed, Outcomes: map[string]map[string]int64{}, Faults: map[string]int64{}}}
+	return &tally{writers: writers{}, r: Report{Engine: c.Engine, Seed: c.Seed, Outcomes: map[string]map[string]int64{}, Faults: map[string]int64{}}}
 }
 
 func (t *tally) entry(e *entry) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.writers.committed(e) {
+		t.r.Commits++
+	}
 	if e.Outcome == "" {
 		return
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	name := e.Name
 	if e.Remote {
 		name = remotePrefix + name

@@ -22,16 +22,16 @@ type wheel struct {
 func (w *wheel) add(h *Hold) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.slots[h.phase] == nil {
-		w.slots[h.phase] = map[*Hold]struct{}{}
+	if w.slots[h.wheelSlot] == nil {
+		w.slots[h.wheelSlot] = map[*Hold]struct{}{}
 	}
-	w.slots[h.phase][h] = struct{}{}
+	w.slots[h.wheelSlot][h] = struct{}{}
 }
 
 func (w *wheel) remove(h *Hold) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	delete(w.slots[h.phase], h)
+	delete(w.slots[h.wheelSlot], h)
 }
 
 func (w *wheel) take(slot int) map[*Hold]struct{} {

@@ -19,9 +19,9 @@ import (
 // write in flight. Whoever changes the value has edit. A save takes slot, an update takes edit, a Tx takes both.
 type Hold struct {
 	lease.Lease
-	m      *Manager
-	schema int32
-	phase  int // its slot on the autosave wheel
+	m         *Manager
+	schema    int32
+	wheelSlot int
 
 	slot, edit chan struct{}
 	done       chan struct{}
@@ -33,19 +33,15 @@ type Hold struct {
 	dirty    []record.Part // changed, and not yet in flight
 	dirtyAt  moment        // of the first change in dirty
 	flightAt moment        // of the first change in the write in flight
-	inTx     bool          // a Tx has it
-	sending  bool          // a write may be on its way
-	seized   bool          // Close is releasing it behind the back of a Tx that has stalled
-	queued   bool          // it is on the autosave wheel
-	closing  *fault.Error  // set once it takes no more changes: what Err will be after the release
-	ended    *fault.Error
-	dropped  bool  // it ended with unsaved changes
-	unknown  bool  // it ended with a write whose outcome will never be known
+	phase    phase
+	activity activity
+	reason   *fault.Error // from releasing on: what Err is, or will be after the release
+	unsaved  unsaved
+	queued   bool  // it is on the autosave wheel
 	trouble  error // why the last write failed
-	watched  bool  // the game has called Wanted
 	asked    fault.Code
 	grace    *time.Timer
-	// These are made on first use.
+	// These are made on first use, so wanted shows whether the game has called Wanted.
 	wanted, doubted, mail chan struct{}
 }
 
@@ -69,10 +65,7 @@ func (h *Hold) Done() <-chan struct{} { return h.done }
 func (h *Hold) Err() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.ended == nil {
-		return nil
-	}
-	return h.ended
+	return h.endedLocked()
 }
 
 // Mail receives when letters may be waiting.
@@ -92,8 +85,8 @@ func (h *Hold) refusalLocked() error {
 	if err := h.barred.Load(); err != nil {
 		return err
 	}
-	if h.closing != nil {
-		return h.closing
+	if h.phase >= releasing {
+		return h.reason
 	}
 	return nil
 }
@@ -168,19 +161,25 @@ func (h *Hold) oldestLocked() moment {
 }
 
 // end finishes the session. The first reason stands.
-func (h *Hold) end(reason *fault.Error) {
+func (h *Hold) end(reason *fault.Error) { h.endDropping(reason, droppedWithClaim) }
+
+// endDropping is end, and says how any unsaved changes are lost.
+func (h *Hold) endDropping(reason *fault.Error, how unsaved) {
 	h.mu.Lock()
-	if h.ended != nil {
+	if h.phase == ended {
 		h.mu.Unlock()
 		return
 	}
-	h.ended, h.dropped = reason, h.oldestLocked() != 0
+	dropped := h.oldestLocked() != 0
+	if h.phase, h.reason = ended, reason; dropped {
+		h.unsaved = how
+	}
 	h.barred.Store(reason)
 	h.dirty, h.upgrade, h.dirtyAt, h.flightAt = nil, nil, 0, 0
 	if h.grace != nil {
 		h.grace.Stop()
 	}
-	asked, dropped := h.asked, h.dropped
+	asked := h.asked
 	h.mu.Unlock()
 	if dropped {
 		h.m.core.Logger.Warn("custody: a session ended with unsaved changes", slog.Any("error", reason))
@@ -202,7 +201,7 @@ func (h *Hold) lose(why string) {
 // loseTrack ends a session whose last write may or may not be stored.
 func (h *Hold) loseTrack() {
 	h.mu.Lock()
-	h.unknown = true
+	h.activity = untracked
 	h.mu.Unlock()
 	h.lose("whether its last write was stored can no longer be known")
 }

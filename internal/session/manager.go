@@ -83,7 +83,7 @@ func (m *Manager) count() int {
 func (m *Manager) Stats() (held int, oldestUnsaved time.Duration) {
 	for _, h := range m.all() {
 		h.mu.Lock()
-		if h.stored.Version > 0 {
+		if h.phase != claiming {
 			held++
 		}
 		if at := h.oldestLocked(); at != 0 {
@@ -93,8 +93,6 @@ func (m *Manager) Stats() (held int, oldestUnsaved time.Duration) {
 	}
 	return held, oldestUnsaved
 }
-
-const closedOn = "the store closed before it could be released"
 
 // Close saves and releases every session. It gives up when none has ended for MaxWait, on top of any Grace,
 // and returns an error for each session whose changes it could not save. Before that, it takes sessions from
@@ -126,9 +124,11 @@ func (m *Manager) Close(interrupt func()) error {
 	var errs []error
 	for _, h := range holds {
 		h.mu.Lock()
-		h.unknown = h.unknown || h.ended == nil && h.sending
+		if h.phase != ended && h.activity == sending {
+			h.activity = untracked
+		}
 		h.mu.Unlock()
-		h.end(h.fault(fault.Lost, closedOn))
+		h.endDropping(h.fault(fault.Lost, "the store closed before it could be released"), droppedAtClose)
 		if err := h.loss(); err != nil {
 			errs = append(errs, fault.During(err, "Close", "", ""))
 		}
@@ -141,16 +141,15 @@ func (m *Manager) Close(interrupt func()) error {
 func (h *Hold) loss() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if !h.dropped {
+	switch {
+	case h.unsaved == noneUnsaved:
 		return nil
-	}
-	if h.unknown {
+	case h.activity == untracked:
 		err := h.fault(fault.OutcomeUnknown, "its last changes were sent, and may not have been saved")
 		err.Err = h.trouble
 		return err
-	}
-	if h.ended.Detail != closedOn {
-		return h.ended
+	case h.unsaved == droppedWithClaim:
+		return h.reason
 	}
 	err := h.fault(fault.Unavailable, "its last changes could not be saved")
 	err.Err, err.Retryable = h.trouble, false

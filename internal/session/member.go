@@ -27,7 +27,9 @@ func (g guard) Acquire(ctx context.Context, wait bool) error {
 	}
 	h.mu.Lock()
 	err := h.refusalLocked()
-	h.inTx = true
+	if err == nil {
+		h.setActivityLocked(inTx)
+	}
 	h.mu.Unlock()
 	if err != nil {
 		g.Unlock()
@@ -38,8 +40,14 @@ func (g guard) Acquire(ctx context.Context, wait bool) error {
 func (g guard) Unlock() {
 	h := g.h
 	h.mu.Lock()
-	h.barred.Store(h.ended)
-	h.inTx, h.sending = false, h.sending && h.seized
+	if h.phase == ended {
+		h.barred.Store(h.reason)
+	} else {
+		h.barred.Store(nil)
+	}
+	if h.phase != seized { // the write in flight is then not the transaction's
+		h.setActivityLocked(idle)
+	}
 	h.mu.Unlock()
 	<-h.edit
 	<-h.slot
@@ -146,13 +154,10 @@ func (m *member[T]) Stage() (write.Step, error) {
 	s := m.s
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch {
-	case s.ended != nil:
-		return write.Step{}, s.ended
-	case s.seized:
-		return write.Step{}, fault.Closed()
+	if err := s.unwritableLocked(); err != nil {
+		return write.Step{}, err
 	}
-	if s.sending = true; m.fate == remove {
+	if s.setActivityLocked(sending); m.fate == remove {
 		return write.Delete(s.Key, s.stored), nil
 	}
 	return s.stepLocked(m.changes, m.fate == release), nil

@@ -21,15 +21,15 @@ func (h *Hold) Release(ctx context.Context) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {
-	case h.ended == nil:
+	case h.phase != ended:
 		if cause == nil {
 			cause = h.trouble
 		}
 		return fault.Wrap(fault.OutcomeUnknown, cause, "the release goes on in the background; wait on Done")
-	case h.ended.Code == fault.Lost && h.unknown:
-		return fault.Wrap(fault.OutcomeUnknown, h.ended, "")
-	case h.ended.Code == fault.Lost:
-		return h.ended
+	case h.reason.Code == fault.Lost && h.activity == untracked:
+		return fault.Wrap(fault.OutcomeUnknown, h.reason, "")
+	case h.reason.Code == fault.Lost:
+		return h.reason
 	}
 	return nil
 }
@@ -37,9 +37,9 @@ func (h *Hold) Release(ctx context.Context) error {
 // startRelease freezes the session first, so that no update can slip in behind its last save.
 func (h *Hold) startRelease(reason fault.Code) {
 	h.mu.Lock()
-	started := h.closing != nil || h.ended != nil
+	started := h.phase >= releasing
 	if !started {
-		h.closing = h.fault(reason, "")
+		h.phase, h.reason = releasing, h.fault(reason, "")
 	}
 	h.mu.Unlock()
 	if !started {
@@ -61,10 +61,10 @@ func (h *Hold) finishRelease(ctx context.Context) {
 func (h *Hold) seize() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if !h.inTx || h.sending || h.ended != nil || h.closing == nil {
+	if h.phase != releasing || h.activity != inTx {
 		return false
 	}
-	h.seized = true
+	h.phase = seized
 	f := h.flightLocked(true, nil)
 	return h.m.background.Go(func() { _ = f.send(h.m.background.Context()) }) // Close reports a failure
 }
@@ -73,7 +73,6 @@ func (h *Hold) seize() bool {
 func (h *Hold) Wanted() <-chan struct{} {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.watched = true
 	if h.wanted == nil {
 		if h.wanted = make(chan struct{}); h.asked != "" {
 			close(h.wanted)
@@ -93,10 +92,10 @@ func (h *Hold) want(reason fault.Code) (graced bool) {
 	if first && h.wanted != nil {
 		close(h.wanted)
 	}
-	if first && h.watched && h.ended == nil {
+	if first && h.wanted != nil && h.phase != ended {
 		h.grace = time.AfterFunc(h.m.core.Grace, func() { h.startRelease(reason) })
 	}
-	graced, claimed := h.grace != nil, h.stored.Version > 0
+	graced, claimed := h.grace != nil, h.phase != claiming
 	h.mu.Unlock()
 	if !graced && claimed {
 		h.startRelease(reason)

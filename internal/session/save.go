@@ -19,6 +19,14 @@ func (h *Hold) Save(ctx context.Context) error {
 	})
 }
 
+// unwritableLocked returns why no write of the session may start, or nil.
+func (h *Hold) unwritableLocked() error {
+	if h.phase == seized {
+		return fault.Closed()
+	}
+	return h.endedLocked()
+}
+
 // stepLocked returns the step that stores changes on top of what is unsaved, and releases if told to.
 func (h *Hold) stepLocked(changes []record.Part, release bool) write.Step {
 	changes = record.Merge(h.dirty, changes)
@@ -53,14 +61,9 @@ type flight struct {
 
 // save commits what is unsaved. The caller has slot, which is given back when the outcome is known.
 func (h *Hold) save(ctx context.Context, release bool) error {
-	var err error
 	h.mu.Lock()
-	switch {
-	case h.ended != nil:
-		err = h.ended
-	case h.seized:
-		err = fault.Closed()
-	case len(h.dirty) > 0 || release:
+	err := h.unwritableLocked()
+	if err == nil && (len(h.dirty) > 0 || release) {
 		f := h.flightLocked(release, h.slot)
 		h.mu.Unlock()
 		return f.send(ctx)
@@ -72,7 +75,8 @@ func (h *Hold) save(ctx context.Context, release bool) error {
 
 func (h *Hold) flightLocked(release bool, slot chan struct{}) *flight {
 	f := &flight{h: h, step: [1]write.Step{h.stepLocked(nil, release)}, changes: h.dirty, slot: slot}
-	h.dirty, h.dirtyAt, h.flightAt, h.sending = nil, 0, h.dirtyAt, true
+	h.dirty, h.dirtyAt, h.flightAt = nil, 0, h.dirtyAt
+	h.setActivityLocked(sending)
 	return f
 }
 
@@ -101,11 +105,12 @@ func (f *flight) Settle(err error) {
 	case err == nil:
 		h.mu.Lock()
 		h.storedLocked(&f.step[0])
-		h.flightAt, h.sending = 0, false
-		closing := h.closing
+		h.setActivityLocked(idle)
+		h.flightAt = 0
+		reason := h.reason
 		h.mu.Unlock()
 		if f.step[0].After.Holder == 0 {
-			h.end(closing)
+			h.end(reason)
 		}
 	case errors.Is(err, write.ErrStale):
 		h.lose(displaced)
@@ -114,7 +119,8 @@ func (f *flight) Settle(err error) {
 	default:
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		if h.trouble, h.sending = err, false; h.ended == nil && len(f.changes) > 0 {
+		h.setActivityLocked(idle)
+		if h.trouble = err; h.phase != ended && len(f.changes) > 0 {
 			h.dirty, h.dirtyAt, h.flightAt = record.Merge(f.changes, h.dirty), h.flightAt, 0
 			h.scheduleLocked()
 		}

@@ -27,7 +27,7 @@ type Session[T any] struct {
 func Claim[T any](ctx context.Context, m *Manager, sc *schema.Schema[T], key record.Key, wait bool) (*Session[T], error) {
 	s := &Session[T]{schema: sc}
 	h := &s.Hold
-	h.Lease, h.m, h.schema, h.phase = lease.Lease{Key: key, Token: record.Random()}, m, sc.Number(), rand.IntN(wheelSlots)
+	h.Lease, h.m, h.schema, h.wheelSlot = lease.Lease{Key: key, Token: record.Random()}, m, sc.Number(), rand.IntN(wheelSlots)
 	h.slot, h.edit, h.done = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
 	// The token is known before the claim is sent, so that a request for it is never taken for a stray one.
 	if !m.register(h) {
@@ -62,6 +62,7 @@ func Claim[T any](ctx context.Context, m *Manager, sc *schema.Schema[T], key rec
 	}
 	h.mu.Lock()
 	h.stored, h.upgrade = r.State, upgrade
+	h.phase = max(h.phase, live)
 	asked := h.asked
 	h.mu.Unlock()
 	if asked != "" {

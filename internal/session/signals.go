@@ -86,24 +86,24 @@ func (m *Manager) keepChecking() {
 // check ends the sessions that the database no longer backs, and hints at mail for the others.
 func (m *Manager) check(ctx context.Context, holds []*Hold) error {
 	for chunk := range slices.Chunk(holds, 256) {
-		var live []*Hold
+		var held []*Hold
 		var known []record.Head
 		var queries []engine.Query
 		for _, h := range chunk {
 			h.mu.Lock()
-			if h.ended == nil && h.stored.Version > 0 {
-				live, known, queries = append(live, h), append(known, h.stored.Head), append(queries, engine.Query{Key: h.Key, Mail: true})
+			if h.phase != claiming && h.phase != ended {
+				held, known, queries = append(held, h), append(known, h.stored.Head), append(queries, engine.Query{Key: h.Key, Mail: true})
 			}
 			h.mu.Unlock()
 		}
-		if len(live) == 0 {
+		if len(held) == 0 {
 			continue
 		}
 		records, err := m.core.LoadAll(ctx, queries...)
 		if err != nil {
 			return err
 		}
-		for i, h := range live {
+		for i, h := range held {
 			r := records[i]
 			if r.HasMail {
 				background.Nudge(h.mailChan())

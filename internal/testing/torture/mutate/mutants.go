@@ -54,6 +54,6 @@ var mutants = []mutant{
 		{"internal/write/standby.go", "return c.traits.Replicated != nil && c.traits.Replicated()", "return false", 1},
 	}},
 	{"freeze before release", harness("sqlite"), []patch{
-		{"internal/session/hold.go", "if h.closing != nil {", "if false {", 1},
+		{"internal/session/hold.go", "if h.phase >= releasing {", "if false {", 1},
 	}},
 }

@@ -12,16 +12,16 @@ import (
 
 // join adds a member to a transaction.
 func join(ctx context.Context, tx *txn.Tx, key record.Key, m txn.Member) error {
-	_, err := tx.Member(ctx, unguarded(key), func() txn.Member { return m })
+	_, err := tx.Member(ctx, unlatched(key), func() txn.Member { return m })
 	return err
 }
 
-// unguarded is the guard of a member that has no memory in this process to protect.
-type unguarded record.Key
+// unlatched is the latch of a member that has no memory in this process to protect.
+type unlatched record.Key
 
-func (u unguarded) Key() record.Key                   { return record.Key(u) }
-func (unguarded) Acquire(context.Context, bool) error { return nil }
-func (unguarded) Unlock()                             {}
+func (u unlatched) Key() record.Key                   { return record.Key(u) }
+func (unlatched) Acquire(context.Context, bool) error { return nil }
+func (unlatched) Unlock()                             {}
 
 // stateless has the methods of txn.Member that concern savepoints and memory, of which a remote transaction has neither.
 type stateless struct{}

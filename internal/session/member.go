@@ -10,12 +10,12 @@ import (
 	"github.com/custody/custody/internal/write"
 )
 
-// guard is a session as a transaction locks it.
-type guard struct{ h *Hold }
+// latch is a session as a transaction locks it.
+type latch struct{ h *Hold }
 
-func (g guard) Key() record.Key { return g.h.Key }
+func (g latch) Key() record.Key { return g.h.Key }
 
-func (g guard) Acquire(ctx context.Context, wait bool) error {
+func (g latch) Acquire(ctx context.Context, wait bool) error {
 	h := g.h
 	// slot comes first, so that updates do not wait for a save that the Tx is waiting for.
 	if err := h.acquire(ctx, h.slot, wait); err != nil {
@@ -37,7 +37,7 @@ func (g guard) Acquire(ctx context.Context, wait bool) error {
 	return err
 }
 
-func (g guard) Unlock() {
+func (g latch) Unlock() {
 	h := g.h
 	h.mu.Lock()
 	if h.phase == ended {
@@ -73,7 +73,7 @@ type member[T any] struct {
 }
 
 func (s *Session[T]) join(ctx context.Context, t *txn.Tx) (*member[T], error) {
-	m, err := t.Member(ctx, guard{&s.Hold}, func() txn.Member { return &member[T]{s: s} })
+	m, err := t.Member(ctx, latch{&s.Hold}, func() txn.Member { return &member[T]{s: s} })
 	if err != nil {
 		return nil, err
 	}

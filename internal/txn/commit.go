@@ -14,7 +14,7 @@ import (
 func (t *Tx) encode() error {
 	for _, m := range t.members {
 		if err := m.Encode(); err != nil {
-			return record.About(err, m.guard.Key())
+			return record.About(err, m.latch.Key())
 		}
 	}
 	for _, r := range t.records {
@@ -31,7 +31,7 @@ func (t *Tx) stage() error {
 	for _, m := range t.members {
 		step, err := m.Stage()
 		if err != nil {
-			return record.About(err, m.guard.Key())
+			return record.About(err, m.latch.Key())
 		}
 		steps = append(steps, step)
 	}

@@ -40,16 +40,16 @@ type keyLock struct {
 
 func (l *keyLock) renew() { l.due = time.Now().Add(2 * lockPatience) }
 
-// keyGuard is the Guard of one key's lock.
-type keyGuard struct {
+// keyLatch is the Latch of one key's lock.
+type keyLatch struct {
 	runner *Runner
 	key    record.Key
 }
 
-func (g keyGuard) Key() record.Key { return g.key }
+func (g keyLatch) Key() record.Key { return g.key }
 
 // with calls fn with the lock's state to itself.
-func (g keyGuard) with(fn func(*keyLock)) {
+func (g keyLatch) with(fn func(*keyLock)) {
 	locks := &g.runner.locks
 	locks.mu.Lock()
 	defer locks.mu.Unlock()
@@ -68,7 +68,7 @@ func (g keyGuard) with(fn func(*keyLock)) {
 	}
 }
 
-func (g keyGuard) Acquire(ctx context.Context, wait bool) error {
+func (g keyLatch) Acquire(ctx context.Context, wait bool) error {
 	var held chan struct{}
 	g.with(func(l *keyLock) {
 		if held, l.users = l.held, l.users+1; l.users == 1 {
@@ -99,7 +99,7 @@ func (g keyGuard) Acquire(ctx context.Context, wait bool) error {
 
 // overdue returns a channel that is closed when the line has stopped moving, or after MaxWait. If a moving line were
 // given up, its members would all conflict with each other.
-func (g keyGuard) overdue() (overdue <-chan struct{}, stop func()) {
+func (g keyLatch) overdue() (overdue <-chan struct{}, stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	limit := time.Now().Add(g.runner.core.MaxWait)
 	var check func()
@@ -117,11 +117,11 @@ func (g keyGuard) overdue() (overdue <-chan struct{}, stop func()) {
 }
 
 // insist makes those in line wait for the present holder for as long as they may.
-func (g keyGuard) insist() {
+func (g keyLatch) insist() {
 	g.with(func(l *keyLock) { l.due = time.Now().Add(g.runner.core.MaxWait) })
 }
 
-func (g keyGuard) Unlock() {
+func (g keyLatch) Unlock() {
 	g.with(func(l *keyLock) {
 		l.renew()
 		l.users--
@@ -129,12 +129,12 @@ func (g keyGuard) Unlock() {
 	})
 }
 
-func (g keyGuard) shared() (c *sharedCommit) {
+func (g keyLatch) shared() (c *sharedCommit) {
 	g.with(func(l *keyLock) { c = l.shared })
 	return c
 }
 
-func (g keyGuard) noteContention() {
+func (g keyLatch) noteContention() {
 	locks := &g.runner.locks
 	locks.mu.Lock()
 	defer locks.mu.Unlock()
@@ -145,7 +145,7 @@ func (g keyGuard) noteContention() {
 }
 
 // contended reports whether another server is lately known to want the record too.
-func (g keyGuard) contended() bool {
+func (g keyLatch) contended() bool {
 	locks := &g.runner.locks
 	locks.mu.Lock()
 	defer locks.mu.Unlock()

@@ -13,7 +13,7 @@ import (
 
 // knownHead returns the head of a record that the transaction has seen, as the transaction has left it.
 func (t *Tx) knownHead(key record.Key) (record.Head, bool) {
-	if i := slices.IndexFunc(t.members, func(m member) bool { return m.guard.Key() == key }); i >= 0 {
+	if i := slices.IndexFunc(t.members, func(m member) bool { return m.latch.Key() == key }); i >= 0 {
 		return t.members[i].Head(), true
 	}
 	if r, known := t.records[key]; known {

@@ -29,13 +29,13 @@ type Member interface {
 
 type member struct {
 	Member
-	guard Guard
+	latch Latch
 }
 
-// Member returns the session's part in this attempt. On first use it takes the guard and calls join.
-func (t *Tx) Member(ctx context.Context, g Guard, join func() Member) (Member, error) {
+// Member returns the session's part in this attempt. On first use it takes the latch and calls join.
+func (t *Tx) Member(ctx context.Context, g Latch, join func() Member) (Member, error) {
 	for _, m := range t.members {
-		if m.guard == g {
+		if m.latch == g {
 			return m.Member, nil
 		}
 	}

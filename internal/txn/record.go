@@ -85,7 +85,7 @@ func (t *Tx) Expect(ctx context.Context, key record.Key, version int64, stamp st
 
 func (t *Tx) read(ctx context.Context, key record.Key, intent Intent) (*Record, error) {
 	if intent != Read {
-		if err := t.take(ctx, keyGuard{t.runner, key}); err != nil {
+		if err := t.take(ctx, keyLatch{t.runner, key}); err != nil {
 			return nil, err
 		}
 	}
@@ -118,7 +118,7 @@ func (t *Tx) read(ctx context.Context, key record.Key, intent Intent) (*Record, 
 
 // load reads a record from the shared commit that has it, or else from the database.
 func (t *Tx) load(ctx context.Context, key record.Key) (record.Record, error) {
-	if g := (keyGuard{t.runner, key}); t.db == nil && slices.Contains(t.guards, Guard(g)) {
+	if g := (keyLatch{t.runner, key}); t.db == nil && slices.Contains(t.latchs, Latch(g)) {
 		if c := g.shared(); c != nil {
 			if image, open := c.peek(); open && t.following == nil && !t.alone {
 				t.following = c

@@ -66,7 +66,7 @@ const (
 type plan struct {
 	Options
 	kind       kind
-	first      []Guard      // to take before the function runs
+	first      []Latch      // to take before the function runs
 	lockKeys   []record.Key // heads to lock before the function runs
 	usesSQL    bool
 	beginFirst bool // the function is handed a Querier
@@ -165,22 +165,22 @@ func (r *Runner) outermost(ctx context.Context, p *plan, fn func(context.Context
 	}
 }
 
-// takeFirst makes the next attempt take these guards before it runs the function.
-func (p *plan) takeFirst(guards ...Guard) {
-	for _, g := range guards {
+// takeFirst makes the next attempt take these latchs before it runs the function.
+func (p *plan) takeFirst(latchs ...Latch) {
+	for _, g := range latchs {
 		if !slices.Contains(p.first, g) {
 			p.first = append(p.first, g)
 		}
 	}
-	slices.SortStableFunc(p.first, func(a, b Guard) int { return cmp.Compare(a.Key(), b.Key()) })
+	slices.SortStableFunc(p.first, func(a, b Latch) int { return cmp.Compare(a.Key(), b.Key()) })
 }
 
 // lockFirst makes the next attempt lock what this one read, so that nobody can overtake it again.
 func (p *plan) lockFirst(t *Tx) {
 	p.overtaken = true
-	p.takeFirst(t.guards...)
+	p.takeFirst(t.latchs...)
 	if c := cmp.Or(t.leading, t.following); c != nil {
-		p.takeFirst(c.guard) // it has been passed on
+		p.takeFirst(c.latch) // it has been passed on
 	}
 	for key, r := range t.records {
 		if !r.fresh {

@@ -123,7 +123,7 @@ func (t *Tx) keepRecords() (restore func(), err error) {
 	members := make([]func(), len(t.members))
 	for i, m := range t.members {
 		if members[i], err = m.Keep(); err != nil {
-			return nil, record.About(err, m.guard.Key())
+			return nil, record.About(err, m.latch.Key())
 		}
 	}
 	return func() {

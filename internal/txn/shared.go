@@ -23,7 +23,7 @@ const (
 // runs on that image, adds its own change and passes the lock on in turn. The leader commits them all, or none.
 // An image has a fresh random token, so nothing based on one can commit unless the image itself did.
 type sharedCommit struct {
-	guard   keyGuard
+	latch   keyLatch
 	sealed  chan struct{} // closed when nobody may join
 	done    chan struct{} // closed when err is the outcome
 	doubted chan struct{} // closed if the outcome cannot be had at once
@@ -51,7 +51,7 @@ func (c *sharedCommit) seal() {
 func (c *sharedCommit) peek() (record.Record, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return record.Record{Key: c.guard.key, Head: c.image.Head, Parts: c.image.Parts}, !c.closed
+	return record.Record{Key: c.latch.key, Head: c.image.Head, Parts: c.image.Parts}, !c.closed
 }
 
 // join adds a transaction's change, whose view of the hot record is r.
@@ -80,9 +80,9 @@ func (c *sharedCommit) join(change write.Change, r *Record) bool {
 // finish gives the shared commit its outcome.
 func (c *sharedCommit) finish(err error) {
 	if errors.Is(err, write.ErrStale) || fault.CodeOf(err) == fault.Busy {
-		c.guard.noteContention()
+		c.latch.noteContention()
 	}
-	c.guard.with(func(l *keyLock) { l.shared = nil })
+	c.latch.with(func(l *keyLock) { l.shared = nil })
 	c.err = err
 	close(c.done)
 }
@@ -95,7 +95,7 @@ func (c *sharedCommit) await(ctx context.Context) error {
 		return nil
 	case <-ctx.Done():
 		return fault.Context(ctx)
-	case <-time.After(c.guard.runner.core.MaxWait):
+	case <-time.After(c.latch.runner.core.MaxWait):
 		return fault.New(fault.Unavailable, "an earlier commit of the record has had no answer")
 	}
 }
@@ -106,11 +106,11 @@ func (t *Tx) mayShare(r *Record) bool {
 	if r == nil || !r.Exists() || r.stored.Holder != 0 || t.usesSQL || t.alone {
 		return false
 	}
-	if slices.ContainsFunc(t.members, func(m member) bool { return m.guard.Key() == r.Key }) {
+	if slices.ContainsFunc(t.members, func(m member) bool { return m.latch.Key() == r.Key }) {
 		return false // the session's condition on the record would be lost in the image
 	}
 	for key, other := range t.records {
-		if !other.fresh && !slices.Contains(t.guards, Guard(keyGuard{t.runner, key})) {
+		if !other.fresh && !slices.Contains(t.latchs, Latch(keyLatch{t.runner, key})) {
 			return false
 		}
 	}
@@ -118,15 +118,15 @@ func (t *Tx) mayShare(r *Record) bool {
 }
 
 // pass hands the hot record's lock to the next in line.
-func (t *Tx) pass(g keyGuard) {
-	t.guards = slices.DeleteFunc(t.guards, func(other Guard) bool { return other == Guard(g) })
+func (t *Tx) pass(g keyLatch) {
+	t.latchs = slices.DeleteFunc(t.latchs, func(other Latch) bool { return other == Latch(g) })
 	g.Unlock()
 }
 
 // lead starts a shared commit if others are queued for a record that it writes, and returns the changes to commit.
 func (t *Tx) lead() []write.Change {
-	for _, guard := range t.guards {
-		hot, isKey := guard.(keyGuard)
+	for _, latch := range t.latchs {
+		hot, isKey := latch.(keyLatch)
 		if !isKey {
 			continue
 		}
@@ -136,7 +136,7 @@ func (t *Tx) lead() []write.Change {
 		if !queued || !t.mayShare(r) {
 			continue
 		}
-		c := &sharedCommit{guard: hot, keys: map[record.Key]bool{}, sealed: make(chan struct{}), done: make(chan struct{}), doubted: make(chan struct{})}
+		c := &sharedCommit{latch: hot, keys: map[record.Key]bool{}, sealed: make(chan struct{}), done: make(chan struct{}), doubted: make(chan struct{})}
 		c.doubt = sync.OnceFunc(func() { close(c.doubted) })
 		if !c.join(t.change, r) {
 			break
@@ -157,8 +157,8 @@ func (t *Tx) lead() []write.Change {
 // mayFollow reports whether a shared commit is open on a record whose lock the transaction has. Its leader has locked the
 // record in the database, or will on its next try.
 func (t *Tx) mayFollow() bool {
-	return !t.usesSQL && !t.alone && !t.late && len(t.lockKeys) == 1 && slices.ContainsFunc(t.guards, func(g Guard) bool {
-		if hot, isKey := g.(keyGuard); isKey && hot.key == t.lockKeys[0] {
+	return !t.usesSQL && !t.alone && !t.late && len(t.lockKeys) == 1 && slices.ContainsFunc(t.latchs, func(g Latch) bool {
+		if hot, isKey := g.(keyLatch); isKey && hot.key == t.lockKeys[0] {
 			if c := hot.shared(); c != nil {
 				_, open := c.peek()
 				return open
@@ -174,11 +174,11 @@ func (t *Tx) follow(ctx context.Context) (joined bool, err error) {
 	if c == nil {
 		return false, nil
 	}
-	r := t.records[c.guard.key]
+	r := t.records[c.latch.key]
 	if t.late = ctx.Err() != nil || !t.mayShare(r) || !c.join(t.change, r); t.late {
 		return false, t.awaitImage(ctx)
 	}
-	t.pass(c.guard)
+	t.pass(c.latch)
 	return true, t.awaitShared(ctx, c)
 }
 
@@ -249,8 +249,8 @@ func (t *Tx) leaveShared(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	for _, g := range t.guards {
-		if hot, isKey := g.(keyGuard); isKey {
+	for _, g := range t.latchs {
+		if hot, isKey := g.(keyLatch); isKey {
 			if c := hot.shared(); c != nil {
 				if err := c.await(ctx); err != nil {
 					return err

@@ -17,10 +17,10 @@ type Tx struct {
 	use    use
 	failed error // once set, the attempt cannot commit
 
-	guards             []Guard
-	unguarded          []Guard // key locks that it gave up waiting for
+	latchs             []Latch
+	unlatched          []Latch // key locks that it gave up waiting for
 	watchdog           watchdog
-	secured            bool // guards is what the attempt has, and the watchdog cannot change that
+	secured            bool // latchs is what the attempt has, and the watchdog cannot change that
 	highest            record.Key
 	members            []member
 	records            map[record.Key]*Record

@@ -16,7 +16,7 @@ func (t *Tx) validate(ctx context.Context, sessions bool) error {
 	}
 	queries := make([]engine.Query, 0, len(members)+len(t.records))
 	for _, m := range members {
-		queries = append(queries, engine.Query{Key: m.guard.Key()})
+		queries = append(queries, engine.Query{Key: m.latch.Key()})
 	}
 	for key, r := range t.records {
 		if !r.fresh {

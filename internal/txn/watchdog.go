@@ -13,19 +13,19 @@ import (
 // waits for its own Tx fails first, and shorter than a claimant's wait.
 func (r *Runner) StallLimit() time.Duration { return r.core.Lease + r.core.MaxWait }
 
-// watchdog has an attempt's guards for as long as the game's code can run, and gives them up if that stalls.
+// watchdog has an attempt's latchs for as long as the game's code can run, and gives them up if that stalls.
 // An attempt that loses a session fails. One that loses only key locks goes on, and risks a conflict.
 type watchdog struct {
 	mu     sync.Mutex
 	timer  *time.Timer // runs while held is not empty
-	held   []Guard
-	lapsed bool   // it has given guards up
+	held   []Latch
+	lapsed bool   // it has given latchs up
 	cancel func() // ends the database transaction
 	err    error  // why the attempt cannot commit
 }
 
-// hold notes a guard that the attempt has acquired.
-func (t *Tx) hold(g Guard) error {
+// hold notes a latch that the attempt has acquired.
+func (t *Tx) hold(g Latch) error {
 	w := &t.watchdog
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -33,7 +33,7 @@ func (t *Tx) hold(g Guard) error {
 		g.Unlock()
 		return w.err
 	}
-	key, isKey := g.(keyGuard)
+	key, isKey := g.(keyLatch)
 	if isKey && t.overtaken {
 		key.insist()
 	}
@@ -45,7 +45,7 @@ func (t *Tx) hold(g Guard) error {
 		w.timer = time.AfterFunc(min(lockPatience, t.runner.StallLimit()), t.passKeys)
 	}
 	w.held = append(w.held, g)
-	t.guards, t.highest = append(t.guards, g), max(t.highest, g.Key())
+	t.latchs, t.highest = append(t.latchs, g), max(t.highest, g.Key())
 	return nil
 }
 
@@ -55,8 +55,8 @@ func (t *Tx) passKeys() {
 	w := &t.watchdog
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.held = slices.DeleteFunc(w.held, func(g Guard) bool {
-		_, isKey := g.(keyGuard)
+	w.held = slices.DeleteFunc(w.held, func(g Latch) bool {
+		_, isKey := g.(keyLatch)
 		if isKey {
 			w.lapsed = true
 			g.Unlock()
@@ -68,13 +68,13 @@ func (t *Tx) passKeys() {
 	}
 }
 
-// evict gives up every guard.
+// evict gives up every latch.
 func (t *Tx) evict() {
 	w := &t.watchdog
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, g := range w.held {
-		if _, isKey := g.(keyGuard); !isKey && w.err == nil {
+		if _, isKey := g.(keyLatch); !isKey && w.err == nil {
 			err := fault.New(fault.Timeout, "the Tx was rolled back after keeping a session for %v, which is the limit (Lease and MaxWait together)",
 				t.runner.StallLimit())
 			err.Kind, err.ID = g.Key().Split()
@@ -104,8 +104,8 @@ func (w *watchdog) onStall(cancel func()) {
 	}
 }
 
-// secure takes the guards back from the watchdog, once the game's code has run. It fails if the sessions are gone.
-// Only after it may the attempt change a session or unlock a guard.
+// secure takes the latchs back from the watchdog, once the game's code has run. It fails if the sessions are gone.
+// Only after it may the attempt change a session or unlock a latch.
 func (t *Tx) secure() error {
 	w := &t.watchdog
 	w.mu.Lock()
@@ -114,7 +114,7 @@ func (t *Tx) secure() error {
 		w.timer.Stop()
 	}
 	if w.lapsed && !t.secured {
-		t.guards, t.overtaken = slices.Clone(w.held), true
+		t.latchs, t.overtaken = slices.Clone(w.held), true
 	}
 	w.held, t.secured = nil, true
 	return w.err

@@ -9,18 +9,18 @@ import (
 	"github.com/custody/custody/internal/record"
 )
 
-// Guard is a lock within this process that a transaction keeps until its outcome is known. Guards compare with ==.
-type Guard interface {
+// Latch is a lock within this process that a transaction keeps until its outcome is known. Latchs compare with ==.
+type Latch interface {
 	Key() record.Key
-	// Acquire waits a bounded time for the guard. Without wait, it returns fault.Busy instead.
+	// Acquire waits a bounded time for the latch. Without wait, it returns fault.Busy instead.
 	Acquire(ctx context.Context, wait bool) error
 	Unlock()
 }
 
-// take acquires a guard. It may wait only in key order, and never while it has anything in the database;
-// otherwise two transactions could wait for each other. If it may not, the transaction starts over with the guard in its plan.
-func (t *Tx) take(ctx context.Context, g Guard) error {
-	if slices.Contains(t.guards, g) || slices.Contains(t.unguarded, g) {
+// take acquires a latch. It may wait only in key order, and never while it has anything in the database;
+// otherwise two transactions could wait for each other. If it may not, the transaction starts over with the latch in its plan.
+func (t *Tx) take(ctx context.Context, g Latch) error {
+	if slices.Contains(t.latchs, g) || slices.Contains(t.unlatched, g) {
 		return nil
 	}
 	wait := t.db == nil && g.Key() > t.highest
@@ -29,10 +29,10 @@ func (t *Tx) take(ctx context.Context, g Guard) error {
 	case err == nil:
 		return t.hold(g)
 	case err == errGoOn: //nolint:errorlint // Acquire returns it bare
-		t.unguarded = append(t.unguarded, g)
+		t.unlatched = append(t.unlatched, g)
 		return nil
 	case !wait && fault.CodeOf(err) == fault.Busy:
-		t.takeFirst(append(slices.Clone(t.guards), g)...)
+		t.takeFirst(append(slices.Clone(t.latchs), g)...)
 		t.failed = errRestart
 		return errRestart
 	}
@@ -51,7 +51,7 @@ func (t *Tx) Await(wait func() error) error {
 }
 
 func (t *Tx) unlock() {
-	for _, g := range t.guards {
+	for _, g := range t.latchs {
 		g.Unlock()
 	}
 }
@@ -66,7 +66,7 @@ func (t *Tx) prepare(ctx context.Context) error {
 				return err
 			}
 		case err == errGoOn: //nolint:errorlint // Acquire returns it bare
-			t.unguarded = append(t.unguarded, g)
+			t.unlatched = append(t.unlatched, g)
 		case ctx.Err() != nil || fault.CodeOf(err) == fault.Busy:
 			return record.About(err, g.Key())
 		}

@@ -11,9 +11,9 @@
 // under a version check.
 //
 // A [Session] is what [Kind.Claim] returns: the sole right to write one record. Its value lives in memory:
-// [Session.Update] does no I/O, and autosave,
-// [Session.Save] and [Session.Release] make it durable. When another server claims the record, the session is saved
-// and handed over. When its server has gone silent, the record is taken over, and no later write of that server lands.
+// [Session.Update] does no I/O, and autosave, [Session.Save] and [Session.Release] make it durable. When another server
+// claims the record, the session is saved and handed over. When its server has gone silent, the record is taken over,
+// and no later write of that server is stored.
 //
 // A transaction, [Store.Tx], changes any mix of sessions, records, letters and the game's own tables, whole or not at all.
 // [Once] is a transaction that commits at most once for a key.

@@ -9,7 +9,7 @@ import (
 	"github.com/custody/custody/internal/record"
 )
 
-// Latch is a lock within this process that a transaction keeps until its outcome is known. Latchs compare with ==.
+// Latch is a lock within this process that a transaction keeps until its outcome is known. Latches compare with ==.
 type Latch interface {
 	Key() record.Key
 	// Acquire waits a bounded time for the latch. Without wait, it returns fault.Busy instead.
@@ -20,7 +20,7 @@ type Latch interface {
 // take acquires a latch. It may wait only in key order, and never while it has anything in the database;
 // otherwise two transactions could wait for each other. If it may not, the transaction starts over with the latch in its plan.
 func (t *Tx) take(ctx context.Context, g Latch) error {
-	if slices.Contains(t.latchs, g) || slices.Contains(t.unlatched, g) {
+	if slices.Contains(t.latches, g) || slices.Contains(t.unlatched, g) {
 		return nil
 	}
 	wait := t.db == nil && g.Key() > t.highest
@@ -32,7 +32,7 @@ func (t *Tx) take(ctx context.Context, g Latch) error {
 		t.unlatched = append(t.unlatched, g)
 		return nil
 	case !wait && fault.CodeOf(err) == fault.Busy:
-		t.takeFirst(append(slices.Clone(t.latchs), g)...)
+		t.takeFirst(append(slices.Clone(t.latches), g)...)
 		t.failed = errRestart
 		return errRestart
 	}
@@ -51,7 +51,7 @@ func (t *Tx) Await(wait func() error) error {
 }
 
 func (t *Tx) unlock() {
-	for _, g := range t.latchs {
+	for _, g := range t.latches {
 		g.Unlock()
 	}
 }

@@ -118,7 +118,7 @@ func (t *Tx) read(ctx context.Context, key record.Key, intent Intent) (*Record, 
 
 // load reads a record from the shared commit that has it, or else from the database.
 func (t *Tx) load(ctx context.Context, key record.Key) (record.Record, error) {
-	if g := (keyLatch{t.runner, key}); t.db == nil && slices.Contains(t.latchs, Latch(g)) {
+	if g := (keyLatch{t.runner, key}); t.db == nil && slices.Contains(t.latches, Latch(g)) {
 		if c := g.shared(); c != nil {
 			if image, open := c.peek(); open && t.following == nil && !t.alone {
 				t.following = c

@@ -165,9 +165,9 @@ func (r *Runner) outermost(ctx context.Context, p *plan, fn func(context.Context
 	}
 }
 
-// takeFirst makes the next attempt take these latchs before it runs the function.
-func (p *plan) takeFirst(latchs ...Latch) {
-	for _, g := range latchs {
+// takeFirst makes the next attempt take these latches before it runs the function.
+func (p *plan) takeFirst(latches ...Latch) {
+	for _, g := range latches {
 		if !slices.Contains(p.first, g) {
 			p.first = append(p.first, g)
 		}
@@ -178,7 +178,7 @@ func (p *plan) takeFirst(latchs ...Latch) {
 // lockFirst makes the next attempt lock what this one read, so that nobody can overtake it again.
 func (p *plan) lockFirst(t *Tx) {
 	p.overtaken = true
-	p.takeFirst(t.latchs...)
+	p.takeFirst(t.latches...)
 	if c := cmp.Or(t.leading, t.following); c != nil {
 		p.takeFirst(c.latch) // it has been passed on
 	}

@@ -110,7 +110,7 @@ func (t *Tx) mayShare(r *Record) bool {
 		return false // the session's condition on the record would be lost in the image
 	}
 	for key, other := range t.records {
-		if !other.fresh && !slices.Contains(t.latchs, Latch(keyLatch{t.runner, key})) {
+		if !other.fresh && !slices.Contains(t.latches, Latch(keyLatch{t.runner, key})) {
 			return false
 		}
 	}
@@ -119,13 +119,13 @@ func (t *Tx) mayShare(r *Record) bool {
 
 // pass hands the hot record's lock to the next in line.
 func (t *Tx) pass(g keyLatch) {
-	t.latchs = slices.DeleteFunc(t.latchs, func(other Latch) bool { return other == Latch(g) })
+	t.latches = slices.DeleteFunc(t.latches, func(other Latch) bool { return other == Latch(g) })
 	g.Unlock()
 }
 
 // lead starts a shared commit if others are queued for a record that it writes, and returns the changes to commit.
 func (t *Tx) lead() []write.Change {
-	for _, latch := range t.latchs {
+	for _, latch := range t.latches {
 		hot, isKey := latch.(keyLatch)
 		if !isKey {
 			continue
@@ -157,7 +157,7 @@ func (t *Tx) lead() []write.Change {
 // mayFollow reports whether a shared commit is open on a record whose lock the transaction has. Its leader has locked the
 // record in the database, or will on its next try.
 func (t *Tx) mayFollow() bool {
-	return !t.usesSQL && !t.alone && !t.late && len(t.lockKeys) == 1 && slices.ContainsFunc(t.latchs, func(g Latch) bool {
+	return !t.usesSQL && !t.alone && !t.late && len(t.lockKeys) == 1 && slices.ContainsFunc(t.latches, func(g Latch) bool {
 		if hot, isKey := g.(keyLatch); isKey && hot.key == t.lockKeys[0] {
 			if c := hot.shared(); c != nil {
 				_, open := c.peek()
@@ -249,7 +249,7 @@ func (t *Tx) leaveShared(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	for _, g := range t.latchs {
+	for _, g := range t.latches {
 		if hot, isKey := g.(keyLatch); isKey {
 			if c := hot.shared(); c != nil {
 				if err := c.await(ctx); err != nil {

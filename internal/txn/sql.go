@@ -67,7 +67,7 @@ func (t *Tx) begin(ctx context.Context, forSQL bool) error {
 	t.watchdog.onStall(cancel)
 	// The game's SQL by itself waits for a connection under its ctx. Nothing may keep a session waiting that long.
 	overdue := func() bool { return false }
-	if len(t.latchs) > 0 || !forSQL {
+	if len(t.latches) > 0 || !forSQL {
 		limit := time.AfterFunc(c.MaxWait, cancel)
 		overdue = func() bool { return !limit.Stop() }
 	}

@@ -17,10 +17,10 @@ type Tx struct {
 	use    use
 	failed error // once set, the attempt cannot commit
 
-	latchs             []Latch
+	latches             []Latch
 	unlatched          []Latch // key locks that it gave up waiting for
 	watchdog           watchdog
-	secured            bool // latchs is what the attempt has, and the watchdog cannot change that
+	secured            bool // latches is what the attempt has, and the watchdog cannot change that
 	highest            record.Key
 	members            []member
 	records            map[record.Key]*Record

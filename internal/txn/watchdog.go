@@ -13,13 +13,13 @@ import (
 // waits for its own Tx fails first, and shorter than a claimant's wait.
 func (r *Runner) StallLimit() time.Duration { return r.core.Lease + r.core.MaxWait }
 
-// watchdog has an attempt's latchs for as long as the game's code can run, and gives them up if that stalls.
+// watchdog has an attempt's latches for as long as the game's code can run, and gives them up if that stalls.
 // An attempt that loses a session fails. One that loses only key locks goes on, and risks a conflict.
 type watchdog struct {
 	mu     sync.Mutex
 	timer  *time.Timer // runs while held is not empty
 	held   []Latch
-	lapsed bool   // it has given latchs up
+	lapsed bool   // it has given latches up
 	cancel func() // ends the database transaction
 	err    error  // why the attempt cannot commit
 }
@@ -45,7 +45,7 @@ func (t *Tx) hold(g Latch) error {
 		w.timer = time.AfterFunc(min(lockPatience, t.runner.StallLimit()), t.passKeys)
 	}
 	w.held = append(w.held, g)
-	t.latchs, t.highest = append(t.latchs, g), max(t.highest, g.Key())
+	t.latches, t.highest = append(t.latches, g), max(t.highest, g.Key())
 	return nil
 }
 
@@ -104,7 +104,7 @@ func (w *watchdog) onStall(cancel func()) {
 	}
 }
 
-// secure takes the latchs back from the watchdog, once the game's code has run. It fails if the sessions are gone.
+// secure takes the latches back from the watchdog, once the game's code has run. It fails if the sessions are gone.
 // Only after it may the attempt change a session or unlock a latch.
 func (t *Tx) secure() error {
 	w := &t.watchdog
@@ -114,7 +114,7 @@ func (t *Tx) secure() error {
 		w.timer.Stop()
 	}
 	if w.lapsed && !t.secured {
-		t.latchs, t.overtaken = slices.Clone(w.held), true
+		t.latches, t.overtaken = slices.Clone(w.held), true
 	}
 	w.held, t.secured = nil, true
 	return w.err

@@ -27,10 +27,11 @@ func (c *Codec[T]) KeepPart(v *T, name string, data []byte) error {
 }
 
 // Carried returns the parts in the Unknown of next that old, which may be nil, lacks or has otherwise.
-func (c *Codec[T]) Carried(old, next *T) (carried []Carried) {
+func (c *Codec[T]) Carried(old, next *T) []Carried {
 	if !c.carries(old, next) {
 		return nil
 	}
+	var carried []Carried
 	had := map[string][]byte{}
 	if old != nil {
 		for name, data := range c.layout.kept(unsafe.Pointer(old)) {

@@ -252,6 +252,17 @@ func TestSpareCapacityIsNotShared(t *testing.T) {
 	assert.Equal(t, []item{{}}, draft.Items[:1])
 }
 
+func TestSlicesOfOneTypeAreCopiedApart(t *testing.T) {
+	type lists struct{ A, B, C, D []item }
+	c, v := mustNew[lists](t), &lists{nil, []item{{Gems: []uint16{1}}}, []item{}, []item{{ID: 4}}}
+	clone := c.Clone(v)
+	require.Equal(t, v, clone)
+	clone.B[0].Gems[0]++
+	clone.B, clone.C = append(clone.B, item{}), append(clone.C, item{})
+	assert.Equal(t, v.D, clone.D)
+	assert.Equal(t, []uint16{1}, v.B[0].Gems)
+}
+
 func TestOptionalFieldsComeBack(t *testing.T) {
 	type optional struct {
 		N int            `json:",omitempty"`

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"reflect"
+	"slices"
 	"unsafe"
 )
 
@@ -57,8 +58,11 @@ func (c *copier) copy(n *node, dst, src unsafe.Pointer) {
 func (c *copier) unshare(n *node, dst, src unsafe.Pointer) {
 	switch n.kind {
 	case kindStruct:
-		for i := range n.owners {
-			f := &n.owners[i]
+		for _, fields := range n.alike {
+			c.unshareAlike(fields, dst, src)
+		}
+		for i := range n.unlike {
+			f := &n.unlike[i]
 			if k := f.node.kind; k < kindSlice || k > kindUnion || *(*unsafe.Pointer)(f.in(src)) != nil {
 				c.unshare(f.node, f.in(dst), f.in(src))
 			}
@@ -98,6 +102,47 @@ func (c *copier) unshare(n *node, dst, src unsafe.Pointer) {
 		}
 	case kindCustom:
 		c.unshareCustom(n, dst, src)
+	}
+}
+
+// maxSharedBytes keeps an allocation for several slices among the allocator's small ones, which are the quick ones.
+const maxSharedBytes = 32<<10 - 8
+
+// unshareAlike copies fields that are slices of one type, in one allocation if they are small.
+func (c *copier) unshareAlike(fields []field, dst, src unsafe.Pointer) {
+	n, total := fields[0].node, 0
+	for i := range fields {
+		total += (*sliceHeader)(fields[i].in(src)).len
+	}
+	var room unsafe.Pointer
+	if total > 0 && n.elem.size > 0 && uintptr(total) <= maxSharedBytes/n.elem.size {
+		first := (*sliceHeader)(fields[0].in(dst))
+		*first = sliceHeader{}
+		n.at(unsafe.Pointer(first)).Grow(total)
+		room, *first = first.data, *(*sliceHeader)(fields[0].in(src))
+	}
+	used := 0
+	for i := range fields {
+		to, from := (*sliceHeader)(fields[i].in(dst)), (*sliceHeader)(fields[i].in(src))
+		if room == nil || from.len == 0 {
+			c.unshare(n, unsafe.Pointer(to), unsafe.Pointer(from))
+			continue
+		}
+		*to, used = sliceHeader{n.elem.index(room, used), from.len, from.len}, used+from.len
+		reflect.Copy(n.at(unsafe.Pointer(to)), n.at(unsafe.Pointer(from)))
+		c.elements(n.elem, to.data, from.data, from.len)
+	}
+}
+
+// groupOwners sorts the owners of a struct into slices that share their type with another, and the rest.
+func (n *node) groupOwners() {
+	for _, f := range n.owners {
+		same := slices.DeleteFunc(slices.Clone(n.owners), func(g field) bool { return g.node != f.node })
+		if f.node.kind != kindSlice || len(same) == 1 {
+			n.unlike = append(n.unlike, f)
+		} else if same[0].offset == f.offset {
+			n.alike = append(n.alike, same)
+		}
 	}
 }
 

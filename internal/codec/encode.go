@@ -164,8 +164,12 @@ func (e *encoder) string(s string) *Error {
 	if e.overflows(len(s)) {
 		return errTooLarge()
 	}
+	if isVerbatim(s) {
+		e.buf = append(append(append(e.buf, '"'), s...), '"')
+		return nil
+	}
 	var err error
-	if e.buf, err = AppendString(e.buf, s); err != nil {
+	if e.buf, err = jsontext.AppendQuote(e.buf, s); err != nil {
 		return errorf("the string is not valid UTF-8; clean it with strings.ToValidUTF8, or store it as []byte")
 	}
 	return nil
@@ -173,12 +177,19 @@ func (e *encoder) string(s string) *Error {
 
 // AppendString is jsontext.AppendQuote, but quicker for ASCII.
 func AppendString(b []byte, s string) ([]byte, error) {
-	for i := range len(s) {
-		if !verbatim[s[i]] {
-			return jsontext.AppendQuote(b, s)
-		}
+	if !isVerbatim(s) {
+		return jsontext.AppendQuote(b, s)
 	}
 	return append(append(append(b, '"'), s...), '"'), nil
+}
+
+func isVerbatim(s string) bool {
+	for i := range len(s) {
+		if !verbatim[s[i]] {
+			return false
+		}
+	}
+	return true
 }
 
 func (e *encoder) time(t *time.Time) *Error {

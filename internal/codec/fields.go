@@ -39,6 +39,13 @@ func (f *field) find(p unsafe.Pointer) unsafe.Pointer {
 
 // reach is find, but makes the embedded structs that are missing.
 func (f *field) reach(p unsafe.Pointer) unsafe.Pointer {
+	if f.via != nil {
+		p = f.embedded(p)
+	}
+	return unsafe.Add(p, f.offset)
+}
+
+func (f *field) embedded(p unsafe.Pointer) unsafe.Pointer {
 	for i := range f.via {
 		target := (*unsafe.Pointer)(f.via[i].in(p))
 		if *target == nil {
@@ -46,7 +53,7 @@ func (f *field) reach(p unsafe.Pointer) unsafe.Pointer {
 		}
 		p = *target
 	}
-	return f.in(p)
+	return p
 }
 
 // detach is reach, but replaces the embedded structs with copies, which other values do not share.

@@ -57,10 +57,12 @@ type node struct {
 	byName     map[string]int
 	byFold     map[string]int
 	unknowns   []field
-	slots      []field // its stored memory, in which an embedded pointer is one field
-	transients []field // the rest of its memory
-	runs       []run   // what to compare
-	owners     []field // what to copy deeply
+	slots      []field   // its stored memory, in which an embedded pointer is one field
+	transients []field   // the rest of its memory
+	runs       []run     // what to compare
+	owners     []field   // what to copy deeply
+	alike      [][]field // the owners that are slices, if several have one type
+	unlike     []field   // the other owners
 
 	union  atomic.Pointer[union]
 	shaper *shaper // of an interface in a shape, whose variants are whatever turns up
@@ -162,6 +164,7 @@ func (n *node) setStruct(slots []field) {
 		}
 	}
 	n.owns = len(n.owners) > 0
+	n.groupOwners()
 	n.dense = n.exact && (n.size == 0 || len(n.runs) == 1 && n.runs[0].size == n.size)
 }
 

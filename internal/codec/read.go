@@ -196,10 +196,22 @@ func (r *reader) fields(n *node, p unsafe.Pointer, tag string, begun bool) bool 
 	}
 	for i := range n.fields {
 		f := &n.fields[i]
-		if r.takeText(f.prefix[comma:]) {
-			if comma = 0; !r.field(f.node, f.reach(p), f.quoted) {
-				return false
-			}
+		if !r.takeText(f.prefix[comma:]) {
+			continue
+		}
+		var ok bool
+		switch kind := f.node.kind; {
+		case f.quoted:
+			ok = r.field(f.node, f.reach(p), true)
+		case kind == kindInt || kind == kindUint: // the commonest fields skip two calls, and leave null to the second pass
+			ok = r.integer(f.node, f.reach(p))
+		case kind == kindString:
+			ok = r.string((*string)(f.reach(p)))
+		default:
+			ok = r.value(f.node, f.reach(p))
+		}
+		if comma = 0; !ok {
+			return false
 		}
 	}
 	return r.close('}')

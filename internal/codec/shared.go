@@ -48,7 +48,9 @@ func (s spans) overlap() (uintptr, bool) {
 
 // A census lists the memory that a finite value refers to. Given a target, it finds the paths to that instead.
 type census struct {
-	spans   spans
+	spans       spans
+	withHolders bool
+
 	target  uintptr
 	path    string
 	paths   []string
@@ -61,12 +63,16 @@ var censuses = sync.Pool{New: func() any { return new(census) }}
 func checkShared(n *node, p unsafe.Pointer) *Error {
 	c := censuses.Get().(*census)
 	defer censuses.Put(c)
-	c.spans = c.spans[:0]
-	c.note(p, n.size, "")
-	c.walk(n, p, "")
-	target, found := c.spans.overlap()
-	if !found {
-		return nil
+	// Without holders more spans join, so the first search is quick, and rarely finds anything.
+	var target uintptr
+	for _, c.withHolders = range [...]bool{false, true} {
+		c.spans = c.spans[:0]
+		c.note(p, n.size, "")
+		c.walk(n, p, "")
+		var found bool
+		if target, found = c.spans.overlap(); !found {
+			return nil
+		}
 	}
 	finder := census{target: target}
 	finder.note(p, n.size, "")
@@ -79,6 +85,9 @@ func checkShared(n *node, p unsafe.Pointer) *Error {
 
 func (c *census) note(p unsafe.Pointer, size uintptr, holder string) {
 	if c.target == 0 {
+		if !c.withHolders {
+			holder = ""
+		}
 		c.spans.add(p, size, holder)
 	} else if c.target-uintptr(p) < size {
 		c.paths, c.holders = append(c.paths, c.path), append(c.holders, holder)
@@ -94,7 +103,9 @@ func (c *census) walk(n *node, p unsafe.Pointer, holder string) {
 	case kindSlice:
 		s := (*sliceHeader)(p)
 		c.note(s.data, uintptr(s.len)*n.elem.size, holder)
-		c.elements(n.elem, s.data, s.len, holder)
+		if n.elem.owns {
+			c.elements(n.elem, s.data, s.len, holder)
+		}
 	case kindPointer:
 		if target := *(*unsafe.Pointer)(p); target != nil && !n.elem.valueLike() {
 			if c.note(target, n.elem.size, ""); n.elem.owns {

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"math/bits"
 	"reflect"
 	"slices"
 	"unsafe"
@@ -22,7 +23,7 @@ type slab struct {
 	size int
 }
 
-const maxSlabBytes = 2 << 10
+const maxSlabBytes = 3 << 10
 
 func (c *copier) alloc(n *node) unsafe.Pointer {
 	for i := range c.slabs {
@@ -63,7 +64,7 @@ func (c *copier) unshare(n *node, dst, src unsafe.Pointer) {
 		}
 		for i := range n.unlike {
 			f := &n.unlike[i]
-			if k := f.node.kind; k < kindSlice || k > kindUnion || *(*unsafe.Pointer)(f.in(src)) != nil {
+			if !f.unset(src) {
 				c.unshare(f.node, f.in(dst), f.in(src))
 			}
 		}
@@ -151,8 +152,19 @@ func (c *copier) elements(n *node, dst, src unsafe.Pointer, count int) {
 		return
 	}
 	outer := c.ahead
+	list, points := n.pointees()
 	for i := range count {
 		c.ahead = max(outer, count-i)
+		if points {
+			if elem, place := list.at(n.index(dst, i)); elem != nil {
+				from, to := *place, c.alloc(elem)
+				if elem.assign(to, from); !elem.bare(from) {
+					c.unshare(elem, to, from)
+				}
+				*place = to
+				continue
+			}
+		}
 		c.unshare(n, n.index(dst, i), n.index(src, i))
 	}
 	c.ahead = outer
@@ -176,19 +188,18 @@ const (
 	maxWordsByHand = 32
 )
 
-// assign is *dst = *src. Small values go word by word, which is several times faster than reflection.
+// assign is *dst = *src. Small values go by hand, which is several times faster than reflection.
 func (n *node) assign(dst, src unsafe.Pointer) {
 	if !n.byHand {
 		n.at(dst).Set(n.at(src))
 		return
 	}
-	for offset, mask := uintptr(0), n.pointerWords; offset < n.size; offset, mask = offset+wordSize, mask>>1 {
-		if to, from := unsafe.Add(dst, offset), unsafe.Add(src, offset); mask&1 != 0 {
-			*(*unsafe.Pointer)(to) = *(*unsafe.Pointer)(from) // the collector must see this write
-		} else {
-			*(*uintptr)(to) = *(*uintptr)(from)
-		}
+	// The collector must see each pointer written. Writing the same one again with the rest does no harm.
+	for mask := n.pointerWords; mask != 0; mask &= mask - 1 {
+		offset := uintptr(bits.TrailingZeros32(mask)) * wordSize
+		*(*unsafe.Pointer)(unsafe.Add(dst, offset)) = *(*unsafe.Pointer)(unsafe.Add(src, offset))
 	}
+	copy(bytesAt(dst, n.size), bytesAt(src, n.size))
 }
 
 // pointerWords returns a bit for each word of the small type t that holds a pointer.

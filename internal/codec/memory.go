@@ -76,9 +76,18 @@ func (n *node) compareElements(a, b unsafe.Pointer, count int, transients bool) 
 	if same := sameBytes(a, b, uintptr(count)*n.size); same || n.dense {
 		return same
 	}
+	list, points := n.pointees()
 	for i := range count {
 		x, y := n.index(a, i), n.index(b, i)
-		if (n.kind == kindPointer || n.kind == kindUnion || !sameBytes(x, y, n.size)) && !n.compare(x, y, transients) {
+		if points && (n.kind == kindPointer || (*interfaceHeader)(x).typ == (*interfaceHeader)(y).typ) {
+			if elem, place := list.at(x); elem != nil {
+				other := *(*unsafe.Pointer)(unsafe.Add(y, n.size-wordSize))
+				if other != nil && sameBytes(*place, other, elem.size) {
+					continue
+				}
+			}
+		}
+		if !sameBytes(x, y, n.size) && !n.compare(x, y, transients) {
 			return false
 		}
 	}

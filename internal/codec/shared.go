@@ -152,14 +152,21 @@ func (c *census) fields(n *node, p unsafe.Pointer) {
 		f := &n.owners[i]
 		if c.target != 0 {
 			c.step(f.goName, f.node, f.in(p), f.goName)
-		} else if f.node.kind > kindUnion || f.node.kind < kindSlice || *(*unsafe.Pointer)(f.in(p)) != nil {
+		} else if !f.unset(p) {
 			c.walk(f.node, f.in(p), f.goName)
 		}
 	}
 }
 
 func (c *census) elements(n *node, p unsafe.Pointer, count int, holder string) {
+	list, points := n.pointees()
 	for i := 0; i < count && n.owns; i++ {
+		if points && c.target == 0 {
+			if elem, place := list.at(n.index(p, i)); elem != nil && !elem.valueLike() && elem.bare(*place) {
+				c.spans.add(*place, elem.size, "")
+				continue
+			}
+		}
 		if c.target != 0 {
 			c.step(indexStep(i), n, n.index(p, i), holder)
 		} else {

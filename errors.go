@@ -43,6 +43,8 @@ var (
 	ErrLost error = Code("lost")
 	// ErrInvalid means that an argument or a value is malformed, is past a limit, or failed Validate.
 	ErrInvalid error = Code("invalid")
+	// ErrUnbalanced means that a Tx would have made or destroyed an asset, or taken an amount below zero. See Holdings.
+	ErrUnbalanced error = Code("unbalanced")
 	// ErrSchema means that stored data cannot be read without loss by this version of the game, or of Custody.
 	ErrSchema error = Code("schema")
 	// ErrTxScope means that a call was made inside a Tx that works only outside one, or the reverse,

@@ -68,6 +68,9 @@ func NewKind[T any](s *Store, name string, o KindOptions[T]) (*Kind[T], error) {
 		return nil, fault.During(err, "NewKind", "", "")
 	}
 	s.types.add(k.types)
+	if _, ok := any(new(T)).(Holdings); ok {
+		k.schema.Tally = tallyOf[T]
+	}
 	for method, op := range map[string]*operation{
 		"Create": &k.ops.create, "Get": &k.ops.get, "Put": &k.ops.put, "Delete": &k.ops.delete, "Edit": &k.ops.edit,
 		"Claim": &k.ops.claim, "TryClaim": &k.ops.tryClaim, "Save": &k.ops.save, "Release": &k.ops.release,
@@ -99,8 +102,8 @@ func (k *Kind[T]) snapshot(ctx context.Context, r record.Record) (Record[T], err
 }
 
 // put stages a value and returns its snapshot.
-func (k *Kind[T]) put(r *txn.Record, id string, v *T) (Record[T], error) {
-	stored, err := txn.Put(r, k.schema, v)
+func (k *Kind[T]) put(t *txn.Tx, r *txn.Record, id string, v *T) (Record[T], error) {
+	stored, err := txn.Put(t, r, k.schema, v)
 	if err != nil {
 		return Record[T]{}, err
 	}
@@ -119,7 +122,7 @@ func (k *Kind[T]) Create(ctx context.Context, id string, v T) (Record[T], error)
 			if r.Exists() {
 				return fault.New(fault.Exists, "")
 			}
-			created, err = k.put(r, id, &v)
+			created, err = k.put(t, r, id, &v)
 			return err
 		})
 	})
@@ -159,13 +162,13 @@ func (k *Kind[T]) Get(ctx context.Context, id string) (Record[T], error) {
 // JSON and forms drop what an [Unknown] keeps. If the stored record has such members, a snapshot that came that way is ErrSchema.
 func (k *Kind[T]) Put(ctx context.Context, r Record[T]) (Record[T], error) {
 	var next Record[T]
-	err := k.overwrite(ctx, k.ops.put, &r, func(_ context.Context, _ *txn.Tx, current *txn.Record) (err error) {
+	err := k.overwrite(ctx, k.ops.put, &r, func(_ context.Context, t *txn.Tx, current *txn.Record) (err error) {
 		if !r.intact {
 			if err := k.checkNothingUnknown(current); err != nil {
 				return err
 			}
 		}
-		next, err = k.put(current, r.ID, &r.Value)
+		next, err = k.put(t, current, r.ID, &r.Value)
 		return err
 	})
 	return valueOr(next, err)
@@ -186,7 +189,7 @@ func (k *Kind[T]) Delete(ctx context.Context, r Record[T]) error {
 	return k.overwrite(ctx, k.ops.delete, &r, func(ctx context.Context, t *txn.Tx, current *txn.Record) error {
 		err := t.NoMail(ctx, current.Key)
 		if err == nil {
-			current.Delete()
+			err = txn.Delete(t, current, k.schema)
 		}
 		return err
 	})

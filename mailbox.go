@@ -6,6 +6,8 @@ import (
 	"iter"
 	"time"
 
+	"github.com/custody/custody/internal/guard"
+
 	"github.com/custody/custody/internal/codec"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
@@ -65,7 +67,7 @@ func (b *Mailbox[M]) Send(ctx context.Context, to string, m M) (id string, err e
 		if err != nil {
 			return fault.Wrap(fault.Invalid, err, "")
 		}
-		id, err = t.Send(ctx, key, b.name, data)
+		id, err = t.Send(ctx, key, b.name, data, tallyOf(&m))
 		return err
 	})
 	return id, err
@@ -81,6 +83,7 @@ func (b *Mailbox[M]) Take(ctx context.Context, to, id string) (M, error) {
 			return err
 		}
 		if letter, err = b.open(r.Key, r.Parts); err == nil {
+			r.CountStored(func() *guard.Tally { return tallyOf(&letter.Value) })
 			r.Purge()
 		}
 		return err

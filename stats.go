@@ -23,6 +23,7 @@ type Stats struct {
 // OperationStats describes the calls of one name. Times are exact to 1%.
 type OperationStats struct {
 	Count, Errors, Retries int64
+	Unbalanced             int64 // of the errors, those that were ErrUnbalanced
 	P50, P95, P99, Max     time.Duration
 }
 

@@ -27,6 +27,7 @@ const (
 	Released       Code = "released"
 	HandedOff      Code = "handed_off"
 	Lost           Code = "lost"
+	Unbalanced     Code = "unbalanced"
 	Invalid        Code = "invalid"
 	Schema         Code = "schema"
 	TxScope        Code = "tx_scope"

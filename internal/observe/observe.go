@@ -25,10 +25,11 @@ const (
 
 // Observer keeps the figures of one store.
 type Observer struct {
-	logger *slog.Logger
-	slow   time.Duration
-	otel   telemetry
-	panics *rate.Limiter // on logging those of the telemetry
+	logger   *slog.Logger
+	slow     time.Duration
+	otel     telemetry
+	panics   *rate.Limiter // on logging those of the telemetry
+	refusals *rate.Limiter // on logging unbalanced transactions, which an exploit can repeat at will
 
 	byName sync.Map // string to *Op
 	names  atomic.Int32
@@ -39,7 +40,10 @@ type Observer struct {
 
 // New returns an observer that logs operations slower than slow.
 func New(logger *slog.Logger, slow time.Duration) *Observer {
-	return &Observer{logger: logger, slow: slow, panics: rate.NewLimiter(1, 1), batches: hdrhistogram.New(1, 1<<16, 2)}
+	return &Observer{
+		logger: logger, slow: slow, panics: rate.NewLimiter(1, 1), refusals: rate.NewLimiter(1, 10),
+		batches: hdrhistogram.New(1, 1<<16, 2),
+	}
 }
 
 // Op is the running total of one name.
@@ -49,9 +53,10 @@ type Op struct {
 	retries  atomic.Int64
 	logs     *rate.Limiter // in an outage every call is slow
 
-	mu     sync.Mutex
-	errors int64
-	micros *hdrhistogram.Histogram // made on first use
+	mu         sync.Mutex
+	errors     int64
+	unbalanced int64
+	micros     *hdrhistogram.Histogram // made on first use
 }
 
 // Op returns the total for a name.
@@ -92,10 +97,17 @@ func (op *Op) Run(ctx context.Context, fn func(context.Context) error) (err erro
 	if err != nil {
 		op.errors++
 	}
+	unbalanced := fault.CodeOf(err) == fault.Unbalanced
+	if unbalanced {
+		op.unbalanced++
+	}
 	op.mu.Unlock()
 
 	if o.otel.duration != nil {
 		o.tolerate(func() { o.otel.recordOp(ctx, op.name, took, err) })
+	}
+	if unbalanced && o.refusals.Allow() {
+		o.logger.ErrorContext(ctx, "custody: a transaction did not balance", slog.String("name", op.name), slog.Any("error", err))
 	}
 	if took > o.slow && op.logs.Allow() {
 		o.logger.WarnContext(ctx, "custody: slow operation",
@@ -141,6 +153,7 @@ func (o *Observer) Batch(groups int) {
 // OpStats describes the calls of one name. Times are exact to 1%.
 type OpStats struct {
 	Count, Errors, Retries int64
+	Unbalanced             int64
 	P50, P95, P99, Max     time.Duration
 }
 
@@ -154,7 +167,7 @@ func (o *Observer) Ops() map[string]OpStats {
 			at := func(percent float64) time.Duration {
 				return time.Duration(h.ValueAtPercentile(percent)) * time.Microsecond
 			}
-			all[op.name] = OpStats{h.TotalCount(), op.errors, op.retries.Load(), at(50), at(95), at(99), at(100)}
+			all[op.name] = OpStats{h.TotalCount(), op.errors, op.retries.Load(), op.unbalanced, at(50), at(95), at(99), at(100)}
 		}
 		op.mu.Unlock()
 	}

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/custody/custody/internal/guard"
+
 	"github.com/custody/custody/internal/codec"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
@@ -18,6 +20,8 @@ type Migration = func(parts map[string]json.RawMessage) error
 // Schema describes one kind.
 type Schema[T any] struct {
 	*codec.Codec[T]
+	// Tally returns what a value holds. It is nil for a type without holdings.
+	Tally      func(*T) *guard.Tally
 	names      []string
 	validate   func(*T) error
 	migrations []Migration

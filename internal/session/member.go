@@ -3,6 +3,8 @@ package session
 import (
 	"context"
 
+	"github.com/custody/custody/internal/guard"
+
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/schema"
@@ -65,8 +67,9 @@ const (
 // member is a session's part in one attempt at a transaction. Nothing reaches the session before the commit.
 type member[T any] struct {
 	s       *Session[T]
-	draft   *T // nil until Edit
-	kept    *T // draft at the last savepoint
+	draft   *T           // nil until Edit
+	kept    *T           // draft at the last savepoint
+	before  *guard.Tally // what the value held when it was first handed out
 	fate    fate
 	next    schema.Doc[T]
 	changes []record.Part // from the published value to next
@@ -89,11 +92,29 @@ func (s *Session[T]) Edit(ctx context.Context, t *txn.Tx) (*T, error) {
 	if m.fate == remove {
 		return nil, fault.New(fault.NotFound, "this Tx has deleted it")
 	}
-	if m.draft == nil {
-		m.kept = s.doc.Load().Value
-		m.draft = s.schema.Clone(m.kept)
-	}
+	m.handOut()
 	return m.draft, nil
+}
+
+// handOut makes the draft, if there is none. Its holdings include earlier updates, so loot is no part of a trade.
+func (m *member[T]) handOut() {
+	if m.draft != nil {
+		return
+	}
+	s := m.s
+	m.kept = s.doc.Load().Value
+	draft := s.schema.Clone(m.kept)
+	if s.schema.Tally != nil {
+		m.before = s.schema.Tally(draft)
+	}
+	m.draft = draft
+}
+
+func (m *member[T]) Holdings() (before, after *guard.Tally) {
+	if m.before != nil && m.fate != remove {
+		after = m.s.schema.Tally(m.draft)
+	}
+	return m.before, after
 }
 
 // ReleaseIn releases the session when the transaction commits. A session that has been released needs nothing more.
@@ -117,10 +138,14 @@ func (s *Session[T]) DeleteIn(ctx context.Context, t *txn.Tx) error {
 	if err == nil {
 		err = t.NoMail(ctx, s.Key)
 	}
-	if err == nil {
-		m.fate = remove
+	if err != nil {
+		return err
 	}
-	return err
+	if s.schema.Tally != nil && t.Guarded() {
+		m.handOut()
+	}
+	m.fate = remove
+	return nil
 }
 
 func (m *member[T]) Keep() (func(), error) {

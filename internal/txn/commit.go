@@ -10,7 +10,7 @@ import (
 	"github.com/custody/custody/internal/write"
 )
 
-// encode runs the game's marshalers and Validate on what the function has changed.
+// encode runs the game's marshalers, Validate and Assets on what the function has changed.
 func (t *Tx) encode() error {
 	for _, m := range t.members {
 		if err := m.Encode(); err != nil {
@@ -22,7 +22,7 @@ func (t *Tx) encode() error {
 			return err
 		}
 	}
-	return nil
+	return t.balance()
 }
 
 // stage gathers the change to commit.

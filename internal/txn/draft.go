@@ -2,6 +2,7 @@ package txn
 
 import (
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/guard"
 	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/schema"
 )
@@ -24,6 +25,7 @@ func Edit[T any](r *Record, s *schema.Schema[T]) (*T, error) {
 			return nil, err
 		}
 		r.Draft = d
+		r.CountStored(d.Holdings)
 	}
 	d, ok := r.Draft.(*draft[T])
 	if !ok {
@@ -34,7 +36,7 @@ func Edit[T any](r *Record, s *schema.Schema[T]) (*T, error) {
 
 // Put stages value as the whole of a record, creating it if need be, and returns a trusted copy of it.
 // It keeps the parts that T does not know.
-func Put[T any](r *Record, s *schema.Schema[T], value *T) (*T, error) {
+func Put[T any](t *Tx, r *Record, s *schema.Schema[T], value *T) (*T, error) {
 	var old schema.Doc[T]
 	var upgrade []record.Part
 	var err error
@@ -47,10 +49,34 @@ func Put[T any](r *Record, s *schema.Schema[T], value *T) (*T, error) {
 	if err != nil {
 		return nil, err
 	}
+	if s.Tally != nil && t.Guarded() {
+		r.CountStored(func() *guard.Tally { return s.Tally(s.Clone(old.Value)) })
+		r.Holds = s.Tally(s.Clone(next.Value))
+	}
 	if r.Write(s.Number(), record.Merge(upgrade, changes)); r.Draft != nil {
 		err = r.Draft.Reload()
 	}
 	return next.Value, err
+}
+
+// Delete stages the deletion of an existing record.
+func Delete[T any](t *Tx, r *Record, s *schema.Schema[T]) error {
+	if s.Tally != nil && t.Guarded() && !r.counted {
+		stored, _, err := s.Decode(r.Schema, r.Parts)
+		if err != nil {
+			return err
+		}
+		r.CountStored(func() *guard.Tally { return s.Tally(stored.Value) })
+	}
+	r.Delete()
+	return nil
+}
+
+func (d *draft[T]) Holdings() *guard.Tally {
+	if d.schema.Tally == nil {
+		return nil
+	}
+	return d.schema.Tally(d.value)
 }
 
 func (d *draft[T]) Reload() error {

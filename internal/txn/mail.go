@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/custody/custody/internal/guard"
+
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
@@ -56,7 +58,7 @@ func (t *Tx) addressee(ctx context.Context, key record.Key, letters ...record.Ke
 }
 
 // Send stages a letter and returns its ID. The recipient must exist. The letter outlives a deletion that it races.
-func (t *Tx) Send(ctx context.Context, to record.Key, mailbox string, data []byte) (string, error) {
+func (t *Tx) Send(ctx context.Context, to record.Key, mailbox string, data []byte, holds *guard.Tally) (string, error) {
 	if err := t.hasRoom(); err != nil {
 		return "", err
 	}
@@ -70,7 +72,7 @@ func (t *Tx) Send(ctx context.Context, to record.Key, mailbox string, data []byt
 	id := record.NewLetterID()
 	letter := &Record{Key: to.Mailbox(mailbox) + record.Key(id), fresh: true}
 	letter.Write(0, []record.Part{{Name: record.ValuePart, Data: data}})
-	letter.Version = recipient.Version
+	letter.Version, letter.Holds = recipient.Version, holds
 	t.track(letter)
 	return id, nil
 }

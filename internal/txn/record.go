@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/custody/custody/internal/guard"
+
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
@@ -18,15 +20,18 @@ type Record struct {
 	// Draft, if set, is a value that the function may be changing in place.
 	Draft Draft
 
-	stored record.Record
-	fresh  bool // the key is new, so it was never read
-	relied bool // the function was told that nobody holds it
+	stored  record.Record
+	before  *guard.Tally // what it held as stored, once counted
+	counted bool
+	fresh   bool // the key is new, so it was never read
+	relied  bool // the function was told that nobody holds it
 }
 
 // State is a record within a transaction. Parts is replaced, never changed in place.
 type State struct {
 	record.Head
 	Parts  []record.Part
+	Holds  *guard.Tally // what a value that was put or sent holds
 	purged bool
 }
 
@@ -34,6 +39,8 @@ type State struct {
 type Draft interface {
 	// Flush writes the draft's changes to the record.
 	Flush() error
+	// Holdings returns what the draft holds, or nil if its type has no holdings.
+	Holdings() *guard.Tally
 	// Reload makes the draft what the record is now.
 	Reload() error
 	// Keep returns a function that puts the draft back as it is now.
@@ -158,7 +165,7 @@ func (r *Record) Flush() error {
 
 // Write stages changes, creating the record if it does not exist.
 func (r *Record) Write(schema int32, changes []record.Part) {
-	r.State = State{Head: r.Written(schema), Parts: record.Patch(r.Parts, changes)}
+	r.State = State{Head: r.Written(schema), Parts: record.Patch(r.Parts, changes), Holds: r.Holds}
 }
 
 // Delete stages a tombstone.

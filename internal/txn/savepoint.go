@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"slices"
 	"strconv"
 
 	"github.com/custody/custody/internal/fault"
@@ -126,7 +127,9 @@ func (t *Tx) keepRecords() (restore func(), err error) {
 			return nil, record.About(err, m.latch.Key())
 		}
 	}
+	declared := slices.Clip(t.declared)
 	return func() {
+		t.declared = declared
 		for i, m := range t.members {
 			if i < len(members) {
 				members[i]()

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/custody/custody/internal/guard"
+
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/write"
@@ -17,7 +19,7 @@ type Tx struct {
 	use    use
 	failed error // once set, the attempt cannot commit
 
-	latches             []Latch
+	latches            []Latch
 	unlatched          []Latch // key locks that it gave up waiting for
 	watchdog           watchdog
 	secured            bool // latches is what the attempt has, and the watchdog cannot change that
@@ -25,6 +27,8 @@ type Tx struct {
 	members            []member
 	records            map[record.Key]*Record
 	addressees         map[record.Key]record.Head // records that it has looked at only for their mail
+	declared           []guard.Move               // its mints and burns
+	moves              []guard.Move               // everything that it moves, once it has balanced
 	change             write.Change               // once it is staged: the steps of the members, in order, and then those of the records
 	leading, following *sharedCommit
 	database

@@ -19,7 +19,7 @@ func Run(t *testing.T, open func(t *testing.T) custody.Database) {
 		storeCases, recordCases, valueCases, sessionCases, handoffCases, takeoverCases, txCases, isolationCases,
 		carelessCases,
 		hotCases, batchCases, replyCases, outageCases, mixedCases, mailCases, onceCases, migrationCases, sqlCases,
-		rebirthCases, offlineCases,
+		rebirthCases, guardCases, offlineCases,
 	) {
 		t.Run(nameOf(c), func(t *testing.T) {
 			t.Parallel()

@@ -1,0 +1,81 @@
+package txn
+
+import (
+	"context"
+
+	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/guard"
+)
+
+// Counted is a Member whose value may have holdings.
+type Counted interface {
+	// Holdings returns what the value held when the transaction was handed it, and what it holds now.
+	// Both are nil if it has none, or was never handed out. It calls the game's code.
+	Holdings() (before, after *guard.Tally)
+}
+
+// Declare notes a mint or a burn in the transaction in ctx.
+func Declare(ctx context.Context, asset string, n int64, reason string, burn bool) error {
+	var r *Runner
+	if s := scopeOf(ctx); s != nil {
+		r = s.tx.runner
+	}
+	return r.Join(ctx, func(t *Tx) error {
+		move, err := guard.Declared(asset, n, reason, burn)
+		if err == nil && len(t.declared) == guard.MaxDeclared {
+			err = fault.New(fault.Invalid, "a Tx may mint and burn at most %d times", guard.MaxDeclared)
+		}
+		if err == nil && n > 0 {
+			t.declared = append(t.declared, move)
+		}
+		return err
+	})
+}
+
+// Guarded reports whether the transaction must balance.
+func (t *Tx) Guarded() bool { return !t.Own }
+
+// CountStored notes what a record holds as it is stored, unless that is known. Call it before any change to its value.
+func (r *Record) CountStored(tally func() *guard.Tally) {
+	if !r.counted && r.stored.Exists() {
+		r.before = tally()
+	}
+	r.counted = true
+}
+
+// balance returns fault.Unbalanced unless every asset adds up, and notes what has moved.
+func (t *Tx) balance() (err error) {
+	if !t.Guarded() {
+		return nil
+	}
+	var members []guard.Member
+	for _, m := range t.members {
+		if counted, ok := m.Member.(Counted); ok {
+			if before, after := counted.Holdings(); before != nil {
+				members = append(members, guard.Member{Key: m.latch.Key(), Before: before, After: after})
+			}
+		}
+	}
+	for key, r := range t.records {
+		m := guard.Member{Key: key, Before: r.before, After: r.Holds}
+		switch {
+		case !r.Exists():
+		case r.Draft != nil:
+			m.After = r.Draft.Holdings()
+		case m.After == nil:
+			continue // its value is as it was stored
+		}
+		if m.Before != nil || m.After != nil {
+			members = append(members, m)
+		}
+	}
+	if len(members) == 0 && len(t.declared) == 0 {
+		return nil
+	}
+	t.moves, err = guard.Balance(members, t.declared)
+	for _, m := range members {
+		m.Before.Free()
+		m.After.Free()
+	}
+	return err
+}

@@ -54,5 +54,5 @@ func bagOf[I any](convert func(item) I, count func(*I) *int64) shape[carrier[I]]
 
 func itemsRow[I any](name, title string, sh shape[carrier[I]]) row {
 	return row{name: name, title: title, unit: "calls", custody: custodyUpdate(sh),
-		baselines: []baseline{{"plain structs", custodyUpdate(plainBag), target{floor: 1.0 / 3}}}}
+		baselines: []baseline{{"plain structs", custodyUpdate(plainBag), target{floor: 0.34}}}}
 }

@@ -47,7 +47,7 @@ func (c *change) statements(out []statement, b engine.Batch, o *outcome) []state
 		c.needs |= waits
 	}
 	o.verdicts = make([]engine.Verdict, len(b.Groups))
-	apply := statement{sql: c.needs.sql(), args: c.args(b.Lane, b.Seq), each: func(r row) {
+	apply := statement{sql: c.needs.sql(), args: c.args(&b), each: func(r row) {
 		o.fenced = r[0] == nil
 		for _, g := range r.int4s(0) {
 			o.refuse(g, engine.Locked)
@@ -66,7 +66,7 @@ func (c *change) statements(out []statement, b engine.Batch, o *outcome) []state
 		lane := [][]byte{int8Arg(b.Lane.ID), int2Arg(b.Lane.Bucket)}
 		out = append(out, statement{sql: undoCreateSQL, args: append(args(&born.group, &born.key, &born.bucket), lane...)})
 	}
-	return out
+	return c.entries.afterApply(out, b.Lane)
 }
 
 func (s *store) Apply(ctx context.Context, b engine.Batch) ([]engine.Verdict, error) {
@@ -91,7 +91,7 @@ func (s *store) Apply(ctx context.Context, b engine.Batch) ([]engine.Verdict, er
 	case err != nil:
 		return nil, err
 	case o.fenced:
-		return nil, engine.ErrFenced
+		return nil, s.whyFenced(ctx, &b)
 	}
 	return o.verdicts, nil
 }
@@ -104,11 +104,15 @@ func blocked(err error) bool {
 
 func (s *store) OpenLane(ctx context.Context, lane engine.Lane, holder int64) error {
 	// The update makes a repeated call wait until the row is durable, which the first may not have seen through.
-	return s.records.write(ctx, s.records.waiting(0), statement{
+	err := s.records.write(ctx, s.records.waiting(0), statement{
 		sql: `INSERT INTO custody_lanes AS l (id, bucket, holder, format) VALUES ($1::int8, $2::int2, $3::int8, ` + engine.FormatSQL + `)
 			ON CONFLICT (id, bucket) DO UPDATE SET seq = l.seq`,
 		args: [][]byte{int8Arg(lane.ID), int2Arg(lane.Bucket), int8Arg(holder)},
 	})
+	if err != nil {
+		return err
+	}
+	return s.requireStored(ctx, lane)
 }
 
 // Resolve always writes the row. That waits for an attempt that is still running, and makes one that committed

@@ -120,7 +120,7 @@ func (s clauses) locks() (place, stale string) {
 // lane is fenced, and those of them that are stale.
 func (s clauses) compose() string {
 	var b strings.Builder
-	l := lists{used: 3}
+	l := lists{used: 4}
 	place, stale := s.locks()
 	fmt.Fprintf(&b, "WITH op AS MATERIALIZED (SELECT w.*, %s AS place FROM %s)", place, l.next(opColumns))
 	taken := "" // starts a list of refused groups with those whose new key was in use
@@ -132,7 +132,7 @@ func (s clauses) compose() string {
 				ORDER BY key COLLATE "C" ON CONFLICT DO NOTHING RETURNING key)`, l.next(opColumns))
 	}
 	fmt.Fprintf(&b, `, receipt AS (UPDATE custody_lanes SET seq = $3::int8, refused = %sARRAY(SELECT g FROM op WHERE place IS NULL)
-		WHERE id = $1::int8 AND bucket = $2::int2 AND seq < $3 RETURNING refused)`, taken)
+		WHERE id = $1::int8 AND bucket = $2::int2 AND seq < $3 AND definitions <= $4::int8 RETURNING refused)`, taken)
 	for _, e := range listStatements {
 		if s&e.needs == 0 {
 			continue
@@ -156,16 +156,17 @@ func (s clauses) compose() string {
 				LATERAL (SELECT holder, token FROM custody_heads WHERE key = w.key AND bucket = w.bucket OFFSET 0) h
 			WHERE h.holder <> 0 AND %s ON CONFLICT DO NOTHING)`, engine.Format, l.next(alertColumns), accepted)
 	}
+	b.WriteString(s.entryClauses(&l))
 	fmt.Fprintf(&b, " SELECT (SELECT refused FROM receipt), %sARRAY(SELECT g FROM op w WHERE place IS NULL AND %s)", taken, stale)
 	return b.String()
 }
 
 // args returns the arguments of c.needs.sql().
-func (c *change) args(lane engine.Lane, seq int64) [][]byte {
-	out := append(make([][]byte, 0, 35), int8Arg(lane.ID), int2Arg(lane.Bucket), int8Arg(seq))
+func (c *change) args(b *engine.Batch) [][]byte {
+	out := append(make([][]byte, 0, 35), int8Arg(b.Lane.ID), int2Arg(b.Lane.Bucket), int8Arg(b.Seq), int8Arg(b.Definitions()))
 	for i, list := range [...][]*array{
 		c.ops.columns(), c.creates.columns(), c.rewrites.columns(), c.removes.columns(), c.puts.columns(), c.adds.columns(),
-		c.alerts.columns(),
+		c.alerts.columns(), c.entries.added.columns(), c.entries.removed.columns(),
 	} {
 		if i == 0 || list[0].n > 0 {
 			for _, a := range list {

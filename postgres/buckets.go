@@ -101,7 +101,7 @@ func lockByBucket(ctx context.Context, conn connection, first []statement, b eng
 	var alerted []engine.Query
 	for g, group := range b.Groups {
 		for _, op := range group.Ops {
-			op.Parts = nil
+			op.Parts, op.Entries = nil, nil
 			p.whole.of(op.Key.Bucket()).addOp(g, &op)
 		}
 		for _, a := range group.Alerts {
@@ -110,8 +110,8 @@ func lockByBucket(ctx context.Context, conn connection, first []statement, b eng
 	}
 	out := append(first, statement{
 		sql: `UPDATE custody_lanes SET seq = $3::int8, refused = '{}'
-			WHERE id = $1::int8 AND bucket = $2::int2 AND seq < $3 RETURNING seq`,
-		args: [][]byte{int8Arg(b.Lane.ID), int2Arg(b.Lane.Bucket), int8Arg(b.Seq)},
+			WHERE id = $1::int8 AND bucket = $2::int2 AND seq < $3 AND definitions <= $4::int8 RETURNING seq`,
+		args: [][]byte{int8Arg(b.Lane.ID), int2Arg(b.Lane.Bucket), int8Arg(b.Seq), int8Arg(b.Definitions())},
 		each: func(row) { o.fenced = false },
 	})
 	for bucket, c := range p.whole.all() {
@@ -187,6 +187,7 @@ func (p *lockedBatch) writes(o *outcome) []statement {
 		}
 		out = insert(out, insertParts, replaceParts,
 			[]string{"text", "text", "int2", "bytea"}, &c.puts.key, &c.puts.name, &c.puts.bucket, &c.puts.data)
+		out = c.entries.inBucket(out, bucket)
 	}
 	for bucket, c := range p.whole.all() {
 		if c.unused.key.n > 0 {

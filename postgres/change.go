@@ -8,7 +8,7 @@ import (
 )
 
 // clauses is the set of SQL clauses that a batch needs.
-type clauses uint16
+type clauses uint32
 
 const (
 	checks   clauses = 1 << iota // locks a head in mode Check
@@ -24,6 +24,8 @@ const (
 	adds                         // stores a part of a new head
 	alerts                       // leaves a signal
 	waits                        // waits for locks
+	addsEntries
+	removesEntries
 )
 
 // target is the columns that start every list: the group's index in the batch, and the record.
@@ -81,6 +83,7 @@ type change struct {
 	unused                        target // the keys that must have no head
 	rewrites, puts, removes, adds partList
 	alerts                        alertList
+	entries                       entryChanges
 }
 
 var changes = sync.Pool{New: func() any { return new(change) }}
@@ -92,7 +95,8 @@ const maxKept = 4 << 20
 func (c *change) release() {
 	c.needs = 0
 	for _, list := range [...][]*array{c.ops.columns(), c.rewrites.columns(), c.puts.columns(), c.removes.columns(),
-		c.creates.columns(), c.adds.columns(), c.alerts.columns(), {&c.unused.group, &c.unused.key, &c.unused.bucket}} {
+		c.creates.columns(), c.adds.columns(), c.alerts.columns(),
+		c.entries.added.columns(), c.entries.removed.columns(), c.entries.late.columns(), {&c.unused.group, &c.unused.key, &c.unused.bucket}} {
 		for _, a := range list {
 			if a.reset(); cap(a.buf) > maxKept {
 				a.buf = nil
@@ -132,6 +136,7 @@ func (c *change) addCreate(group int, op *engine.Op) {
 	bucket := op.Key.Bucket()
 	c.needs |= creates
 	c.creates.addOp(group, op, bucket)
+	c.addEntries(group, op, bucket)
 	for i := range op.Parts {
 		if p := &op.Parts[i]; p.Data != nil && !op.Next.Deleted {
 			c.needs |= adds
@@ -143,6 +148,7 @@ func (c *change) addCreate(group int, op *engine.Op) {
 func (c *change) addOp(group int, op *engine.Op) {
 	bucket := op.Key.Bucket()
 	c.ops.addOp(group, op, bucket)
+	c.addEntries(group, op, bucket)
 	if op.Version == 0 {
 		c.unused.add(group, op.Key, bucket)
 	}

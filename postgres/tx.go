@@ -203,7 +203,7 @@ func (t *tx) Commit(ctx context.Context, b engine.Batch) (engine.Verdict, error)
 	case err != nil:
 		return 0, t.failure(ctx, err)
 	case o.fenced:
-		return 0, engine.ErrFenced
+		return 0, t.store.whyFenced(ctx, &b)
 	case o.clean():
 		return engine.Applied, nil
 	case t.options.ReadCommitted:

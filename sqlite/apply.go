@@ -40,10 +40,10 @@ func (c *conn) apply(b engine.Batch) ([]engine.Verdict, error) {
 	if err != nil {
 		return nil, err
 	}
-	advanced, err := c.query(`UPDATE custody_lanes SET seq = ?1, refused = ?2 WHERE id = ?3 AND bucket = ?4 AND seq < ?1`).
-		int(b.Seq).text(string(receipt)).lane(b.Lane).change()
+	advanced, err := c.query(`UPDATE custody_lanes SET seq = ?1, refused = ?2 WHERE id = ?3 AND bucket = ?4 AND seq < ?1 AND definitions <= ?5`).
+		int(b.Seq).text(string(receipt)).lane(b.Lane).int(b.Definitions()).change()
 	if err == nil && !advanced {
-		err = engine.ErrFenced
+		err = c.whyFenced(&b)
 	}
 	return verdicts, err
 }
@@ -84,7 +84,7 @@ func (c *conn) change(op *engine.Op) (changed bool, err error) {
 	next := &op.Next
 	switch {
 	case op.Mode == engine.Check:
-		return true, nil
+		return true, c.changeEntries(op)
 	case op.Mode == engine.Purge:
 		if err := c.query(`DELETE FROM custody_heads WHERE key = ? AND bucket = ?`).key(op.Key).exec(); err != nil {
 			return false, err
@@ -103,6 +103,9 @@ func (c *conn) change(op *engine.Op) (changed bool, err error) {
 			head(next).key(op.Key).int(op.Version, op.Token).change()
 	}
 	if !changed {
+		return false, err
+	}
+	if err := c.changeEntries(op); err != nil {
 		return false, err
 	}
 	if next.Deleted {
@@ -143,7 +146,8 @@ func (q query) lane(l engine.Lane) query { return q.int(l.ID, int64(l.Bucket)) }
 
 func (s *store) OpenLane(ctx context.Context, lane engine.Lane, holder int64) error {
 	return s.writer.repeatable(ctx, inOrder, durable, func(c *conn) error {
-		return c.query(`INSERT OR IGNORE INTO custody_lanes (id, bucket, holder, seq, format) VALUES (?, ?, ?, 0, ` + engine.FormatSQL + `)`).
+		return c.query(`INSERT OR IGNORE INTO custody_lanes (id, bucket, holder, seq, format, definitions)
+			VALUES (?, ?, ?, 0, ` + engine.FormatSQL + `, ` + storedDefinitions + `)`).
 			lane(lane).int(holder).exec()
 	})
 }

@@ -218,6 +218,14 @@ func (w *Writer) apply(jobs []*job, wait bool) {
 		for i, j := range jobs {
 			w.judge(j, verdicts[i])
 		}
+	case errors.Is(err, engine.ErrOutdated):
+		for _, j := range jobs {
+			if j.group.Indexed && j.group.Definitions == batch.Definitions() {
+				j.end(err)
+			} else {
+				w.requeue(j)
+			}
+		}
 	case len(jobs) == 1 || code == fault.Unavailable || code == fault.Config:
 		endAll(jobs, err)
 	default: // one bad group must not fail the others

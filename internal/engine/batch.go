@@ -28,6 +28,7 @@ type Op struct {
 	Version, Token int64
 	Next           record.Head
 	Parts          []record.Part // each name at most once
+	Entries        []Entry       // each at most once; a Check may have them too, and a Purge may not
 }
 
 // Alert leaves a Signal for whoever held Key just before the group applied, if anyone did. It locks nothing.
@@ -41,6 +42,9 @@ type Alert struct {
 type Group struct {
 	Ops    []Op
 	Alerts []Alert
+	// Indexed says that the group was derived from this version of the definitions of the indexes. See ErrOutdated.
+	Indexed     bool
+	Definitions int64
 }
 
 // Lane names a receipt row. One writer uses it, for one batch at a time.

@@ -34,6 +34,7 @@ type Engine interface {
 	Leases
 	SQL
 	Inspector
+	Indexes
 	Traits() Traits
 	Close() error
 }
@@ -82,6 +83,8 @@ type Records interface {
 type Scanner interface {
 	// Scan returns one page of a range.
 	Scan(ctx context.Context, r Range) (Page, error)
+	// Seek answers each seek from a moment no earlier than that of the one before it.
+	Seek(ctx context.Context, seeks ...Seek) ([]Found, error)
 }
 
 // Leases tracks holders and carries signals between them. Nothing else can starve it of connections.

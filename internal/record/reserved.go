@@ -14,7 +14,12 @@ const (
 	AuditOfKind = "$audit-of" // a head for each entry, under the key of the record that the entry is about
 	TokenKind   = "$token"    // access tokens
 	LoginKind   = "$login"    // sign-ins to the console
+	IndexKind   = "$index"    // the definitions of indexes, and the progress of their builds
+	UniqueKind  = "$unique"   // one for each value in a unique index, naming the record that has it
 )
+
+// IndexesKey is the record that holds the definitions of all indexes.
+const IndexesKey Key = IndexKind + "/definitions"
 
 // Reserved says how Custody treats one of its own kinds.
 type Reserved struct {
@@ -32,6 +37,8 @@ var reserved = map[string]Reserved{
 	AuditKind:   {Line: "audit", Counter: "audit_entries"},
 	AuditOfKind: {},
 	TokenKind:   {},
+	IndexKind:   {},
+	UniqueKind:  {Parts: []string{ValuePart}},
 	LoginKind:   {MaxAge: 12 * time.Hour},
 }
 

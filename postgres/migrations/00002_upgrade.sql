@@ -43,6 +43,29 @@ CREATE UNIQUE INDEX custody_heads_lease ON custody_heads (key, bucket, token, ho
 
 CREATE INDEX custody_heads_held ON custody_heads (holder, key) WHERE holder <> 0;
 
+-- definitions is the oldest version of the definitions of the indexes that a commit on the lane may be derived from.
+ALTER TABLE custody_lanes ADD COLUMN definitions int8 NOT NULL DEFAULT 0;
+
+-- An entry says that a record has a value in an index. A save that changes the value leaves a dead row, which
+-- slows counts until it is vacuumed.
+CREATE TABLE custody_entries (
+    idx    int8 NOT NULL,
+    bucket int2 NOT NULL,
+    value  bytea NOT NULL,
+    key    text COLLATE "C" NOT NULL,
+    PRIMARY KEY (idx, value, key, bucket)
+) WITH (autovacuum_vacuum_scale_factor = 0.05);
+
+-- +goose StatementBegin
+DO $$ BEGIN
+    IF to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL THEN
+        IF EXISTS (SELECT FROM pg_dist_partition WHERE logicalrelid = 'custody_heads'::regclass AND partmethod = 'h') THEN
+            PERFORM create_distributed_table('custody_entries', 'bucket', colocate_with => 'custody_heads');
+        END IF;
+    END IF;
+END $$;
+-- +goose StatementEnd
+
 -- custody_assert runs with its owner's rights, so that a caller needs none on the tables. It therefore names their
 -- schema, and looks up nothing else outside pg_catalog.
 -- +goose StatementBegin

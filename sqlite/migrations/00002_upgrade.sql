@@ -25,3 +25,14 @@ BEGIN SELECT RAISE(ABORT, 'the store has been upgraded to format 2; upgrade Cust
 
 -- born is the version at which a record was created over a tombstone. Letters of a lower version are not for it.
 ALTER TABLE custody_heads ADD COLUMN born INTEGER NOT NULL DEFAULT 0;
+
+-- definitions is the oldest version of the definitions of the indexes that a commit on the lane may be derived from.
+ALTER TABLE custody_lanes ADD COLUMN definitions INTEGER NOT NULL DEFAULT 0;
+
+-- An entry says that a record has a value in an index.
+CREATE TABLE custody_entries (
+    idx   INTEGER NOT NULL,
+    value BLOB    NOT NULL,
+    key   TEXT    NOT NULL,
+    PRIMARY KEY (idx, value, key)
+) STRICT, WITHOUT ROWID;

@@ -123,7 +123,11 @@ func (conn connection) exchange(ctx context.Context, statements []statement) (se
 	prepared := make([]*pgconn.StatementDescription, len(statements))
 	for i, s := range statements {
 		if !conn.pooled && !s.unnamed {
-			if prepared[i], err = conn.Prepare(ctx, s.sql, s.sql); err != nil {
+			err := contain("tracer", func() (err error) {
+				prepared[i], err = conn.Prepare(ctx, s.sql, s.sql)
+				return err
+			})
+			if err != nil {
 				return false, err
 			}
 		}

@@ -96,7 +96,7 @@ func (s *store) newPool(base *pgxpool.Config, size int32, lockWait time.Duration
 	}, settings...)...)
 	p, err := derivePool(base, size, func(ctx context.Context, c *pgx.Conn) error {
 		if base.AfterConnect != nil {
-			if err := base.AfterConnect(ctx, c); err != nil {
+			if err := contain("AfterConnect", func() error { return base.AfterConnect(ctx, c) }); err != nil {
 				return err
 			}
 		}
@@ -117,22 +117,26 @@ func (s *store) newPool(base *pgxpool.Config, size int32, lockWait time.Duration
 	return &pool{Pool: p, settings: statement{sql: set(true, settings...)}, lockWait: lockWait, sharded: &s.sharded, format1: s.format1}, nil
 }
 
-// derivePool copies base's way of connecting, and none of its way of pooling. pgx has two kinds of configuration.
+// derivePool copies base's way of connecting, and none of its way of pooling or tracing. pgx has two kinds of configuration.
 func derivePool(base *pgxpool.Config, size int32, setUp func(context.Context, *pgx.Conn) error) (*pgxpool.Pool, error) {
 	never := func(context.Context, pgxpool.ShouldPingParams) bool { return false }
 	if base.New2Options != nil {
 		c := base.New2Options.Connection.Copy()
 		c.OnNotice, c.OnNotification, c.DefaultQueryExecMode = noteWarning, nil, new(pgx.QueryExecModeExec)
+		c.Tracer, c.ConnectionTracer, c.OnPgError = nil, nil, containOnPgError(c.OnPgError)
+		c.AfterConnect = containHook("AfterConnect", c.AfterConnect)
 		return pgxpool.New2(context.Background(), base.ConnString(), pgxpool.Options{
 			Connection: c, MaxConns: size, MinConns: new(int32), MinIdleConns: new(int32), MaxConnIdleTime: new(idleTimeout),
-			AfterConnect: setUp, BeforeClose: base.BeforeClose, ShouldPing: never,
+			AfterConnect: setUp, BeforeClose: containBeforeClose(base.BeforeClose), ShouldPing: never,
 		})
 	}
 	config := base.Copy()
 	config.MaxConns, config.MinConns, config.MinIdleConns, config.MaxConnIdleTime = size, 0, 0, idleTimeout
 	config.PrepareConn, config.BeforeAcquire, config.AfterRelease = nil, nil, nil //nolint:staticcheck // the caller may have set it
 	config.AfterConnect, config.ShouldPing = setUp, never
+	config.BeforeConnect, config.BeforeClose = containHook("BeforeConnect", base.BeforeConnect), containBeforeClose(base.BeforeClose)
 	c := config.ConnConfig
+	c.Tracer, c.OnPgError = nil, containOnPgError(c.OnPgError)
 	adaptConfig(c)
 	c.OnNotice, c.OnNotification, c.DefaultQueryExecMode = noteWarning, nil, pgx.QueryExecModeExec
 	return pgxpool.NewWithConfig(context.Background(), config)

@@ -22,6 +22,7 @@ func URL(dsn string) custody.Database { return source{dsn: dsn} }
 
 // Pool returns the database that p connects to. The game's own SQL runs on p, which stays the caller's to close.
 // Custody opens a few more connections with p's settings, so that a busy pool cannot hold up saves or heartbeats.
+// p's tracer does not see those.
 func Pool(p *pgxpool.Pool) custody.Database { return source{pool: p, borrowed: true} }
 
 // source is a database that has not been opened.

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"fmt"
 	"sync"
 
@@ -33,7 +34,11 @@ func (s *store) Begin(ctx context.Context, o engine.TxOptions) (engine.Tx, error
 	if s.closing.Err() != nil {
 		return nil, fault.Closed()
 	}
-	conn, err := s.game.connector.Connect(ctx)
+	var conn driver.Conn
+	err := contain("tracer or hook", func() (err error) {
+		conn, err = s.game.connector.Connect(ctx)
+		return err
+	})
 	if err != nil {
 		return nil, failure(ctx, err)
 	}
@@ -45,7 +50,7 @@ func (s *store) Begin(ctx context.Context, o engine.TxOptions) (engine.Tx, error
 		t.undo()
 	}
 	if err != nil {
-		_ = conn.Close() // it cannot fail
+		t.release()
 		if fault.Transient(failure(ctx, err)) {
 			s.game.Reset() // its other connections are likely no better
 		}
@@ -102,8 +107,11 @@ func (t *tx) intact() error {
 func (t *tx) giveBack() {
 	t.loan.End()
 	t.undo()
-	_ = t.driver.Close() // it cannot fail
+	t.release()
 }
+
+// release returns the connection to the game's pool. Only a tracer can fail that, and the outcome stands.
+func (t *tx) release() { _ = contain("tracer", t.driver.Close) }
 
 // undo undoes whatever is left on the connection.
 func (t *tx) undo() {

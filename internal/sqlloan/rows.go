@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"reflect"
+
+	"github.com/custody/custody/internal/shield"
 )
 
 // rows is a result, on the connection or detached from it.
@@ -14,6 +16,8 @@ type rows struct {
 	base  driver.Rows // nil once detached
 	names []string
 	types []columnType // made on first use
+
+	values []driver.Value //nolint:unused // the current row, from Go 1.27 on
 
 	buffered [][]driver.Value
 	err      error // what follows buffered
@@ -40,11 +44,15 @@ func (l *Loan) query(run func() (driver.Rows, error)) (driver.Rows, error) {
 }
 
 // detach closes the rows on the connection. Next then returns what is buffered, and after that err.
-func (r *rows) detach(err error) error {
+func (r *rows) detach(err error) (closeErr error) {
 	base := r.base
 	r.base, r.err = nil, err
 	delete(r.loan.rows, r)
-	return base.Close()
+	// A driver may call the game's tracer, and this need not be the game's goroutine.
+	if panicked := shield.Recover(func() { closeErr = base.Close() }); panicked != nil {
+		return panicked
+	}
+	return closeErr
 }
 
 // buffer reads the remaining rows into memory.

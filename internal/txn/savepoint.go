@@ -49,8 +49,10 @@ func (r *Runner) nest(ctx context.Context, need kind, withSQL bool, fn func(cont
 	defer func() {
 		defer func() { t.depth-- }()
 		if !kept {
-			t.restore(restore)
-			err = t.undo(ctx, err)
+			t.restore(func() {
+				restore()
+				err = t.undo(ctx, err)
+			})
 		}
 	}()
 	err = t.classify(ctx, t.call(ctx, func(ctx context.Context) error { return fn(ctx, t) }))
@@ -61,15 +63,15 @@ func (r *Runner) nest(ctx context.Context, need kind, withSQL bool, fn func(cont
 	return err
 }
 
-// restore puts values back as they were at a savepoint. If a marshaler panics halfway, the attempt cannot commit.
-func (t *Tx) restore(values func()) {
+// restore returns to a savepoint. If a marshaler or a driver's tracer panics halfway, the attempt cannot commit.
+func (t *Tx) restore(steps func()) {
 	returned := false
 	defer func() {
 		if !returned {
-			t.failed = fault.New(fault.Invalid, "a marshaler panicked while a savepoint was being undone")
+			t.failed = fault.New(fault.Invalid, "a marshaler or a tracer panicked while a savepoint was being undone")
 		}
 	}()
-	values()
+	steps()
 	returned = true
 }
 

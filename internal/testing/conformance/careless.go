@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"encoding/json"
 	"fmt"
+	"go/build"
 	"runtime"
 	"slices"
 	"sync"
@@ -304,13 +305,17 @@ func (sc *scene) handOver(to *server, gold int) {
 	w.ErrorIs(sc.held.Err(), custody.ErrHandedOff, sc.name)
 }
 
+// scanRecovers says whether database/sql lets a driver call a Scanner, and so return its panic as an error.
+var scanRecovers = slices.Contains(build.Default.ReleaseTags, "go1.27")
+
 func noGrace(o *custody.Options) { o.Grace = time.Millisecond }
 
 // unwind checks every site with a vice that unwinds the stack. No time limit is short enough to help.
 func (w *world) unwind(vice func(), panicked any) {
 	a, b := w.withLedger("a", noGrace), w.open("b")
 	for _, at := range slices.Concat(recordSites, sqlSites) {
-		if at.stuck {
+		asError := at.callback == "scan" && panicked != nil && scanRecovers
+		if at.stuck && !asError {
 			continue
 		}
 		sc := a.stage(at, vice)
@@ -319,7 +324,11 @@ func (w *world) unwind(vice func(), panicked any) {
 		case <-time.After(patience):
 			w.Fatalf("%s: the call hangs", at.name)
 		}
-		w.Equal(panicked, sc.panicked, at.name)
+		if asError {
+			w.ErrorContains(sc.err, errGame.Error(), at.name)
+		} else {
+			w.Equal(panicked, sc.panicked, at.name)
+		}
 		w.NoError(sc.earn(), at.name)
 		sc.handOver(b, 2)
 		w.until(at.name+" gives its connection back", func() bool { return a.Stats().Pool.InUse == 0 })
@@ -337,7 +346,7 @@ func (w *world) stageHangs(hangs func(), tune ...func(*custody.Options)) (server
 		s := w.withLedger(fmt.Sprint("a", i), append(tune, stallsSoon, noGrace)...)
 		servers = append(servers, s)
 		for _, at := range sites {
-			if at.stuck {
+			if at.stuck && !scanRecovers {
 				scenes = append(scenes, s.stage(at, panics))
 			} else {
 				scenes = append(scenes, s.stage(at, hangs))
@@ -410,16 +419,14 @@ func panicWhileASavepointIsUndoneFailsTheTx(w *world) {
 	heroes := heroesOf(a, 0)
 	m := newHero(heroes, w, "alice")
 	w.ErrorIs(a.Tx(w.ctx, func(ctx context.Context) error {
-		h := must(heroes.Edit(ctx, m.hero))(w)
-		w.Panics(func() {
-			_ = a.Tx(ctx, func(context.Context) error {
-				h.Gold = 100
-				slips.Store(callback{"marshal", m}, panics)
+		w.PanicsWithValue(errGame, func() {
+			_ = a.Tx(ctx, func(ctx context.Context) error {
+				// Undoing a record's first edit decodes the record again.
+				must(heroes.Edit(ctx, m.hero))(w).Gold = 100
 				slips.Store(callback{"unmarshal", m}, panics)
 				return errGame
 			})
 		})
-		slips.Delete(callback{"marshal", m})
 		slips.Delete(callback{"unmarshal", m})
 		return nil
 	}), custody.ErrInvalid)

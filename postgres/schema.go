@@ -23,12 +23,15 @@ var pathEntry = regexp.MustCompile(`"(?:[^"]|"")*"|[^,\s]+`)
 func locate(ctx context.Context, conn connection) (only setting, exists bool, err error) {
 	var (
 		path, schema, role, literal string
-		further                     bool
+		found                       string // the first schema on the path that holds a store
+		format1                     bool   // of that store
 	)
 	err = conn.QueryRow(ctx, `SELECT current_setting('search_path'), s, current_user, quote_literal(quote_ident(s)),
 		to_regclass(quote_ident(current_schema()) || '.custody_migrations') IS NOT NULL,
-		to_regclass('custody_migrations') IS NOT NULL
-		FROM coalesce(current_schema(), '') s`).Scan(&path, &schema, &role, &literal, &exists, &further)
+		coalesce((SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+			WHERE c.oid = to_regclass('custody_migrations')), ''),
+		NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = to_regclass('custody_heads') AND attname = 'born')
+		FROM coalesce(current_schema(), '') s`).Scan(&path, &schema, &role, &literal, &exists, &found, &format1)
 	if err != nil {
 		return only, false, err
 	}
@@ -36,10 +39,12 @@ func locate(ctx context.Context, conn connection) (only setting, exists bool, er
 	for _, entry := range pathEntry.FindAllString(path, -1) {
 		switch name := unquote(entry); {
 		case name == ownSchema && schema != role:
-		case name == ownSchema && further && !exists:
-			return only, false, fault.New(fault.Config, "the role's own schema %q holds no store, and a later one in the "+
-				"search_path (%s) does; set search_path to the schema that you mean", schema, path)
 		case name == ownSchema, name == schema, len(name) > longestName && schema != "" && strings.HasPrefix(name, schema):
+			// Nobody chose the role's own schema, and a build of format 1 opens the first store on the path.
+			if !exists && found != "" && (name == ownSchema || format1) {
+				return only, false, fault.New(fault.Config, "the schema %q, which is first in the search_path (%s), holds no store, "+
+					"and %q does; set search_path to just the schema that you mean", schema, path, found)
+			}
 			return only, exists, nil
 		default:
 			return only, false, fault.New(fault.Config,

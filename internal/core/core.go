@@ -3,7 +3,9 @@
 package core
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -36,7 +38,7 @@ func Open(ctx context.Context, db engine.Database, config Config) (*Core, error)
 	if err := config.complete(); err != nil {
 		return nil, err
 	}
-	e, err := db.Open(ctx, engine.Config{Lease: config.Lease, Existing: config.Existing, ReadOnly: config.ReadOnly})
+	e, err := config.openEngine(ctx, db)
 	if err != nil {
 		return nil, err
 	}
@@ -57,6 +59,19 @@ func Open(ctx context.Context, db engine.Database, config Config) (*Core, error)
 		}
 	}
 	return c, nil
+}
+
+// openEngine retries while the database answers that it cannot serve yet, as one does that is waking or full.
+// An address at which nothing answers is more likely a mistake, so it is reported at once.
+func (c *Config) openEngine(ctx context.Context, db engine.Database) (e engine.Engine, err error) {
+	spent := c.Retry.Do(ctx, func() error {
+		e, err = db.Open(ctx, engine.Config{Lease: c.Lease, Existing: c.Existing, ReadOnly: c.ReadOnly})
+		if answer := (interface{ SQLState() string })(nil); errors.As(err, &answer) {
+			return err
+		}
+		return nil
+	})
+	return e, cmp.Or(spent, err)
 }
 
 func (c *Core) stop() {

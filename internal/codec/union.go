@@ -133,11 +133,11 @@ func (e *encoder) union(n *node, p unsafe.Pointer) *Error {
 	}
 	e.buf = append(e.buf, v.opening...)
 	var err *Error
-	switch {
-	case v.object == nil:
+	switch v.object {
+	case nil:
 		e.buf = append(e.buf, `,"`+wrapped+`":`...)
 		err = e.value(v.node, v.in(p))
-	case v.object == v.node:
+	case v.node:
 		err = e.fields(v.object, v.in(p), n.union.Load().member)
 	default:
 		err = e.fields(v.object, data, n.union.Load().member)
@@ -168,10 +168,10 @@ func (r *reader) union(n *node, p unsafe.Pointer) bool {
 	if header.typ = v.word; !v.direct {
 		header.data = v.node.alloc()
 	}
-	switch {
-	case v.object == nil:
+	switch v.object {
+	case nil:
 		return r.wrapped(v, v.in(p), u.member, first)
-	case v.object == v.node:
+	case v.node:
 		return r.fields(v.object, v.in(p), u.member, first)
 	}
 	header.data = v.object.alloc()

@@ -10,7 +10,8 @@ import (
 
 // Unknown, or a type defined from it, is the field that keeps the members for which its struct has no other.
 type Unknown struct {
-	members string // `,"name":value` for each
+	// members has `,"name":value` for each.
+	members string //nolint:unused // plans reach it by its offset
 }
 
 var unknownType = reflect.TypeFor[Unknown]()

@@ -30,6 +30,14 @@ func (t *Tally) Add(asset string, n int64) {
 	}
 }
 
+// AddID counts one of the asset whose name is prefix and then id in decimal, such as "item/4711". Unlike a name from
+// strconv or fmt, it allocates nothing, which matters because every Tx counts each item twice.
+func (t *Tally) AddID(prefix string, id int64) {
+	if t.counted != nil {
+		t.counted.AddID(prefix, id)
+	}
+}
+
 // tallyOf returns what a record's value or a letter holds, or nil if it is not Holdings.
 func tallyOf[V any](v *V) *guard.Tally {
 	holdings, ok := any(v).(Holdings)

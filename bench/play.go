@@ -16,9 +16,15 @@ const (
 	hotStores  = 4
 )
 
-func custodyTrade(ctx context.Context, s *site) (*trial, error) {
+func custodyTrade(ctx context.Context, s *site) (*trial, error) { return trading(ctx, s, usual) }
+
+func tradeOf[T any](sh shape[T]) setup {
+	return func(ctx context.Context, s *site) (*trial, error) { return trading(ctx, s, sh) }
+}
+
+func trading[T any](ctx context.Context, s *site, sh shape[T]) (*trial, error) {
 	n := s.scaled(players)
-	r, err := heldRealm(ctx, s, usual, 2*n)
+	r, err := heldRealm(ctx, s, sh, 2*n)
 	if err != nil {
 		return nil, err
 	}

@@ -18,6 +18,7 @@ func rows() []row {
 			name: "trade", title: "Two-player trade, 256 writers", unit: "trades",
 			custody: custodyTrade, baselines: []baseline{{"locked", lockedTrade, target{4, 8}}},
 		},
+		guardRow(),
 		{
 			name: "login", title: "Login, one change and logout, 256 at once", unit: "visits",
 			custody: custodyLogin, baselines: []baseline{{"locked", lockedLogin, target{2, 4}}},

@@ -98,12 +98,12 @@ func byAsset(a, b change) int { return cmp.Compare(a.asset, b.asset) }
 // changes returns one change for each asset of which the member holds another amount, by asset.
 func (m *Member) changes() []change {
 	var all []change
-	compare(m.Before.list(), m.After.list(), func(e entry, isBefore bool) {
-		amount := sumOf(e.n)
-		if isBefore {
+	compare(m.Before, m.After, func(in *Tally, e entry) {
+		asset, amount := in.read(e)
+		if in == m.Before {
 			amount = sum{}.minus(amount)
 		}
-		all = append(all, change{e.asset, m, amount})
+		all = append(all, change{asset, m, amount})
 	})
 	slices.SortFunc(all, byAsset)
 	merged := all[:0]
@@ -124,7 +124,8 @@ func (m *Member) overdrafts(changes []change) (found []string) {
 	}
 	left := map[string]sum{}
 	for _, e := range m.After.entries {
-		left[e.asset] = left[e.asset].plus(sumOf(e.n))
+		asset, amount := m.After.read(e)
+		left[asset] = left[asset].plus(amount)
 	}
 	for _, c := range changes {
 		if c.amount.negative() && left[c.asset].negative() {

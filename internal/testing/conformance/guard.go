@@ -26,12 +26,16 @@ var guardCases = []func(*world){
 type goods struct {
 	Gold  int64
 	Items []string
+	Pets  []int64
 }
 
 func (g goods) Assets(t *custody.Tally) {
 	t.Add("gold", g.Gold)
 	for _, item := range g.Items {
 		t.Add("item/"+item, 1)
+	}
+	for _, pet := range g.Pets {
+		t.AddID("pet/", pet)
 	}
 }
 
@@ -49,7 +53,7 @@ func (w *world) openMarket(tune ...func(*custody.Options)) market {
 }
 
 func (m market) stock(id string, gold int64, items ...string) custody.Record[goods] {
-	return must(m.traders.Create(m.w.ctx, id, goods{gold, items}))(m.w)
+	return must(m.traders.Create(m.w.ctx, id, goods{Gold: gold, Items: items}))(m.w)
 }
 
 func (m market) goodsOf(id string) goods { return must(m.traders.Get(m.w.ctx, id))(m.w).Value }
@@ -201,6 +205,9 @@ func mintsAreCheckedAndNeedATx(w *world) {
 		w.ErrorIs(custody.Mint(ctx, "", 1, "loot"), custody.ErrInvalid)
 		w.ErrorIs(custody.Mint(ctx, "gold", 1, strings.Repeat("x", 257)), custody.ErrInvalid)
 		return custody.Burn(ctx, "gold", 0, "no fee today")
+	})
+	m.tx(func(ctx context.Context) error {
+		return cmp.Or(errOf(m.traders.Create(ctx, "alice", goods{Pets: []int64{4711}})), custody.Mint(ctx, "pet/4711", 1, "hatched"))
 	})
 	w.ErrorContains(m.Tx(w.ctx, func(ctx context.Context) error { return custody.Mint(ctx, "gold", 1, "loot") }), "gold: -1 (minted 1)")
 }

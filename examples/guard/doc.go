@@ -1,0 +1,2 @@
+// Package guard holds the tested code of docs/guard.md.
+package guard

@@ -1,10 +1,12 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -167,4 +169,35 @@ func TestAPoolsHookThatPanicsOnCustodysConnectionsEndsNoProcess(t *testing.T) {
 	assert.ErrorContains(t, err, "custody_heads")
 	assert.NotZero(t, closed.Load())
 	assert.NotZero(t, failed.Load())
+}
+
+func TestUsingTheTransactionInsideNativeIsRefused(t *testing.T) {
+	store, players := openPlayers(t, direct(t))
+	alice := join(t, players, "alice")
+	done := make(chan error, 1)
+	go func() {
+		done <- store.Write(t.Context(), func(ctx context.Context, q custody.Querier) error {
+			rows, err := q.QueryContext(ctx, "SELECT 1")
+			if err != nil {
+				return err
+			}
+			return Native(q, func(*pgx.Conn) error {
+				_, err := q.ExecContext(ctx, "SELECT 1")
+				assert.ErrorIs(t, err, custody.ErrTxScope)
+				assert.ErrorIs(t, write(ctx, store, "SELECT 1"), custody.ErrTxScope)
+				assert.ErrorIs(t, store.Tx(ctx, func(context.Context) error { return nil }), custody.ErrTxScope)
+				assert.ErrorIs(t, store.Assert(ctx, alice.Lease()), custody.ErrTxScope)
+				assert.ErrorIs(t, Native(q, func(*pgx.Conn) error { return nil }), custody.ErrTxScope)
+				assert.True(t, rows.Next(), "an earlier result stays readable")
+				_, err = alice.Edit(ctx)
+				return cmp.Or(err, rows.Close())
+			})
+		})
+	}()
+	select {
+	case err := <-done:
+		assert.NoError(t, err)
+	case <-time.After(patience):
+		t.Fatal("the call hangs")
+	}
 }

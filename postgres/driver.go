@@ -104,7 +104,8 @@ func (s gameStmt) QueryContext(ctx context.Context, args []driver.NamedValue) (d
 }
 
 // Native calls fn with the pgx connection under q, which Store.Read or Store.Write passed to the caller.
-// What fn runs is part of q's transaction. fn must not end that transaction, keep the connection, or use q.
+// What fn runs is part of q's transaction. fn must not end that transaction or keep the connection.
+// Until fn returns, q, a nested transaction and Assert return ErrTxScope.
 func Native(q engine.Querier, fn func(*pgx.Conn) error) error {
 	raw, ok := q.(interface{ Raw(func(any) error) error })
 	if !ok {

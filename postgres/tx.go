@@ -135,11 +135,13 @@ func (t *tx) undo() {
 }
 
 // use calls fn while nothing else can use the connection.
-func (t *tx) use(fn func(*gameConn) error) (err error) {
+func (t *tx) use(fn func(*gameConn) error) error { return t.useBy(t.loan.Use, fn) }
+
+func (t *tx) useBy(lend func(func() error) error, fn func(*gameConn) error) (err error) {
 	if t.ended {
 		return fault.Wrap(fault.TxScope, sql.ErrTxDone, "")
 	}
-	refused := t.loan.Use(func() error {
+	refused := lend(func() error {
 		if err = t.intact(); err == nil {
 			err = fn(t.driver)
 		}
@@ -155,7 +157,7 @@ func (t *tx) Raw(fn func(driverConn any) error) error {
 	if t.ctx.Err() != nil {
 		return fault.Context(t.ctx)
 	}
-	return t.use(func(c *gameConn) error { return fn(c.stdConn) })
+	return t.useBy(t.loan.Bare, func(c *gameConn) error { return fn(c.stdConn) })
 }
 
 // confirmStale fails if ops seemed stale only because what they expect is newer than the snapshot.

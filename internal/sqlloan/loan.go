@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
 )
 
 // Conn is what a loan uses of a connection. It also uses driver.QueryerContext, if that is there.
@@ -40,6 +41,8 @@ type Loan struct {
 
 	mu    sync.Mutex // held during each use of conn
 	ended bool
+	bare  bool               // the game has conn itself, from Bare
+	back  sync.Cond          // signals the end of that
 	rows  map[*rows]struct{} // that are open on conn
 	stmts map[*stmt]struct{}
 }
@@ -47,6 +50,7 @@ type Loan struct {
 // New lends conn, until End.
 func New(conn Conn, overlap Overlap) *Loan {
 	l := &Loan{conn: conn, overlap: overlap, rows: map[*rows]struct{}{}, stmts: map[*stmt]struct{}{}}
+	l.back.L = &l.mu
 	l.db = sql.OpenDB(front{l})
 	l.tx, _ = l.db.BeginTx(context.Background(), nil) // front cannot fail
 	l.Querier = l.tx
@@ -60,6 +64,9 @@ func (l *Loan) Use(fn func() error) error {
 	if l.ended {
 		return sql.ErrTxDone
 	}
+	if l.bare {
+		return fault.New(fault.TxScope, "postgres.Native has the connection; use the one that it passed to its function")
+	}
 	if l.overlap == Buffer {
 		for r := range l.rows {
 			r.buffer()
@@ -68,10 +75,28 @@ func (l *Loan) Use(fn func() error) error {
 	return fn()
 }
 
-// End takes the connection back, with no rows or statements open. It waits only for a call that is inside the driver.
+// Bare is Use for a function of the game's, on a loan that buffers. Until fn returns, other statements are refused,
+// since fn may be the one that would wait for them.
+func (l *Loan) Bare(fn func() error) error {
+	if err := l.Use(func() error { l.bare = true; return nil }); err != nil {
+		return err
+	}
+	defer func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.bare = false
+		l.back.Broadcast()
+	}()
+	return fn()
+}
+
+// End takes the connection back, with no rows or statements open. It waits only for a call that is inside the driver or Bare.
 func (l *Loan) End() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	for l.bare {
+		l.back.Wait()
+	}
 	if l.ended {
 		return
 	}

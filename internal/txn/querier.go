@@ -16,7 +16,20 @@ type querier struct {
 }
 
 // Raw is for postgres.Native.
-func (q querier) Raw(fn func(driverConn any) error) error { return q.tx.db.Raw(fn) }
+func (q querier) Raw(fn func(driverConn any) error) error {
+	q.tx.native.Add(1)
+	defer q.tx.native.Add(-1)
+	return q.tx.db.Raw(fn)
+}
+
+// outsideNative refuses a call that needs the connection while postgres.Native has it. Were the call to fail later,
+// its rollback would wait for the function that made it.
+func (t *Tx) outsideNative() error {
+	if t.native.Load() > 0 {
+		return fault.New(fault.TxScope, "it cannot be called inside postgres.Native")
+	}
+	return nil
+}
 
 // Autocommit lets fn run one statement outside any transaction. It is run again only if it certainly did not commit.
 func (r *Runner) Autocommit(ctx context.Context, fn SQLFunc) error {

@@ -30,6 +30,9 @@ func (r *Runner) nest(ctx context.Context, need kind, withSQL bool, fn func(cont
 	if t.depth >= maxDepth {
 		return fault.New(fault.Invalid, "transactions may nest at most %d deep", maxDepth)
 	}
+	if err := t.outsideNative(); err != nil {
+		return err
+	}
 	if withSQL {
 		if err := t.begin(ctx, true); err != nil {
 			return err

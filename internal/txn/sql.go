@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/custody/custody/internal/engine"
@@ -20,8 +21,9 @@ type database struct {
 	forSQL     bool      // db has the isolation that the game's SQL needs
 	sqlUse     sqlUse
 	end        func()
-	depth      int // savepoints open in the attempt
-	statements int // run by an autocommitted Write
+	depth      int          // savepoints open in the attempt
+	statements int          // run by an autocommitted Write
+	native     atomic.Int32 // calls of postgres.Native that have not returned
 }
 
 // SQLFunc is a function of the game's that runs SQL.
@@ -47,6 +49,9 @@ func (r *Runner) sql(ctx context.Context, p *plan, fn SQLFunc) error {
 
 // begin starts the database transaction if there is none. One begun only to lock records is not serializable.
 func (t *Tx) begin(ctx context.Context, forSQL bool) error {
+	if err := t.outsideNative(); err != nil {
+		return err
+	}
 	t.usesSQL = t.usesSQL || forSQL
 	if t.db != nil {
 		if forSQL && !t.forSQL {

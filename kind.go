@@ -36,6 +36,8 @@ type KindOptions[T any] struct {
 	Migrations []func(parts map[string]json.RawMessage) error
 	// Types say how to store the interfaces and protobuf messages in T. The kind's mailboxes and the store's Once use them too.
 	Types []Type
+	// NoHistory keeps no restore points of what this server writes to the kind, or of the letters that it sends to it.
+	NoHistory bool
 }
 
 // Record is a snapshot of a record. Its value belongs to the caller.
@@ -68,6 +70,9 @@ func NewKind[T any](s *Store, name string, o KindOptions[T]) (*Kind[T], error) {
 		return nil, fault.During(err, "NewKind", "", "")
 	}
 	s.types.add(k.types)
+	if o.NoHistory {
+		s.core.KeepNoHistory(name)
+	}
 	if _, ok := any(new(T)).(Holdings); ok {
 		k.schema.Tally = tallyOf[T]
 	}
@@ -184,7 +189,8 @@ func (k *Kind[T]) checkNothingUnknown(current *txn.Record) error {
 }
 
 // Delete deletes a record under the same conditions as Put. While letters wait for the record, it returns ErrHasMail.
-// The value is removed. The ID and the version stay, as a tombstone, so keep personal data out of IDs.
+// The value stays in history until that expires; [Kind.Erase] removes it at once.
+// The ID and the version stay, as a tombstone, so keep personal data out of IDs.
 func (k *Kind[T]) Delete(ctx context.Context, r Record[T]) error {
 	return k.overwrite(ctx, k.ops.delete, &r, func(ctx context.Context, t *txn.Tx, current *txn.Record) error {
 		err := t.NoMail(ctx, current.Key)

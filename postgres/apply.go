@@ -39,6 +39,7 @@ func (c *change) statements(out []statement, b engine.Batch, o *outcome) []state
 				c.addOp(g, op)
 			}
 		}
+		c.addLog(g, &b.Groups[g])
 		for _, a := range b.Groups[g].Alerts {
 			c.addAlert(g, a)
 		}

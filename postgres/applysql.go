@@ -48,7 +48,8 @@ type listStatement struct {
 
 var listStatements = []listStatement{
 	{updates, "updated", fmt.Sprintf(`UPDATE custody_heads h SET version = w.version, token = w.token, holder = w.holder,
-		changed = w.changed, schema = w.schema, deleted = w.deleted, born = w.born FROM %%[1]s WHERE %%[2]s AND w.mode IN (%d, %d)`,
+		changed = w.changed, schema = w.schema, deleted = w.deleted, born = w.born, point = w.point, logged = w.logged
+		FROM %%[1]s WHERE %%[2]s AND w.mode IN (%d, %d)`,
 		engine.Save, engine.Write), nil},
 	{purges, "purged", fmt.Sprintf("DELETE FROM custody_heads h USING %%[1]s WHERE %%[2]s AND w.mode = %d", engine.Purge), nil},
 	{clears, "wiped", fmt.Sprintf(`DELETE FROM custody_parts p USING %%[1]s WHERE p`+ofKey+` AND p.bucket = w.bucket
@@ -127,8 +128,8 @@ func (s clauses) compose() string {
 	if s&creates != 0 {
 		taken = "ARRAY(SELECT g FROM birth WHERE key NOT IN (SELECT key FROM created)) || "
 		fmt.Fprintf(&b, `, birth AS MATERIALIZED (SELECT * FROM %s),
-			created AS (INSERT INTO custody_heads (key, bucket, version, token, holder, changed, schema, deleted, born)
-				SELECT key, bucket, version, token, holder, changed, schema, deleted, born FROM birth
+			created AS (INSERT INTO custody_heads (key, bucket, version, token, holder, changed, schema, deleted, born, point, logged)
+				SELECT key, bucket, version, token, holder, changed, schema, deleted, born, point, logged FROM birth
 				ORDER BY key COLLATE "C" ON CONFLICT DO NOTHING RETURNING key)`, l.next(opColumns))
 	}
 	fmt.Fprintf(&b, `, receipt AS (UPDATE custody_lanes SET seq = $3::int8, refused = %sARRAY(SELECT g FROM op WHERE place IS NULL)
@@ -157,6 +158,7 @@ func (s clauses) compose() string {
 			WHERE h.holder <> 0 AND %s ON CONFLICT DO NOTHING)`, engine.Format, l.next(alertColumns), accepted)
 	}
 	b.WriteString(s.entryClauses(&l))
+	s.composeHistory(&b, &l)
 	fmt.Fprintf(&b, " SELECT (SELECT refused FROM receipt), %sARRAY(SELECT g FROM op w WHERE place IS NULL AND %s)", taken, stale)
 	return b.String()
 }
@@ -167,6 +169,7 @@ func (c *change) args(b *engine.Batch) [][]byte {
 	for i, list := range [...][]*array{
 		c.ops.columns(), c.creates.columns(), c.rewrites.columns(), c.removes.columns(), c.puts.columns(), c.adds.columns(),
 		c.alerts.columns(), c.entries.added.columns(), c.entries.removed.columns(),
+		c.history.forgotten.columns(), c.history.rows.columns(), c.history.wholes.columns(),
 	} {
 		if i == 0 || list[0].n > 0 {
 			for _, a := range list {

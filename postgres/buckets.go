@@ -101,7 +101,7 @@ func lockByBucket(ctx context.Context, conn connection, first []statement, b eng
 	var alerted []engine.Query
 	for g, group := range b.Groups {
 		for _, op := range group.Ops {
-			op.Parts, op.Entries = nil, nil
+			op.Parts, op.Entries, op.Keep = nil, nil, nil
 			p.whole.of(op.Key.Bucket()).addOp(g, &op)
 		}
 		for _, a := range group.Alerts {
@@ -143,8 +143,8 @@ func lockByBucket(ctx context.Context, conn connection, first []statement, b eng
 // writes returns the statements that apply the groups which o has not refused.
 func (p *lockedBatch) writes(o *outcome) []statement {
 	var (
-		out     []statement
-		refused array
+		out, copies []statement
+		refused     array
 	)
 	kept, alerted := perBucket[change]{sharded: true}, p.alerted
 	for g, group := range p.Groups {
@@ -156,6 +156,10 @@ func (p *lockedBatch) writes(o *outcome) []statement {
 		}
 		for i := range group.Ops {
 			kept.of(group.Ops[i].Key.Bucket()).addOp(g, &group.Ops[i])
+			copies = keepByBucket(copies, &group.Ops[i])
+		}
+		if group.Log != nil {
+			kept.of(group.Ops[0].Key.Bucket()).addLog(g, &group)
 		}
 		for i, a := range group.Alerts {
 			if h := heads[i]; h.Holder != 0 {
@@ -172,7 +176,9 @@ func (p *lockedBatch) writes(o *outcome) []statement {
 			args: [][]byte{int8Arg(p.Lane.ID), int2Arg(p.Lane.Bucket), refused.arg()},
 		})
 	}
+	out = append(out, copies...)
 	for bucket, c := range kept.all() {
+		out = c.history.insertRows(out)
 		for _, e := range listStatements {
 			if c.needs&e.needs == 0 {
 				continue

@@ -26,6 +26,9 @@ const (
 	waits                        // waits for locks
 	addsEntries
 	removesEntries
+	forgets    // removes history
+	keeps      // adds rows to history
+	keepsWhole // copies all of a record's parts there
 )
 
 // target is the columns that start every list: the group's index in the batch, and the record.
@@ -41,12 +44,12 @@ type opList struct {
 	target
 	mode, oldVersion, oldToken                       array
 	version, token, holder, changed, schema, deleted array
-	born                                             array
+	born, point, logged                              array
 }
 
 func (l *opList) columns() []*array {
 	return []*array{&l.group, &l.key, &l.bucket, &l.mode, &l.oldVersion, &l.oldToken,
-		&l.version, &l.token, &l.holder, &l.changed, &l.schema, &l.deleted, &l.born}
+		&l.version, &l.token, &l.holder, &l.changed, &l.schema, &l.deleted, &l.born, &l.point, &l.logged}
 }
 
 type partList struct {
@@ -71,7 +74,8 @@ func (l *alertList) columns() []*array {
 var (
 	targetColumns = []string{"g int4", "key text", "bucket int2"}
 	opColumns     = []string{"mode int2", "old_version int8", "old_token int8",
-		"version int8", "token int8", "holder int8", "changed int8", "schema int4", "deleted bool", "born int8"}
+		"version int8", "token int8", "holder int8", "changed int8", "schema int4", "deleted bool", "born int8",
+		"point int8", "logged bool"}
 	partColumns  = []string{"name text", "data bytea"}
 	alertColumns = []string{"id int8", "reason int2"}
 )
@@ -84,6 +88,7 @@ type change struct {
 	rewrites, puts, removes, adds partList
 	alerts                        alertList
 	entries                       entryChanges
+	history                       historyChange
 }
 
 var changes = sync.Pool{New: func() any { return new(change) }}
@@ -95,7 +100,7 @@ const maxKept = 4 << 20
 func (c *change) release() {
 	c.needs = 0
 	for _, list := range [...][]*array{c.ops.columns(), c.rewrites.columns(), c.puts.columns(), c.removes.columns(),
-		c.creates.columns(), c.adds.columns(), c.alerts.columns(),
+		c.creates.columns(), c.adds.columns(), c.alerts.columns(), c.history.columns(),
 		c.entries.added.columns(), c.entries.removed.columns(), c.entries.late.columns(), {&c.unused.group, &c.unused.key, &c.unused.bucket}} {
 		for _, a := range list {
 			if a.reset(); cap(a.buf) > maxKept {
@@ -120,6 +125,8 @@ func (l *opList) addOp(group int, op *engine.Op, bucket int16) {
 	l.schema.int4(op.Next.Schema)
 	l.deleted.bool(op.Next.Deleted)
 	l.born.int8(op.Next.Born)
+	l.point.int8(op.Next.Point)
+	l.logged.bool(op.Next.Logged)
 }
 
 func (l *partList) addPart(group int, key record.Key, bucket int16, p *record.Part) {
@@ -137,6 +144,7 @@ func (c *change) addCreate(group int, op *engine.Op) {
 	c.needs |= creates
 	c.creates.addOp(group, op, bucket)
 	c.addEntries(group, op, bucket)
+	c.addKeep(group, op)
 	for i := range op.Parts {
 		if p := &op.Parts[i]; p.Data != nil && !op.Next.Deleted {
 			c.needs |= adds
@@ -149,6 +157,7 @@ func (c *change) addOp(group int, op *engine.Op) {
 	bucket := op.Key.Bucket()
 	c.ops.addOp(group, op, bucket)
 	c.addEntries(group, op, bucket)
+	c.addKeep(group, op)
 	if op.Version == 0 {
 		c.unused.add(group, op.Key, bucket)
 	}

@@ -57,13 +57,14 @@ func createShards(ctx context.Context, conn connection, shards int) error {
 	if live != "" {
 		return fault.New(fault.Config, "stop the servers that have the store open before distributing it: %.500s", live)
 	}
-	return conn.PgConn().Exec(ctx, fmt.Sprintf(`LOCK custody_heads, custody_entries, custody_parts, custody_lanes;
+	return conn.PgConn().Exec(ctx, fmt.Sprintf(`LOCK custody_heads, custody_entries, custody_parts, custody_history, custody_lanes;
 		SELECT create_distributed_table('custody_heads', 'bucket', shard_count => %d, colocate_with => 'none');
 		SELECT create_distributed_table('custody_parts', 'bucket', colocate_with => 'custody_heads');
+		SELECT create_distributed_table('custody_history', 'bucket', colocate_with => 'custody_heads');
 		SELECT create_distributed_table('custody_lanes', 'bucket', colocate_with => 'custody_heads');
 		SELECT create_distributed_table('custody_entries', 'bucket', colocate_with => 'custody_heads');
 		SELECT truncate_local_data_after_distributing_table(t)
-			FROM unnest('{custody_heads, custody_entries, custody_parts, custody_lanes}'::regclass[]) t;
+			FROM unnest('{custody_heads, custody_entries, custody_parts, custody_history, custody_lanes}'::regclass[]) t;
 		COMMIT`, shards)).Close()
 }
 

@@ -50,7 +50,7 @@ func (c *conn) apply(b engine.Batch) ([]engine.Verdict, error) {
 
 func (c *conn) applyGroup(g *engine.Group) (applied bool, err error) {
 	// A lone change to a stored head is checked by its own UPDATE.
-	if len(g.Ops) == 1 && len(g.Alerts) == 0 {
+	if len(g.Ops) == 1 && len(g.Alerts) == 0 && g.Log == nil {
 		if op := &g.Ops[0]; op.Version != 0 && (op.Mode == engine.Save || op.Mode == engine.Write) {
 			return c.change(op)
 		}
@@ -74,7 +74,7 @@ func (c *conn) applyGroup(g *engine.Group) (applied bool, err error) {
 			return false, err
 		}
 	}
-	return true, nil
+	return true, c.note(g.Log)
 }
 
 // change carries out op. It reports false, having done nothing, if op updates a head that fails its condition.
@@ -89,23 +89,29 @@ func (c *conn) change(op *engine.Op) (changed bool, err error) {
 		if err := c.query(`DELETE FROM custody_heads WHERE key = ? AND bucket = ?`).key(op.Key).exec(); err != nil {
 			return false, err
 		}
+		if err := c.keep(op.Key, op.Keep); err != nil {
+			return false, err
+		}
 		return true, c.removeParts(op.Key)
 	case op.Version == 0:
-		changed, err = c.query(`INSERT OR FAIL INTO custody_heads (version, token, holder, changed, schema, deleted, born, key, bucket)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`).head(next).key(op.Key).change()
+		changed, err = c.query(`INSERT OR FAIL INTO custody_heads (version, token, holder, changed, schema, deleted, born, point, logged, key, bucket)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`).head(next).key(op.Key).change()
 	case op.Mode == engine.Save: // leaves the holder, and so its index, alone
-		changed, err = c.query(`UPDATE OR FAIL custody_heads SET version = ?, changed = ?, schema = ?
+		changed, err = c.query(`UPDATE OR FAIL custody_heads SET version = ?, changed = ?, schema = ?, point = ?, logged = ?
 			WHERE key = ? AND bucket = ? AND version = ? AND token = ?`).
-			int(next.Version, next.Changed, int64(next.Schema)).key(op.Key).int(op.Version, op.Token).change()
+			int(next.Version, next.Changed, int64(next.Schema), next.Point, bit(next.Logged)).key(op.Key).int(op.Version, op.Token).change()
 	default:
-		changed, err = c.query(`UPDATE OR FAIL custody_heads SET version = ?, token = ?, holder = ?, changed = ?, schema = ?, deleted = ?, born = ?
-			WHERE key = ? AND bucket = ? AND version = ? AND token = ?`).
+		changed, err = c.query(`UPDATE OR FAIL custody_heads SET version = ?, token = ?, holder = ?, changed = ?, schema = ?, deleted = ?, born = ?,
+			point = ?, logged = ? WHERE key = ? AND bucket = ? AND version = ? AND token = ?`).
 			head(next).key(op.Key).int(op.Version, op.Token).change()
 	}
 	if !changed {
 		return false, err
 	}
 	if err := c.changeEntries(op); err != nil {
+		return false, err
+	}
+	if err := c.keep(op.Key, op.Keep); err != nil {
 		return false, err
 	}
 	if next.Deleted {
@@ -139,7 +145,7 @@ func (c *conn) removeParts(k record.Key) error {
 }
 
 func (q query) head(h *record.Head) query {
-	return q.int(h.Version, h.Token, h.Holder, h.Changed, int64(h.Schema), bit(h.Deleted), h.Born)
+	return q.int(h.Version, h.Token, h.Holder, h.Changed, int64(h.Schema), bit(h.Deleted), h.Born, h.Point, bit(h.Logged))
 }
 
 func (q query) lane(l engine.Lane) query { return q.int(l.ID, int64(l.Bucket)) }

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	selectHeads = `SELECT version, token, holder, changed, schema, deleted, born, key FROM custody_heads `
+	selectHeads = `SELECT version, token, holder, changed, schema, deleted, born, point, logged, key FROM custody_heads `
 	// pastText sorts after every character, since UTF-8 has no such byte.
 	pastText = "\xff"
 )
@@ -65,6 +65,8 @@ func scanHead(s *sqlite3.Stmt) record.Head {
 		Schema:  int32(s.ColumnInt64(4)),
 		Deleted: s.ColumnInt64(5) != 0,
 		Born:    s.ColumnInt64(6),
+		Point:   s.ColumnInt64(7),
+		Logged:  s.ColumnInt64(8) != 0,
 	}
 }
 
@@ -107,7 +109,7 @@ func (c *conn) scan(r engine.Range) (engine.Page, error) {
 		partsErr error
 	)
 	err := q.text(string(from)).text(string(r.Prefix)+pastText).int(latest, bit(r.Tombstones)).each(func(s *sqlite3.Stmt) bool {
-		rec := record.Record{Key: record.Key(s.ColumnText(7)), Head: scanHead(s)}
+		rec := record.Record{Key: record.Key(s.ColumnText(9)), Head: scanHead(s)}
 		if r.Parts {
 			rec.Parts, partsErr = c.parts(rec.Key)
 			size += record.Size(rec.Parts)

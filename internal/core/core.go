@@ -13,6 +13,7 @@ import (
 	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/history"
 	"github.com/custody/custody/internal/lease"
 	"github.com/custody/custody/internal/write"
 )
@@ -23,6 +24,7 @@ type Core struct {
 	*write.Committer
 	*lease.Keeper
 	engine.Inspector
+	History    *history.Reader
 	Traits     engine.Traits
 	Background *background.Group // work that ends when the core closes
 
@@ -49,10 +51,15 @@ func Open(ctx context.Context, db engine.Database, config Config) (*Core, error)
 		Retry: &c.Retry, Logger: c.Logger,
 	})
 	c.Committer = write.New(e, c.loader, c.Keeper, write.Config{
-		Holder: c.ID, Timeout: c.Timeout(), MaxWait: c.MaxWait, Retry: &c.Retry, OnBatch: c.OnBatch,
+		Holder: c.ID, Server: c.Server, Timeout: c.Timeout(), MaxWait: c.MaxWait, Retry: &c.Retry, OnBatch: c.OnBatch,
 	})
+	c.History = history.NewReader(c, e)
+	c.FollowHistory(history.Defaults())
 	if !c.ReadOnly {
-		if err := c.Start(ctx, c.Committer); err != nil {
+		if err = c.startHistory(ctx); err == nil {
+			err = c.Start(ctx, c.Committer)
+		}
+		if err != nil {
 			c.stop()
 			_ = e.Close()
 			return nil, err

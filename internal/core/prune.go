@@ -27,7 +27,7 @@ func (c *Core) Prune(ctx context.Context, kind string, age time.Duration) (remov
 			for i, old := range page.Records {
 				steps[i] = write.Purge(old.Key, write.StateOf(old))
 			}
-			if err = c.CommitSteps(ctx, write.Cause{Name: "Prune"}, steps...); errors.Is(err, write.ErrStale) {
+			if err = c.CommitSteps(ctx, write.Cause{Name: "Prune", Past: write.Forgotten}, steps...); errors.Is(err, write.ErrStale) {
 				return nil // another server is pruning too: read the page again
 			} else if err == nil {
 				removed, r.After = removed+len(page.Records), page.Last()

@@ -165,7 +165,7 @@ func (im *importer) create(ctx context.Context, items []item) (skipped []item, e
 				for _, recipient := range needs[1:] {
 					steps = append(steps, write.Check(recipient, write.State{}))
 				}
-				changes = append(changes, write.Change{Steps: steps, Cause: write.Cause{Name: "import"}})
+				changes = append(changes, write.Change{Steps: steps, Cause: write.Cause{Name: "import", Past: write.Imported}})
 			}
 			heads = heads[len(needs):]
 		}

@@ -29,6 +29,7 @@ type Op struct {
 	Next           record.Head
 	Parts          []record.Part // each name at most once
 	Entries        []Entry       // each at most once; a Check may have them too, and a Purge may not
+	Keep           *Keep         // may be nil
 }
 
 // Alert leaves a Signal for whoever held Key just before the group applied, if anyone did. It locks nothing.
@@ -45,6 +46,7 @@ type Group struct {
 	// Indexed says that the group was derived from this version of the definitions of the indexes. See ErrOutdated.
 	Indexed     bool
 	Definitions int64
+	Log         *Note // its entry in the log, if it has one
 }
 
 // Lane names a receipt row. One writer uses it, for one batch at a time.

@@ -35,6 +35,7 @@ type Engine interface {
 	SQL
 	Inspector
 	Indexes
+	History
 	Traits() Traits
 	Close() error
 }

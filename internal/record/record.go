@@ -8,10 +8,12 @@ type Head struct {
 	Version int64 // raised by every change; at least 1 in a stored head
 	Token   int64 // random; replaced by each claim and each write to a free record
 	Holder  int64 // 0 if the record is free
-	Changed int64 // when it was last written, in Unix microseconds on the writer's clock
+	Changed int64 // when it was last written, in Unix microseconds
 	Born    int64 // the version at which it was created over a tombstone, or 0
+	Point   int64 // when its latest restore point ended, or 0 if its last write kept no history
 	Schema  int32
 	Deleted bool
+	Logged  bool // its last write is in the log, which makes this state a restore point
 }
 
 // Exists reports whether the head belongs to a record, and not to a tombstone or an unused key.

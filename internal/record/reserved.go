@@ -12,6 +12,7 @@ const (
 	RequestKind = "$request"  // outcomes of remote requests, kept so that a repeat changes nothing
 	AuditKind   = "$audit"    // entries of the audit log
 	AuditOfKind = "$audit-of" // a head for each entry, under the key of the record that the entry is about
+	HistoryKind = "$history"  // the settings of history
 	TokenKind   = "$token"    // access tokens
 	LoginKind   = "$login"    // sign-ins to the console
 	IndexKind   = "$index"    // the definitions of indexes, and the progress of their builds
@@ -26,16 +27,18 @@ type Reserved struct {
 	Line    string        // the type of its lines in an export; empty if it stays in its store, or import rebuilds it
 	Counter string        // what the status calls its records; empty if they are not counted
 	MaxAge  time.Duration // after which its records are pruned; zero if only a caller removes them
+	History bool          // its records have history, and count as members of a commit
 	Parts   []string      // that each of its records must have
 }
 
 // reserved lists every reserved kind. No other can be written or exported.
 var reserved = map[string]Reserved{
-	MailKind:    {Line: "letter", Counter: "letters", Parts: []string{ValuePart}},
-	OnceKind:    {Line: "once", Counter: "once_keys", Parts: []string{RequestPart, ValuePart}},
+	MailKind:    {Line: "letter", Counter: "letters", Parts: []string{ValuePart}, History: true},
+	OnceKind:    {Line: "once", Counter: "once_keys", Parts: []string{RequestPart, ValuePart}, History: true},
 	RequestKind: {MaxAge: 15 * time.Minute},
 	AuditKind:   {Line: "audit", Counter: "audit_entries"},
 	AuditOfKind: {},
+	HistoryKind: {},
 	TokenKind:   {},
 	IndexKind:   {},
 	UniqueKind:  {Parts: []string{ValuePart}},
@@ -53,6 +56,12 @@ func ReservedKind(k Key) (Reserved, bool) {
 	kind, _ := k.Split()
 	r, listed := reserved[kind]
 	return r, listed
+}
+
+// HasHistory reports whether the key is a game's record, a letter or a Once key, and not Custody's own bookkeeping.
+func (k Key) HasHistory() bool {
+	r, _ := ReservedKind(k)
+	return !k.Reserved() || r.History
 }
 
 // MaxAge returns how long the records of a reserved kind are kept.

@@ -1,5 +1,11 @@
 package txn
 
+import (
+	"slices"
+
+	"github.com/custody/custody/internal/write"
+)
+
 // sqlUse is the most that the game has done with SQL in an attempt.
 type sqlUse uint8
 
@@ -32,4 +38,10 @@ func (t *Tx) endLastLease(r *Record) {
 		t.sqlUse = ranWrite
 	}
 	r.Write(r.Schema, nil)
+}
+
+// sqlWrote reports whether the game's SQL may have written in a transaction whose steps write too.
+func (t *Tx) sqlWrote(steps []write.Step) bool {
+	return t.sqlUse == ranWrite || t.sqlUse == ranRead &&
+		slices.ContainsFunc(steps, func(s write.Step) bool { return s.Writes() }) && t.db.MayHaveWritten(t.ctx)
 }

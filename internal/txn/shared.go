@@ -234,8 +234,23 @@ func (t *Tx) awaitImage(ctx context.Context) error {
 	if err := c.await(ctx); err != nil {
 		return err
 	}
-	t.following = nil
+	if t.following = nil; c.err == nil {
+		t.rebase(c)
+	}
 	return t.rerunAfter(c)
+}
+
+// rebase replaces the head of the image with the one that was stored, which has the commit's time and restore point.
+func (t *Tx) rebase(c *sharedCommit) {
+	isHot := func(s write.Step) bool { return s.Key == c.latch.key }
+	last := c.changes[len(c.changes)-1].Steps
+	stored := last[slices.IndexFunc(last, isHot)].After.Head
+	if r := t.records[c.latch.key]; r != nil && r.stored.Same(stored) {
+		r.stored.Head = stored
+	}
+	if i := slices.IndexFunc(t.change.Steps, isHot); i >= 0 && t.change.Steps[i].Before.Same(stored) {
+		t.change.Steps[i].Before.Head = stored
+	}
 }
 
 // leaveShared waits out the shared commits on the transaction's records. It comes before a database transaction, which must

@@ -10,7 +10,8 @@ import (
 // The zero State is that of a key without a head.
 type State struct {
 	record.Head
-	parts []partState
+	parts  []partState
+	copied []string // the parts that are known to have been copied aside since Point
 }
 
 type partState struct {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/history"
 	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/retry"
 )
@@ -20,8 +21,12 @@ type Change struct {
 
 // Cause says who makes a change, and why.
 type Cause struct {
-	Name          string // of the operation
-	Actor, Reason string // set if an operator is behind it
+	Name          string         // of the operation
+	Actor, Reason string         // set if an operator is behind it
+	Server        string         // who asked for it, if that is not this process
+	SQL           bool           // the game's SQL may have written in its transaction
+	Assets        history.Assets // any make the commit a logged one
+	Past          Past
 }
 
 // Watcher follows a commit whose outcome is in doubt.
@@ -49,6 +54,7 @@ type Holders interface {
 // Config tunes a Committer.
 type Config struct {
 	Holder  int64         // this process, which owns the receipts
+	Server  string        // and its name
 	Timeout time.Duration // for one round trip
 	MaxWait time.Duration // for a locked record, or for a lost reply to be resolved
 	Retry   *retry.Policy
@@ -62,6 +68,7 @@ type Committer struct {
 	writer  *batch.Writer
 	loader  *batch.Loader
 	holders Holders
+	rules   historyRules
 }
 
 // New starts a committer.
@@ -87,6 +94,9 @@ func (c *Committer) Commit(ctx context.Context, r Request) error {
 		return err
 	}
 	g, evicted, err := c.group(ctx, steps)
+	if err == nil {
+		err = c.keepHistory(&g, r.Changes, steps)
+	}
 	if err != nil {
 		return err
 	}

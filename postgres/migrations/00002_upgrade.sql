@@ -36,6 +36,31 @@ ALTER TABLE custody_signals ADD CONSTRAINT custody_signals_need_a_newer_build CH
 -- born is the version at which a record was created over a tombstone. Letters of a lower version are not for it.
 ALTER TABLE custody_heads ADD COLUMN born int8 NOT NULL DEFAULT 0;
 
+-- point is the time at which the record's latest restore point ended. logged says that its last write is in the log.
+ALTER TABLE custody_heads ADD COLUMN point int8 NOT NULL DEFAULT 0, ADD COLUMN logged bool NOT NULL DEFAULT false;
+
+-- A row without a name describes a restore point that ended at its time, or a logged commit.
+-- The others hold the parts that were replaced between that point and the next.
+CREATE TABLE custody_history (
+    at     int8 NOT NULL,
+    bucket int2 NOT NULL,
+    key    text COLLATE "C" NOT NULL,
+    name   text COLLATE "C" NOT NULL,
+    data   bytea NOT NULL,
+    PRIMARY KEY (key, at, name, bucket)
+);
+
+CREATE INDEX custody_history_age ON custody_history (at) WHERE name = '';
+
+-- +goose StatementBegin
+DO $$ BEGIN
+    IF to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL THEN
+        PERFORM create_distributed_table('custody_history', 'bucket', colocate_with => 'custody_heads')
+        FROM pg_dist_partition WHERE logicalrelid = 'custody_heads'::regclass AND partmethod = 'h';
+    END IF;
+END $$;
+-- +goose StatementEnd
+
 -- PostgreSQL lets FOR KEY SHARE on an old snapshot pass any later update that changes no column of a unique index.
 -- This one makes the end of a lease such a change. A save changes none of its columns, so it stays heap-only.
 -- It starts as the primary key does, so that a lookup is as quick whichever of the two the planner takes.

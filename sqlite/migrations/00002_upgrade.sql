@@ -36,3 +36,19 @@ CREATE TABLE custody_entries (
     key   TEXT    NOT NULL,
     PRIMARY KEY (idx, value, key)
 ) STRICT, WITHOUT ROWID;
+
+-- point is the time at which the record's latest restore point ended. logged says that its last write is in the log.
+ALTER TABLE custody_heads ADD COLUMN point INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE custody_heads ADD COLUMN logged INTEGER NOT NULL DEFAULT 0;
+
+-- A row without a name describes a restore point that ended at its time, or a logged commit.
+-- The others hold the parts that were replaced between that point and the next.
+CREATE TABLE custody_history (
+    key  TEXT    NOT NULL,
+    at   INTEGER NOT NULL,
+    name TEXT    NOT NULL,
+    data BLOB    NOT NULL,
+    PRIMARY KEY (key, at, name)
+) STRICT;
+
+CREATE INDEX custody_history_age ON custody_history (at) WHERE name = '';

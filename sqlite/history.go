@@ -1,0 +1,127 @@
+package sqlite
+
+import (
+	"context"
+	"math"
+
+	"github.com/ncruces/go-sqlite3"
+
+	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/record"
+)
+
+const insertHistory = `INSERT OR IGNORE INTO custody_history (key, at, name, data) `
+
+// keep adds to a record's history. The record's parts are still as they were.
+func (c *conn) keep(key record.Key, k *engine.Keep) (err error) {
+	if k == nil {
+		return nil
+	}
+	if mail := string(key.Mail()); k.Forget {
+		err = c.query(`DELETE FROM custody_history WHERE key = ? OR key >= ? AND key < ?`).
+			text(string(key)).text(mail).text(mail + pastText).exec()
+	}
+	if err == nil && k.Note != nil {
+		err = c.note(&engine.Note{Key: key, At: k.At, Data: k.Note})
+	}
+	if err == nil && k.Whole {
+		err = c.query(insertHistory + `SELECT ?1, ?2, '` + engine.WholeRow + `', x''
+			UNION ALL SELECT key, ?2, '` + engine.PartRow + `' || name, data FROM custody_parts WHERE key = ?1`).
+			text(string(key)).int(k.At).exec()
+	}
+	for i := 0; err == nil && i < len(k.Parts); i++ {
+		err = c.query(insertHistory + `VALUES (?1, ?2, '` + engine.PartRow + `' || ?3,
+			coalesce((SELECT data FROM custody_parts WHERE key = ?1 AND name = ?3), x''))`).
+			text(string(key)).int(k.At).text(k.Parts[i]).exec()
+	}
+	return err
+}
+
+func (c *conn) note(n *engine.Note) error {
+	if n == nil {
+		return nil
+	}
+	return c.query(insertHistory + `VALUES (?, ?, '', ?)`).text(string(n.Key)).int(n.At).blob(n.Data).exec()
+}
+
+// withHistory adapts a read so that it finds nothing in a store of format 1.
+func withHistory(read func(*conn) error) func(*conn) error {
+	return func(c *conn) error {
+		if format, err := c.format(); err != nil || format == 1 {
+			return err
+		}
+		return read(c)
+	}
+}
+
+func (q query) notes() (notes []engine.Note, err error) {
+	err = q.each(func(s *sqlite3.Stmt) bool {
+		notes = append(notes, engine.Note{Key: record.Key(s.ColumnText(0)), At: s.ColumnInt64(1), Data: s.ColumnBlob(2, nil)})
+		return true
+	})
+	return notes, err
+}
+
+func (s *store) Notes(ctx context.Context, r engine.NoteRange) (notes []engine.Note, err error) {
+	const selectNotes = `SELECT key, at, data FROM custody_history WHERE `
+	// The plus keeps SQLite from taking the index of times.
+	rest := ` AND at BETWEEN ? AND ? AND +name = '' ORDER BY key, at LIMIT ?`
+	if r.Descending {
+		rest = ` AND at BETWEEN ? AND ? AND +name = '' ORDER BY key DESC, at DESC LIMIT ?`
+	}
+	err = s.records.view(ctx, withHistory(func(c *conn) (err error) {
+		var q query
+		if r.Key != "" {
+			q = c.query(selectNotes + `key = ?` + rest).text(string(r.Key))
+		} else {
+			q = c.query(selectNotes + `key > ? AND key < ?` + rest).text(string(r.After)).text(string(r.Before))
+		}
+		notes, err = q.int(r.From, r.To, int64(r.Limit)).notes()
+		return err
+	}))
+	return notes, err
+}
+
+func (s *store) Past(ctx context.Context, key record.Key, at int64) (rows []engine.PastRow, err error) {
+	err = s.records.view(ctx, withHistory(func(c *conn) error {
+		return c.query(`WITH first AS MATERIALIZED (SELECT name, min(at) AS at FROM custody_history WHERE key = ?1 AND at >= ?2 GROUP BY name)
+			SELECT name, at, (SELECT data FROM custody_history h WHERE key = ?1 AND h.at = first.at AND h.name = first.name) FROM first
+			UNION ALL SELECT '`+engine.PartRow+`' || name, ?3, data FROM custody_parts
+			WHERE key = ?1 AND '`+engine.PartRow+`' || name NOT IN (SELECT name FROM first)`).
+			text(string(key)).int(at, math.MaxInt64).each(func(s *sqlite3.Stmt) bool {
+			rows = append(rows, engine.PastRow{Name: s.ColumnText(0), At: s.ColumnInt64(1), Data: s.ColumnBlob(2, nil)})
+			return true
+		})
+	}))
+	return rows, err
+}
+
+func (s *store) OldestNotes(ctx context.Context, before int64, limit int) (notes []engine.Note, err error) {
+	err = s.records.view(ctx, withHistory(func(c *conn) (err error) {
+		notes, err = c.query(`SELECT key, at, NULL FROM custody_history WHERE name = '' AND at < ? ORDER BY at LIMIT ?`).
+			int(before, int64(limit)).notes()
+		return err
+	}))
+	return notes, err
+}
+
+func (s *store) PruneNotes(ctx context.Context, notes []engine.Note) error {
+	return s.writer.repeatable(ctx, inOrder, durable, func(c *conn) error {
+		for _, n := range notes {
+			if err := c.query(`DELETE FROM custody_history WHERE key = ? AND at <= ?`).text(string(n.Key)).int(n.At).exec(); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// HistoryBytes is an estimate, since SQLite counts pages only for the whole file.
+func (s *store) HistoryBytes(ctx context.Context) (bytes int64, err error) {
+	err = s.inspect(ctx, withHistory(func(c *conn) error {
+		_, err := c.query(`SELECT sum(octet_length(data) + 2 * (octet_length(key) + octet_length(name)) + 48) FROM custody_history`).
+			row(func(s *sqlite3.Stmt) { bytes = s.ColumnInt64(0) })
+		return err
+	}))
+	return bytes, err
+}

@@ -310,6 +310,9 @@ func ExampleMailbox() {
 	bob := sure(players.Claim(ctx, "bob"))
 	<-bob.Mail()
 	for letter, err := range gifts.List(ctx, "bob") {
+		if errors.Is(err, custody.ErrSchema) {
+			continue // it waits for a build that can read it
+		}
 		orDie(err)
 		orDie(store.Tx(ctx, func(ctx context.Context) error {
 			p, err := bob.Edit(ctx)

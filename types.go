@@ -29,26 +29,12 @@ func Union[I any](member string, variants map[string]I) Type {
 // Unknown is comparable, and its zero value is empty.
 type Unknown codec.Unknown
 
-// MailboxOptions configure a Mailbox.
-type MailboxOptions struct {
-	// Types are for the letters, beside those of the kind. A union here replaces the kind's union of the same interface.
-	Types []Type
-}
-
 func codecTypes(types []Type) []codec.Type {
 	converted := make([]codec.Type, len(types))
 	for i, t := range types {
 		converted[i] = codec.Type(t)
 	}
 	return converted
-}
-
-// letterTypes returns the Types of a mailbox of a kind.
-func letterTypes(kind []codec.Type, options []MailboxOptions) []codec.Type {
-	for _, o := range options {
-		kind = codec.Override(kind, codecTypes(o.Types))
-	}
-	return kind
 }
 
 // kindTypes gathers the Types of a store's kinds, for Once.

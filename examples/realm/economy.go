@@ -71,6 +71,9 @@ func (z *zone) offer(ctx context.Context, t Trade) (letter string, err error) {
 // accept buys what is in the oldest offer to a player, mails the price to the seller and returns the trade's ID.
 func (z *zone) accept(ctx context.Context, id string) (trade string, err error) {
 	for letter, err := range z.offers.List(ctx, id) {
+		if errors.Is(err, custody.ErrSchema) {
+			continue // it waits for a build that can read it
+		}
 		if err != nil {
 			return "", err
 		}
@@ -158,6 +161,9 @@ func (z *zone) purchase(ctx context.Context, order, id string) error {
 // collect turns a player's waiting payments into gold.
 func (z *zone) collect(ctx context.Context, s *custody.Session[Player]) error {
 	for letter, err := range z.payments.List(ctx, s.ID()) {
+		if errors.Is(err, custody.ErrSchema) {
+			continue // it waits for a build that can read it
+		}
 		if err != nil {
 			return err
 		}

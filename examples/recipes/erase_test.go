@@ -47,27 +47,33 @@ func (g *Game) deleteHero(ctx context.Context, s *custody.Session[Hero]) error {
 	})
 }
 
+// emptyMail returns the offers and destroys the parcels. It fails, after doing what it can, if an offer cannot be read
+// or a mailbox is not known here, because such a letter may hold another player's item.
 func (g *Game) emptyMail(ctx context.Context, account string) error {
+	var failures []error
 	for letter, err := range g.offers.List(ctx, account) {
 		if err == nil {
 			err = g.Cancel(ctx, account, account, letter.ID)
 		}
-		if err != nil && !errors.Is(err, custody.ErrNotFound) {
-			return err
+		if !errors.Is(err, custody.ErrNotFound) {
+			failures = append(failures, err)
 		}
 	}
 	for letter, err := range g.parcels.List(ctx, account) {
-		if err == nil {
-			err = g.store.Tx(ctx, func(ctx context.Context) error {
-				_, err := g.parcels.Take(ctx, account, letter.ID)
-				return err
-			})
+		if err == nil || errors.Is(err, custody.ErrSchema) {
+			err = g.store.Tx(ctx, func(ctx context.Context) error { return g.parcels.Discard(ctx, account, letter.ID) })
 		}
-		if err != nil && !errors.Is(err, custody.ErrNotFound) {
-			return err
+		if !errors.Is(err, custody.ErrNotFound) {
+			failures = append(failures, err)
 		}
 	}
-	return nil
+	mailboxes, err := g.heroes.Mailboxes(ctx, account)
+	for _, name := range mailboxes {
+		if name != "offers" && name != "parcels" {
+			failures = append(failures, fmt.Errorf("letters wait in the mailbox %q, which this build does not know", name))
+		}
+	}
+	return errors.Join(append(failures, err)...)
 }
 
 func Example_erasePlayer() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 
 	"github.com/custody/custody"
@@ -78,6 +79,10 @@ func (g *Game) deliver(ctx context.Context, to string, p Parcel) error {
 // Collect opens a hero's parcels. Call it whenever the session's Mail channel receives, and again after an error.
 func (g *Game) Collect(ctx context.Context, s *custody.Session[Hero]) error {
 	for letter, err := range g.parcels.List(ctx, s.ID()) {
+		if errors.Is(err, custody.ErrSchema) {
+			slog.Warn("a parcel waits for a server that can read it", "err", err)
+			continue
+		}
 		if err != nil {
 			return err
 		}

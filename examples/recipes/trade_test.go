@@ -75,6 +75,9 @@ func Example_tradeAcrossServers() {
 	sent := sure(east.Propose(ctx, ada, "request-1", bob.ID(), "sword", 30))
 	<-bob.Mail()
 	for letter, err := range west.offers.List(ctx, bob.ID()) {
+		if errors.Is(err, custody.ErrSchema) {
+			continue // it waits for a build that can read it
+		}
 		orDie(err)
 		orDie(west.Accept(ctx, bob, letter.ID))
 	}

@@ -228,6 +228,7 @@ type Letter struct {
 	Mailbox string         `json:"mailbox"`
 	ID      string         `json:"id"`
 	Sent    time.Time      `json:"sent,omitzero"`
+	Schema  int32          `json:"schema,omitzero"`
 	Value   jsontext.Value `json:"value"`
 	Former  bool           `json:"former,omitzero"` // it was sent to an earlier record of this ID, so the game never gets it
 }
@@ -244,6 +245,6 @@ func (a *Admin) Mail(ctx context.Context, kind, id string) iter.Seq2[Letter, err
 	}
 	return scan(ctx, a, engine.Range{Prefix: key.Mail(), Parts: true}, func(r record.Record) (Letter, error) {
 		_, mailbox, id, _ := r.Key.Letter()
-		return Letter{mailbox, id, record.LetterSent(id).UTC(), record.PartData(r.Parts, record.ValuePart), !recipient.Receives(r.Head)}, nil
+		return Letter{mailbox, id, record.LetterSent(id).UTC(), r.Schema, record.PartData(r.Parts, record.ValuePart), !recipient.Receives(r.Head)}, nil
 	})
 }

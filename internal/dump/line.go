@@ -69,7 +69,7 @@ func lineOf(r record.Record) (l line, exported bool, err error) {
 		var to record.Key
 		to, l.Mailbox, l.Letter, _ = r.Key.Letter()
 		l.Kind, l.ID = to.Split()
-		l.Version, l.Value = r.Version, record.PartData(r.Parts, record.ValuePart)
+		l.Version, l.Schema, l.Value = r.Version, r.Schema, record.PartData(r.Parts, record.ValuePart)
 	case l.Type == onceType:
 		l.Kind, l.Value = "", record.PartData(r.Parts, record.ValuePart)
 		l.Request = string(bytes.Trim(record.PartData(r.Parts, record.RequestPart), `"`))
@@ -178,7 +178,7 @@ func (l line) checkFields() error {
 		{"request", l.Request != "", l.Type == onceType, true},
 		{"version", l.Version != 0, record || letter, false},
 		{"born", l.Born != 0, record, false},
-		{"schema", l.Schema != 0, record, false},
+		{"schema", l.Schema != 0, record || letter, false},
 		{"deleted", l.Deleted, record, false},
 		{"format", l.Format != 0, false, false},
 		{"encoding", l.Encoding != "", false, false},

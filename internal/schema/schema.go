@@ -2,29 +2,20 @@
 package schema
 
 import (
-	"bytes"
-	"encoding/json"
-	"maps"
-	"slices"
-
-	"github.com/custody/custody/internal/guard"
-
 	"github.com/custody/custody/internal/codec"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/guard"
 	"github.com/custody/custody/internal/record"
 )
-
-// Migration changes a record's parts from one schema number to the next.
-type Migration = func(parts map[string]json.RawMessage) error
 
 // Schema describes one kind.
 type Schema[T any] struct {
 	*codec.Codec[T]
 	// Tally returns what a value holds. It is nil for a type without holdings.
-	Tally      func(*T) *guard.Tally
-	names      []string
-	validate   func(*T) error
-	migrations []Migration
+	Tally    func(*T) *guard.Tally
+	names    []string
+	validate func(*T) error
+	migrations
 }
 
 // Doc is a value that can be stored, and what its record weighs. Nothing in it is ever changed.
@@ -41,14 +32,9 @@ func New[T any](validate func(*T) error, migrations []Migration, types ...codec.
 	if err != nil {
 		return nil, fault.Wrap(fault.Invalid, err, "")
 	}
-	if i := slices.IndexFunc(migrations, func(m Migration) bool { return m == nil }); i >= 0 {
-		return nil, fault.New(fault.Invalid, "migration %d is nil", i+1)
-	}
-	return &Schema[T]{Codec: c, names: c.Names(), validate: validate, migrations: slices.Clone(migrations)}, nil
+	checked, err := newMigrations(migrations)
+	return &Schema[T]{Codec: c, names: c.Names(), validate: validate, migrations: checked}, err
 }
-
-// Number is the schema number that this server writes.
-func (s *Schema[T]) Number() int32 { return int32(len(s.migrations)) }
 
 // Decode reads parts that were stored at a schema number. upgrade is what the migrations changed,
 // which must go with the record's next write.
@@ -86,32 +72,6 @@ func (s *Schema[T]) Decode(number int32, parts []record.Part) (doc Doc[T], upgra
 		doc.sizes[i] = int32(len(p.Data))
 	}
 	return doc, upgrade, nil
-}
-
-func (s *Schema[T]) migrate(from int32, stored []record.Part) ([]record.Part, error) {
-	byName := make(map[string]json.RawMessage, len(stored))
-	for _, p := range stored {
-		byName[p.Name] = bytes.Clone(p.Data)
-	}
-	for n := from; n < s.Number(); n++ {
-		if err := s.migrations[n](byName); err != nil {
-			return nil, fault.Wrap(fault.Schema, err, "migration %d failed", n+1)
-		}
-	}
-	// A rename of a part that the record never had leaves nil.
-	maps.DeleteFunc(byName, func(_ string, data json.RawMessage) bool { return data == nil })
-	parts := make([]record.Part, 0, len(byName))
-	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		if _, known := s.Index(name); !known {
-			return nil, fault.New(fault.Schema,
-				"part %q of schema %d has no field at schema %d; add the field, or have a migration move or delete the part", name, from, s.Number())
-		}
-		if err := codec.CheckPart(name, byName[name]); err != nil {
-			return nil, fault.Wrap(fault.Schema, err, "the migrations left part %q unreadable", name)
-		}
-		parts = append(parts, record.Part{Name: name, Data: bytes.Clone(byName[name])})
-	}
-	return parts, record.CheckSize(len(parts), record.Size(parts))
 }
 
 // Validate runs the kind's own check.

@@ -134,7 +134,7 @@ func (s *service) stage(ctx context.Context, tx *txn.Tx, t *transaction) (*pb.Ou
 	}
 	for _, m := range t.Sends {
 		to := record.NewKey(m.Kind, m.Id)
-		id, err := tx.Send(ctx, to, m.Mailbox, []byte(m.Value), nil)
+		id, err := tx.Send(ctx, to, m.Mailbox, m.GetSchema(), []byte(m.Value), nil)
 		if err != nil {
 			return nil, record.About(err, to)
 		}

@@ -51,7 +51,8 @@ func (g gate) ruleOf(pattern string) rule {
 		return rule{auth.Server, g.work, writes, maxCommitBody}
 	case rpc.CustodyServiceVerifyProcedure: // sessions depend on it
 		return rule{auth.ReadOnly, g.work, writes, maxOtherBody}
-	case rpc.CustodyServiceGetProcedure, rpc.CustodyServiceListProcedure, rpc.CustodyServiceListMailProcedure, rpc.CustodyServiceGetOnceProcedure:
+	case rpc.CustodyServiceGetProcedure, rpc.CustodyServiceListProcedure, rpc.CustodyServiceListMailProcedure,
+		rpc.CustodyServiceListMailboxesProcedure, rpc.CustodyServiceGetOnceProcedure:
 		return rule{auth.ReadOnly, g.work, reads, maxOtherBody}
 	}
 	if strings.Contains(pattern, rpc.CustodyServiceName) {

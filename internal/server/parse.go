@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/custody/custody/internal/codec"
@@ -77,7 +78,7 @@ func parseTransaction(in *pb.Transaction) (*transaction, error) {
 		if _, err := addressOf(m.Kind, m.Id, m.Mailbox); err != nil {
 			return nil, err
 		}
-		if err := checkJSON("value", []byte(m.Value)); err != nil {
+		if err := cmp.Or(checkRange("schema", int(m.GetSchema()), math.MaxInt32), checkJSON("value", []byte(m.Value))); err != nil {
 			return nil, err
 		}
 	}

@@ -107,12 +107,27 @@ func (s *service) ListMail(ctx context.Context, r *pb.ListMailRequest) (*pb.List
 	reply := &pb.ListMailResponse{Letters: make([]*pb.Letter, len(page.Records))}
 	for i, stored := range page.Records {
 		_, _, id, _ := stored.Key.Letter()
-		reply.Letters[i] = &pb.Letter{Id: id, SentUs: record.LetterSent(id).UnixMicro(), Value: string(record.PartData(stored.Parts, record.ValuePart))}
+		reply.Letters[i] = &pb.Letter{
+			Id: id, SentUs: record.LetterSent(id).UnixMicro(), Schema: stored.Schema, Value: string(record.PartData(stored.Parts, record.ValuePart)),
+		}
 	}
 	if page.More {
 		reply.Next = reply.Letters[len(page.Records)-1].Id
 	}
 	return reply, nil
+}
+
+func (s *service) ListMailboxes(ctx context.Context, r *pb.ListMailboxesRequest) (*pb.ListMailboxesResponse, error) {
+	const pageSize = 100
+	key, err := record.KeyOf(r.Kind, r.Id)
+	if err = cmp.Or(err, record.CheckText("after", r.After, record.MaxID)); err != nil {
+		return nil, err
+	}
+	names, err := s.core.Mailboxes(ctx, key, r.After, pageSize+1)
+	if len(names) > pageSize {
+		return &pb.ListMailboxesResponse{Mailboxes: names[:pageSize], Next: names[pageSize-1]}, nil
+	}
+	return &pb.ListMailboxesResponse{Mailboxes: names}, err
 }
 
 func (s *service) GetOnce(ctx context.Context, r *pb.GetOnceRequest) (*pb.GetOnceResponse, error) {

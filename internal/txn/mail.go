@@ -58,7 +58,7 @@ func (t *Tx) addressee(ctx context.Context, key record.Key, letters ...record.Ke
 }
 
 // Send stages a letter and returns its ID. The recipient must exist. The letter outlives a deletion that it races.
-func (t *Tx) Send(ctx context.Context, to record.Key, mailbox string, data []byte, holds *guard.Tally) (string, error) {
+func (t *Tx) Send(ctx context.Context, to record.Key, mailbox string, schema int32, data []byte, holds *guard.Tally) (string, error) {
 	if err := t.hasRoom(); err != nil {
 		return "", err
 	}
@@ -71,7 +71,7 @@ func (t *Tx) Send(ctx context.Context, to record.Key, mailbox string, data []byt
 	}
 	id := record.NewLetterID()
 	letter := &Record{Key: to.Mailbox(mailbox) + record.Key(id), fresh: true}
-	letter.Write(0, []record.Part{{Name: record.ValuePart, Data: data}})
+	letter.Write(schema, []record.Part{{Name: record.ValuePart, Data: data}})
 	letter.Version, letter.Holds = recipient.Version, holds
 	t.track(letter)
 	return id, nil

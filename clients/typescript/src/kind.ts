@@ -1,6 +1,7 @@
+import { changeInPlace, describe } from "./callbacks.js";
 import { Codec, type KindOptions } from "./codec.js";
 import { CustodyError } from "./errors.js";
-import type { Record as WireRecord } from "./gen/custody/v1/custody_pb.js";
+import type { Letter as WireLetter, Record as WireRecord } from "./gen/custody/v1/custody_pb.js";
 import type { Holder } from "./holder.js";
 import type { Write } from "./link.js";
 import { outsideTx } from "./scope.js";
@@ -21,6 +22,11 @@ export interface Letter<M> {
   readonly id: string;
   readonly sent: Date;
   readonly value: M;
+}
+
+export interface MailboxOptions extends ValueOptions {
+  /** Bring old letters up to date, as a kind's do its records. A letter that is no object has the one field `value`. */
+  migrations?: KindOptions<unknown>["migrations"];
 }
 
 /** A set of records whose values are plain objects of type T. */
@@ -105,7 +111,7 @@ export class Kind<T> {
   }
 
   /** Returns the mailbox with this name. It does no I/O. */
-  mailbox<M>(name: string, options: ValueOptions = {}): Mailbox<M> {
+  mailbox<M>(name: string, options: MailboxOptions = {}): Mailbox<M> {
     return new Mailbox(this.#holder, this.name, name, options);
   }
 
@@ -141,24 +147,49 @@ export function checkId(id: string): string {
 /** Carries letters of type M to the records of one kind. `Tx.send` and `Tx.take` post and remove them. */
 export class Mailbox<M> {
   readonly #holder: Holder;
-  readonly #options: ValueOptions;
+  readonly #options: MailboxOptions;
 
   /** @internal */
-  constructor(holder: Holder, readonly kind: string, readonly name: string, options: ValueOptions) {
+  constructor(holder: Holder, readonly kind: string, readonly name: string, options: MailboxOptions) {
     [this.#holder, this.#options] = [holder, options];
   }
 
-  /** Streams the letters that wait for a record, oldest first. */
+  /** The schema number of the letters that this process reads and sends. */
+  get schema(): number {
+    return this.#options.migrations?.length ?? 0;
+  }
+
+  /** Streams the letters that wait for a record, oldest first. If some cannot be read, it throws `schema` after all the others. */
   async *list(id: string): AsyncGenerator<Letter<M>> {
     const address = this.address(id);
     let after = "";
+    let unread: CustodyError | undefined;
     do {
       const page = await this.#holder.link.call((rpc, o) => rpc.listMail({ ...address, after }, o));
       for (const letter of page.letters) {
-        yield { id: letter.id, sent: new Date(Number(letter.sentUs / 1000n)), value: decode(letter.value, this.#options) as M };
+        let value: M;
+        try {
+          value = this.#open(letter) as M;
+        } catch (cause) {
+          const message = `custody: letter ${letter.id} in mailbox ${JSON.stringify(this.name)} cannot be read: ${describe(cause)}`;
+          unread ??= new CustodyError("schema", message, { kind: this.kind, id, cause });
+          continue;
+        }
+        yield { id: letter.id, sent: new Date(Number(letter.sentUs / 1000n)), value };
       }
       after = page.next;
     } while (after);
+    if (unread) throw unread;
+  }
+
+  #open({ schema, value: text }: WireLetter): unknown {
+    if (schema > this.schema) throw new Error(`it is stored at schema ${schema}, and this server knows only ${this.schema}`);
+    const value = decode(text, this.#options);
+    if (schema === this.schema) return value;
+    const bare = !text.trimStart().startsWith("{");
+    const fields = (bare ? { value } : value) as Record<string, unknown>;
+    for (const migrate of this.#options.migrations!.slice(schema)) changeInPlace(fields, migrate, "a migration");
+    return decode(this.encode((bare && Object.keys(fields).join() === "value" ? fields.value : fields) as M), this.#options);
   }
 
   /** @internal */

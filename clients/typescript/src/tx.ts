@@ -104,7 +104,7 @@ export class Tx {
   /** Posts a letter with the commit, which is `not_found` without such a record. A later change to `value` alone is `invalid`. */
   send<M>(mailbox: Mailbox<M>, to: string, value: M): void {
     this.checkRunning();
-    const letter = { ...mailbox.address(to), value: mailbox.encode(value) };
+    const letter = { ...mailbox.address(to), schema: mailbox.schema, value: mailbox.encode(value) };
     const handed = new Handed(value);
     const stage: Addition["stage"] = ({ sends }, elsewhere) => {
       if (handed.changed(elsewhere)) throw new CustodyError("invalid", `custody: the letter to ${JSON.stringify(to)} was changed after tx.send; finish it first`);

@@ -184,7 +184,10 @@ func dataThatWouldBeDroppedIsRefused(w *world) {
 	}
 	for range 2 { // held, and then free
 		refusedAsSchema(b, newKind(b, "player", custody.KindOptions[trimmed]{}), "Weight", "migration")
-		refusedAsSchema(b, after(func(map[string]json.RawMessage) error { return nil }), "Bag", "delete the part")
+		refusedAsSchema(b, after(func(parts map[string]json.RawMessage) error {
+			parts["Sack"] = parts["Bag"]
+			return nil
+		}), "Sack", "deletes the part")
 		refusedAsSchema(b, after(func(map[string]json.RawMessage) error { return errGame }), "migration 1", errGame.Error())
 		refusedAsSchema(b, after(func(parts map[string]json.RawMessage) error {
 			delete(parts, "Bag")

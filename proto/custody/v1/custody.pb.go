@@ -1487,7 +1487,9 @@ type Letter struct {
 	// When it was sent, in Unix microseconds.
 	SentUs int64 `protobuf:"varint,2,opt,name=sent_us,json=sentUs,proto3" json:"sent_us,omitempty"`
 	// JSON text.
-	Value         string `protobuf:"bytes,3,opt,name=value,proto3" json:"value,omitempty"`
+	Value string `protobuf:"bytes,3,opt,name=value,proto3" json:"value,omitempty"`
+	// The schema number that its sender gave. A reader migrates a lower one, and leaves a letter with a higher one alone.
+	Schema        int32 `protobuf:"varint,4,opt,name=schema,proto3" json:"schema,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1543,6 +1545,127 @@ func (x *Letter) GetValue() string {
 	return ""
 }
 
+func (x *Letter) GetSchema() int32 {
+	if x != nil {
+		return x.Schema
+	}
+	return 0
+}
+
+type ListMailboxesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Id    string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	// As in ListRequest.
+	After         string `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListMailboxesRequest) Reset() {
+	*x = ListMailboxesRequest{}
+	mi := &file_custody_v1_custody_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListMailboxesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListMailboxesRequest) ProtoMessage() {}
+
+func (x *ListMailboxesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListMailboxesRequest.ProtoReflect.Descriptor instead.
+func (*ListMailboxesRequest) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *ListMailboxesRequest) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *ListMailboxesRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ListMailboxesRequest) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
+type ListMailboxesResponse struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Mailboxes []string               `protobuf:"bytes,1,rep,name=mailboxes,proto3" json:"mailboxes,omitempty"`
+	// The after of the next page, or empty at the end.
+	Next          string `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListMailboxesResponse) Reset() {
+	*x = ListMailboxesResponse{}
+	mi := &file_custody_v1_custody_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListMailboxesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListMailboxesResponse) ProtoMessage() {}
+
+func (x *ListMailboxesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListMailboxesResponse.ProtoReflect.Descriptor instead.
+func (*ListMailboxesResponse) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *ListMailboxesResponse) GetMailboxes() []string {
+	if x != nil {
+		return x.Mailboxes
+	}
+	return nil
+}
+
+func (x *ListMailboxesResponse) GetNext() string {
+	if x != nil {
+		return x.Next
+	}
+	return ""
+}
+
 type GetOnceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Key   string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
@@ -1554,7 +1677,7 @@ type GetOnceRequest struct {
 
 func (x *GetOnceRequest) Reset() {
 	*x = GetOnceRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[25]
+	mi := &file_custody_v1_custody_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1566,7 +1689,7 @@ func (x *GetOnceRequest) String() string {
 func (*GetOnceRequest) ProtoMessage() {}
 
 func (x *GetOnceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[25]
+	mi := &file_custody_v1_custody_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1579,7 +1702,7 @@ func (x *GetOnceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOnceRequest.ProtoReflect.Descriptor instead.
 func (*GetOnceRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{25}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GetOnceRequest) GetKey() string {
@@ -1606,7 +1729,7 @@ type GetOnceResponse struct {
 
 func (x *GetOnceResponse) Reset() {
 	*x = GetOnceResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[26]
+	mi := &file_custody_v1_custody_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1618,7 +1741,7 @@ func (x *GetOnceResponse) String() string {
 func (*GetOnceResponse) ProtoMessage() {}
 
 func (x *GetOnceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[26]
+	mi := &file_custody_v1_custody_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1631,7 +1754,7 @@ func (x *GetOnceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOnceResponse.ProtoReflect.Descriptor instead.
 func (*GetOnceResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{26}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetOnceResponse) GetResult() string {
@@ -1651,7 +1774,7 @@ type CommitRequest struct {
 
 func (x *CommitRequest) Reset() {
 	*x = CommitRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[27]
+	mi := &file_custody_v1_custody_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1663,7 +1786,7 @@ func (x *CommitRequest) String() string {
 func (*CommitRequest) ProtoMessage() {}
 
 func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[27]
+	mi := &file_custody_v1_custody_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1676,7 +1799,7 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
 func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{27}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *CommitRequest) GetTransactions() []*Transaction {
@@ -1696,7 +1819,7 @@ type CommitResponse struct {
 
 func (x *CommitResponse) Reset() {
 	*x = CommitResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[28]
+	mi := &file_custody_v1_custody_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1708,7 +1831,7 @@ func (x *CommitResponse) String() string {
 func (*CommitResponse) ProtoMessage() {}
 
 func (x *CommitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[28]
+	mi := &file_custody_v1_custody_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1721,7 +1844,7 @@ func (x *CommitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitResponse.ProtoReflect.Descriptor instead.
 func (*CommitResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{28}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *CommitResponse) GetOutcomes() []*Outcome {
@@ -1749,7 +1872,7 @@ type Transaction struct {
 
 func (x *Transaction) Reset() {
 	*x = Transaction{}
-	mi := &file_custody_v1_custody_proto_msgTypes[29]
+	mi := &file_custody_v1_custody_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1761,7 +1884,7 @@ func (x *Transaction) String() string {
 func (*Transaction) ProtoMessage() {}
 
 func (x *Transaction) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[29]
+	mi := &file_custody_v1_custody_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1774,7 +1897,7 @@ func (x *Transaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction.ProtoReflect.Descriptor instead.
 func (*Transaction) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{29}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Transaction) GetRequestId() string {
@@ -1837,7 +1960,7 @@ type Basis struct {
 
 func (x *Basis) Reset() {
 	*x = Basis{}
-	mi := &file_custody_v1_custody_proto_msgTypes[30]
+	mi := &file_custody_v1_custody_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1849,7 +1972,7 @@ func (x *Basis) String() string {
 func (*Basis) ProtoMessage() {}
 
 func (x *Basis) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[30]
+	mi := &file_custody_v1_custody_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1862,7 +1985,7 @@ func (x *Basis) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Basis.ProtoReflect.Descriptor instead.
 func (*Basis) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{30}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Basis) GetLease() string {
@@ -1920,7 +2043,7 @@ type Write struct {
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_custody_v1_custody_proto_msgTypes[31]
+	mi := &file_custody_v1_custody_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1932,7 +2055,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[31]
+	mi := &file_custody_v1_custody_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1945,7 +2068,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{31}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Write) GetOn() *Basis {
@@ -1997,14 +2120,16 @@ type Send struct {
 	Id      string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
 	Mailbox string                 `protobuf:"bytes,3,opt,name=mailbox,proto3" json:"mailbox,omitempty"`
 	// JSON text.
-	Value         string `protobuf:"bytes,4,opt,name=value,proto3" json:"value,omitempty"`
+	Value string `protobuf:"bytes,4,opt,name=value,proto3" json:"value,omitempty"`
+	// The schema number of the value: how many migrations the mailbox had when the sender was written. The default is 0.
+	Schema        *int32 `protobuf:"varint,5,opt,name=schema,proto3,oneof" json:"schema,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Send) Reset() {
 	*x = Send{}
-	mi := &file_custody_v1_custody_proto_msgTypes[32]
+	mi := &file_custody_v1_custody_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2016,7 +2141,7 @@ func (x *Send) String() string {
 func (*Send) ProtoMessage() {}
 
 func (x *Send) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[32]
+	mi := &file_custody_v1_custody_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2029,7 +2154,7 @@ func (x *Send) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Send.ProtoReflect.Descriptor instead.
 func (*Send) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{32}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Send) GetKind() string {
@@ -2060,6 +2185,13 @@ func (x *Send) GetValue() string {
 	return ""
 }
 
+func (x *Send) GetSchema() int32 {
+	if x != nil && x.Schema != nil {
+		return *x.Schema
+	}
+	return 0
+}
+
 // Take removes a letter, which must still be waiting.
 type Take struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2073,7 +2205,7 @@ type Take struct {
 
 func (x *Take) Reset() {
 	*x = Take{}
-	mi := &file_custody_v1_custody_proto_msgTypes[33]
+	mi := &file_custody_v1_custody_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2085,7 +2217,7 @@ func (x *Take) String() string {
 func (*Take) ProtoMessage() {}
 
 func (x *Take) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[33]
+	mi := &file_custody_v1_custody_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2098,7 +2230,7 @@ func (x *Take) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Take.ProtoReflect.Descriptor instead.
 func (*Take) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{33}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Take) GetKind() string {
@@ -2143,7 +2275,7 @@ type Once struct {
 
 func (x *Once) Reset() {
 	*x = Once{}
-	mi := &file_custody_v1_custody_proto_msgTypes[34]
+	mi := &file_custody_v1_custody_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2155,7 +2287,7 @@ func (x *Once) String() string {
 func (*Once) ProtoMessage() {}
 
 func (x *Once) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[34]
+	mi := &file_custody_v1_custody_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2168,7 +2300,7 @@ func (x *Once) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Once.ProtoReflect.Descriptor instead.
 func (*Once) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{34}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Once) GetKey() string {
@@ -2209,7 +2341,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_custody_v1_custody_proto_msgTypes[35]
+	mi := &file_custody_v1_custody_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2221,7 +2353,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[35]
+	mi := &file_custody_v1_custody_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2234,7 +2366,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{35}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Outcome) GetError() *Error {
@@ -2277,7 +2409,7 @@ type Written struct {
 
 func (x *Written) Reset() {
 	*x = Written{}
-	mi := &file_custody_v1_custody_proto_msgTypes[36]
+	mi := &file_custody_v1_custody_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2289,7 +2421,7 @@ func (x *Written) String() string {
 func (*Written) ProtoMessage() {}
 
 func (x *Written) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[36]
+	mi := &file_custody_v1_custody_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2302,7 +2434,7 @@ func (x *Written) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Written.ProtoReflect.Descriptor instead.
 func (*Written) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{36}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Written) GetVersion() int64 {
@@ -2423,11 +2555,19 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\x05limit\x18\x05 \x01(\x05R\x05limit\"T\n" +
 	"\x10ListMailResponse\x12,\n" +
 	"\aletters\x18\x01 \x03(\v2\x12.custody.v1.LetterR\aletters\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\tR\x04next\"G\n" +
+	"\x04next\x18\x02 \x01(\tR\x04next\"_\n" +
 	"\x06Letter\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x17\n" +
 	"\asent_us\x18\x02 \x01(\x03R\x06sentUs\x12\x14\n" +
-	"\x05value\x18\x03 \x01(\tR\x05value\"<\n" +
+	"\x05value\x18\x03 \x01(\tR\x05value\x12\x16\n" +
+	"\x06schema\x18\x04 \x01(\x05R\x06schema\"P\n" +
+	"\x14ListMailboxesRequest\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12\x14\n" +
+	"\x05after\x18\x03 \x01(\tR\x05after\"I\n" +
+	"\x15ListMailboxesResponse\x12\x1c\n" +
+	"\tmailboxes\x18\x01 \x03(\tR\tmailboxes\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\tR\x04next\"<\n" +
 	"\x0eGetOnceRequest\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x18\n" +
 	"\arequest\x18\x02 \x01(\tR\arequest\")\n" +
@@ -2461,12 +2601,14 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\bSetEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
-	"\a_schema\"Z\n" +
+	"\a_schema\"\x82\x01\n" +
 	"\x04Send\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x18\n" +
 	"\amailbox\x18\x03 \x01(\tR\amailbox\x12\x14\n" +
-	"\x05value\x18\x04 \x01(\tR\x05value\"a\n" +
+	"\x05value\x18\x04 \x01(\tR\x05value\x12\x1b\n" +
+	"\x06schema\x18\x05 \x01(\x05H\x00R\x06schema\x88\x01\x01B\t\n" +
+	"\a_schema\"a\n" +
 	"\x04Take\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x18\n" +
@@ -2484,7 +2626,7 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\x0freplayed_result\x18\x04 \x01(\tR\x0ereplayedResult\"9\n" +
 	"\aWritten\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12\x14\n" +
-	"\x05stamp\x18\x02 \x01(\tR\x05stamp2\xc9\x06\n" +
+	"\x05stamp\x18\x02 \x01(\tR\x05stamp2\x9f\a\n" +
 	"\x0eCustodyService\x12W\n" +
 	"\x0eRegisterHolder\x12!.custody.v1.RegisterHolderRequest\x1a\".custody.v1.RegisterHolderResponse\x12H\n" +
 	"\tHeartbeat\x12\x1c.custody.v1.HeartbeatRequest\x1a\x1d.custody.v1.HeartbeatResponse\x12Q\n" +
@@ -2495,7 +2637,8 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\tSurrender\x12\x1c.custody.v1.SurrenderRequest\x1a\x1d.custody.v1.SurrenderResponse\x126\n" +
 	"\x03Get\x12\x16.custody.v1.GetRequest\x1a\x17.custody.v1.GetResponse\x129\n" +
 	"\x04List\x12\x17.custody.v1.ListRequest\x1a\x18.custody.v1.ListResponse\x12E\n" +
-	"\bListMail\x12\x1b.custody.v1.ListMailRequest\x1a\x1c.custody.v1.ListMailResponse\x12B\n" +
+	"\bListMail\x12\x1b.custody.v1.ListMailRequest\x1a\x1c.custody.v1.ListMailResponse\x12T\n" +
+	"\rListMailboxes\x12 .custody.v1.ListMailboxesRequest\x1a!.custody.v1.ListMailboxesResponse\x12B\n" +
 	"\aGetOnce\x12\x1a.custody.v1.GetOnceRequest\x1a\x1b.custody.v1.GetOnceResponse\x12?\n" +
 	"\x06Commit\x12\x19.custody.v1.CommitRequest\x1a\x1a.custody.v1.CommitResponseBLP\x01Z;github.com/custody/custody/proto/custody/v1;custodyv1\xaa\x02\n" +
 	"Custody.V1b\x06proto3"
@@ -2513,7 +2656,7 @@ func file_custody_v1_custody_proto_rawDescGZIP() []byte {
 }
 
 var file_custody_v1_custody_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_custody_v1_custody_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_custody_v1_custody_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
 var file_custody_v1_custody_proto_goTypes = []any{
 	(Hint_Reason)(0),               // 0: custody.v1.Hint.Reason
 	(*Error)(nil),                  // 1: custody.v1.Error
@@ -2541,23 +2684,25 @@ var file_custody_v1_custody_proto_goTypes = []any{
 	(*ListMailRequest)(nil),        // 23: custody.v1.ListMailRequest
 	(*ListMailResponse)(nil),       // 24: custody.v1.ListMailResponse
 	(*Letter)(nil),                 // 25: custody.v1.Letter
-	(*GetOnceRequest)(nil),         // 26: custody.v1.GetOnceRequest
-	(*GetOnceResponse)(nil),        // 27: custody.v1.GetOnceResponse
-	(*CommitRequest)(nil),          // 28: custody.v1.CommitRequest
-	(*CommitResponse)(nil),         // 29: custody.v1.CommitResponse
-	(*Transaction)(nil),            // 30: custody.v1.Transaction
-	(*Basis)(nil),                  // 31: custody.v1.Basis
-	(*Write)(nil),                  // 32: custody.v1.Write
-	(*Send)(nil),                   // 33: custody.v1.Send
-	(*Take)(nil),                   // 34: custody.v1.Take
-	(*Once)(nil),                   // 35: custody.v1.Once
-	(*Outcome)(nil),                // 36: custody.v1.Outcome
-	(*Written)(nil),                // 37: custody.v1.Written
-	nil,                            // 38: custody.v1.Record.PartsEntry
-	nil,                            // 39: custody.v1.Write.SetEntry
+	(*ListMailboxesRequest)(nil),   // 26: custody.v1.ListMailboxesRequest
+	(*ListMailboxesResponse)(nil),  // 27: custody.v1.ListMailboxesResponse
+	(*GetOnceRequest)(nil),         // 28: custody.v1.GetOnceRequest
+	(*GetOnceResponse)(nil),        // 29: custody.v1.GetOnceResponse
+	(*CommitRequest)(nil),          // 30: custody.v1.CommitRequest
+	(*CommitResponse)(nil),         // 31: custody.v1.CommitResponse
+	(*Transaction)(nil),            // 32: custody.v1.Transaction
+	(*Basis)(nil),                  // 33: custody.v1.Basis
+	(*Write)(nil),                  // 34: custody.v1.Write
+	(*Send)(nil),                   // 35: custody.v1.Send
+	(*Take)(nil),                   // 36: custody.v1.Take
+	(*Once)(nil),                   // 37: custody.v1.Once
+	(*Outcome)(nil),                // 38: custody.v1.Outcome
+	(*Written)(nil),                // 39: custody.v1.Written
+	nil,                            // 40: custody.v1.Record.PartsEntry
+	nil,                            // 41: custody.v1.Write.SetEntry
 }
 var file_custody_v1_custody_proto_depIdxs = []int32{
-	38, // 0: custody.v1.Record.parts:type_name -> custody.v1.Record.PartsEntry
+	40, // 0: custody.v1.Record.parts:type_name -> custody.v1.Record.PartsEntry
 	11, // 1: custody.v1.PollResponse.hints:type_name -> custody.v1.Hint
 	0,  // 2: custody.v1.Hint.reason:type_name -> custody.v1.Hint.Reason
 	2,  // 3: custody.v1.ClaimResponse.record:type_name -> custody.v1.Record
@@ -2565,17 +2710,17 @@ var file_custody_v1_custody_proto_depIdxs = []int32{
 	2,  // 5: custody.v1.GetResponse.record:type_name -> custody.v1.Record
 	2,  // 6: custody.v1.ListResponse.records:type_name -> custody.v1.Record
 	25, // 7: custody.v1.ListMailResponse.letters:type_name -> custody.v1.Letter
-	30, // 8: custody.v1.CommitRequest.transactions:type_name -> custody.v1.Transaction
-	36, // 9: custody.v1.CommitResponse.outcomes:type_name -> custody.v1.Outcome
-	32, // 10: custody.v1.Transaction.writes:type_name -> custody.v1.Write
-	31, // 11: custody.v1.Transaction.checks:type_name -> custody.v1.Basis
-	33, // 12: custody.v1.Transaction.sends:type_name -> custody.v1.Send
-	34, // 13: custody.v1.Transaction.takes:type_name -> custody.v1.Take
-	35, // 14: custody.v1.Transaction.once:type_name -> custody.v1.Once
-	31, // 15: custody.v1.Write.on:type_name -> custody.v1.Basis
-	39, // 16: custody.v1.Write.set:type_name -> custody.v1.Write.SetEntry
+	32, // 8: custody.v1.CommitRequest.transactions:type_name -> custody.v1.Transaction
+	38, // 9: custody.v1.CommitResponse.outcomes:type_name -> custody.v1.Outcome
+	34, // 10: custody.v1.Transaction.writes:type_name -> custody.v1.Write
+	33, // 11: custody.v1.Transaction.checks:type_name -> custody.v1.Basis
+	35, // 12: custody.v1.Transaction.sends:type_name -> custody.v1.Send
+	36, // 13: custody.v1.Transaction.takes:type_name -> custody.v1.Take
+	37, // 14: custody.v1.Transaction.once:type_name -> custody.v1.Once
+	33, // 15: custody.v1.Write.on:type_name -> custody.v1.Basis
+	41, // 16: custody.v1.Write.set:type_name -> custody.v1.Write.SetEntry
 	1,  // 17: custody.v1.Outcome.error:type_name -> custody.v1.Error
-	37, // 18: custody.v1.Outcome.writes:type_name -> custody.v1.Written
+	39, // 18: custody.v1.Outcome.writes:type_name -> custody.v1.Written
 	3,  // 19: custody.v1.CustodyService.RegisterHolder:input_type -> custody.v1.RegisterHolderRequest
 	5,  // 20: custody.v1.CustodyService.Heartbeat:input_type -> custody.v1.HeartbeatRequest
 	7,  // 21: custody.v1.CustodyService.RetireHolder:input_type -> custody.v1.RetireHolderRequest
@@ -2586,22 +2731,24 @@ var file_custody_v1_custody_proto_depIdxs = []int32{
 	19, // 26: custody.v1.CustodyService.Get:input_type -> custody.v1.GetRequest
 	21, // 27: custody.v1.CustodyService.List:input_type -> custody.v1.ListRequest
 	23, // 28: custody.v1.CustodyService.ListMail:input_type -> custody.v1.ListMailRequest
-	26, // 29: custody.v1.CustodyService.GetOnce:input_type -> custody.v1.GetOnceRequest
-	28, // 30: custody.v1.CustodyService.Commit:input_type -> custody.v1.CommitRequest
-	4,  // 31: custody.v1.CustodyService.RegisterHolder:output_type -> custody.v1.RegisterHolderResponse
-	6,  // 32: custody.v1.CustodyService.Heartbeat:output_type -> custody.v1.HeartbeatResponse
-	8,  // 33: custody.v1.CustodyService.RetireHolder:output_type -> custody.v1.RetireHolderResponse
-	10, // 34: custody.v1.CustodyService.Poll:output_type -> custody.v1.PollResponse
-	13, // 35: custody.v1.CustodyService.Claim:output_type -> custody.v1.ClaimResponse
-	15, // 36: custody.v1.CustodyService.Verify:output_type -> custody.v1.VerifyResponse
-	18, // 37: custody.v1.CustodyService.Surrender:output_type -> custody.v1.SurrenderResponse
-	20, // 38: custody.v1.CustodyService.Get:output_type -> custody.v1.GetResponse
-	22, // 39: custody.v1.CustodyService.List:output_type -> custody.v1.ListResponse
-	24, // 40: custody.v1.CustodyService.ListMail:output_type -> custody.v1.ListMailResponse
-	27, // 41: custody.v1.CustodyService.GetOnce:output_type -> custody.v1.GetOnceResponse
-	29, // 42: custody.v1.CustodyService.Commit:output_type -> custody.v1.CommitResponse
-	31, // [31:43] is the sub-list for method output_type
-	19, // [19:31] is the sub-list for method input_type
+	26, // 29: custody.v1.CustodyService.ListMailboxes:input_type -> custody.v1.ListMailboxesRequest
+	28, // 30: custody.v1.CustodyService.GetOnce:input_type -> custody.v1.GetOnceRequest
+	30, // 31: custody.v1.CustodyService.Commit:input_type -> custody.v1.CommitRequest
+	4,  // 32: custody.v1.CustodyService.RegisterHolder:output_type -> custody.v1.RegisterHolderResponse
+	6,  // 33: custody.v1.CustodyService.Heartbeat:output_type -> custody.v1.HeartbeatResponse
+	8,  // 34: custody.v1.CustodyService.RetireHolder:output_type -> custody.v1.RetireHolderResponse
+	10, // 35: custody.v1.CustodyService.Poll:output_type -> custody.v1.PollResponse
+	13, // 36: custody.v1.CustodyService.Claim:output_type -> custody.v1.ClaimResponse
+	15, // 37: custody.v1.CustodyService.Verify:output_type -> custody.v1.VerifyResponse
+	18, // 38: custody.v1.CustodyService.Surrender:output_type -> custody.v1.SurrenderResponse
+	20, // 39: custody.v1.CustodyService.Get:output_type -> custody.v1.GetResponse
+	22, // 40: custody.v1.CustodyService.List:output_type -> custody.v1.ListResponse
+	24, // 41: custody.v1.CustodyService.ListMail:output_type -> custody.v1.ListMailResponse
+	27, // 42: custody.v1.CustodyService.ListMailboxes:output_type -> custody.v1.ListMailboxesResponse
+	29, // 43: custody.v1.CustodyService.GetOnce:output_type -> custody.v1.GetOnceResponse
+	31, // 44: custody.v1.CustodyService.Commit:output_type -> custody.v1.CommitResponse
+	32, // [32:45] is the sub-list for method output_type
+	19, // [19:32] is the sub-list for method input_type
 	19, // [19:19] is the sub-list for extension type_name
 	19, // [19:19] is the sub-list for extension extendee
 	0,  // [0:19] is the sub-list for field type_name
@@ -2613,14 +2760,15 @@ func file_custody_v1_custody_proto_init() {
 		return
 	}
 	file_custody_v1_custody_proto_msgTypes[11].OneofWrappers = []any{}
-	file_custody_v1_custody_proto_msgTypes[31].OneofWrappers = []any{}
+	file_custody_v1_custody_proto_msgTypes[33].OneofWrappers = []any{}
+	file_custody_v1_custody_proto_msgTypes[34].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_custody_v1_custody_proto_rawDesc), len(file_custody_v1_custody_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   39,
+			NumMessages:   41,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

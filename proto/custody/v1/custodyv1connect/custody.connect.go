@@ -47,6 +47,9 @@ const (
 	CustodyServiceListProcedure = "/custody.v1.CustodyService/List"
 	// CustodyServiceListMailProcedure is the procedure name of the CustodyService's ListMail RPC.
 	CustodyServiceListMailProcedure = "/custody.v1.CustodyService/ListMail"
+	// CustodyServiceListMailboxesProcedure is the procedure name of the CustodyService's ListMailboxes
+	// RPC.
+	CustodyServiceListMailboxesProcedure = "/custody.v1.CustodyService/ListMailboxes"
 	// CustodyServiceGetOnceProcedure is the procedure name of the CustodyService's GetOnce RPC.
 	CustodyServiceGetOnceProcedure = "/custody.v1.CustodyService/GetOnce"
 	// CustodyServiceCommitProcedure is the procedure name of the CustodyService's Commit RPC.
@@ -124,6 +127,13 @@ var (
 			Procedure:  CustodyServiceListMailProcedure,
 		}
 	})
+	custodyServiceListMailboxesSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_custody_v1_custody_proto.Services().ByName("CustodyService").Methods().ByName("ListMailboxes"),
+			Procedure:  CustodyServiceListMailboxesProcedure,
+		}
+	})
 	custodyServiceGetOnceSpec = sync.OnceValue(func() connect.Spec {
 		return connect.Spec{
 			StreamType: connect.StreamTypeUnary,
@@ -162,6 +172,8 @@ type CustodyServiceClient interface {
 	List(context.Context, *v1.ListRequest) (*v1.ListResponse, error)
 	// ListMail reads one page of a mailbox, oldest first.
 	ListMail(context.Context, *v1.ListMailRequest) (*v1.ListMailResponse, error)
+	// ListMailboxes reads one page of the names of the mailboxes in which letters wait for a record.
+	ListMailboxes(context.Context, *v1.ListMailboxesRequest) (*v1.ListMailboxesResponse, error)
 	// GetOnce reads the result stored under a once-key.
 	GetOnce(context.Context, *v1.GetOnceRequest) (*v1.GetOnceResponse, error)
 	// Commit applies independent transactions, each whole or not at all.
@@ -196,6 +208,8 @@ type CustodyServiceHandler interface {
 	List(context.Context, *v1.ListRequest) (*v1.ListResponse, error)
 	// ListMail reads one page of a mailbox, oldest first.
 	ListMail(context.Context, *v1.ListMailRequest) (*v1.ListMailResponse, error)
+	// ListMailboxes reads one page of the names of the mailboxes in which letters wait for a record.
+	ListMailboxes(context.Context, *v1.ListMailboxesRequest) (*v1.ListMailboxesResponse, error)
 	// GetOnce reads the result stored under a once-key.
 	GetOnce(context.Context, *v1.GetOnceRequest) (*v1.GetOnceResponse, error)
 	// Commit applies independent transactions, each whole or not at all.
@@ -217,6 +231,7 @@ func RegisterCustodyServiceHandler(server *connect.Server, svc CustodyServiceHan
 		connect.Method{Spec: custodyServiceGetSpec(), Handler: adapter.get},
 		connect.Method{Spec: custodyServiceListSpec(), Handler: adapter.list},
 		connect.Method{Spec: custodyServiceListMailSpec(), Handler: adapter.listMail},
+		connect.Method{Spec: custodyServiceListMailboxesSpec(), Handler: adapter.listMailboxes},
 		connect.Method{Spec: custodyServiceGetOnceSpec(), Handler: adapter.getOnce},
 		connect.Method{Spec: custodyServiceCommitSpec(), Handler: adapter.commit},
 	)
@@ -263,6 +278,10 @@ func (UnimplementedCustodyServiceHandler) List(context.Context, *v1.ListRequest)
 
 func (UnimplementedCustodyServiceHandler) ListMail(context.Context, *v1.ListMailRequest) (*v1.ListMailResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "custody.v1.CustodyService.ListMail is not implemented")
+}
+
+func (UnimplementedCustodyServiceHandler) ListMailboxes(context.Context, *v1.ListMailboxesRequest) (*v1.ListMailboxesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "custody.v1.CustodyService.ListMailboxes is not implemented")
 }
 
 func (UnimplementedCustodyServiceHandler) GetOnce(context.Context, *v1.GetOnceRequest) (*v1.GetOnceResponse, error) {
@@ -352,6 +371,14 @@ func (c *custodyServiceClient) List(ctx context.Context, req *v1.ListRequest) (*
 func (c *custodyServiceClient) ListMail(ctx context.Context, req *v1.ListMailRequest) (*v1.ListMailResponse, error) {
 	var res v1.ListMailResponse
 	if err := c.client.CallUnary(ctx, custodyServiceListMailSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *custodyServiceClient) ListMailboxes(ctx context.Context, req *v1.ListMailboxesRequest) (*v1.ListMailboxesResponse, error) {
+	var res v1.ListMailboxesResponse
+	if err := c.client.CallUnary(ctx, custodyServiceListMailboxesSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -489,6 +516,18 @@ func (h custodyServiceHandler) listMail(ctx context.Context, _ connect.Spec, str
 		return err
 	}
 	res, err := h.svc.ListMail(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h custodyServiceHandler) listMailboxes(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ListMailboxesRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ListMailboxes(ctx, &req)
 	if err != nil {
 		return err
 	}

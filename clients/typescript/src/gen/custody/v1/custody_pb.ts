@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file custody/v1/custody.proto.
  */
 export const file_custody_v1_custody: GenFile = /*@__PURE__*/
-  fileDesc("ChhjdXN0b2R5L3YxL2N1c3RvZHkucHJvdG8SCmN1c3RvZHkudjEiYAoFRXJyb3ISDAoEY29kZRgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEgwKBGtpbmQYAyABKAkSCgoCaWQYBCABKAkSDgoGaG9sZGVyGAUgASgJEg4KBnJlcGVhdBgGIAEoCCK+AQoGUmVjb3JkEgwKBGtpbmQYASABKAkSCgoCaWQYAiABKAkSDwoHdmVyc2lvbhgDIAEoAxINCgVzdGFtcBgEIAEoCRIOCgZzY2hlbWEYBSABKAUSLAoFcGFydHMYBiADKAsyHS5jdXN0b2R5LnYxLlJlY29yZC5QYXJ0c0VudHJ5Eg4KBmhvbGRlchgHIAEoCRosCgpQYXJ0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiNwoVUmVnaXN0ZXJIb2xkZXJSZXF1ZXN0EgwKBG5hbWUYASABKAkSEAoIbGVhc2VfbXMYAiABKAUiTQoWUmVnaXN0ZXJIb2xkZXJSZXNwb25zZRIOCgZob2xkZXIYASABKAkSFAoMaGVhcnRiZWF0X21zGAIgASgFEg0KBWVwb2NoGAMgASgDIjkKEEhlYXJ0YmVhdFJlcXVlc3QSDgoGaG9sZGVyGAEgASgJEhUKDWFmdGVyX2ZhaWx1cmUYAiABKAgiMgoRSGVhcnRiZWF0UmVzcG9uc2USDgoGbGFwc2VkGAEgASgIEg0KBWVwb2NoGAIgASgDIiUKE1JldGlyZUhvbGRlclJlcXVlc3QSDgoGaG9sZGVyGAEgASgJIhYKFFJldGlyZUhvbGRlclJlc3BvbnNlIjwKC1BvbGxSZXF1ZXN0Eg4KBmhvbGRlchgBIAEoCRIMCgRhY2tzGAIgAygJEg8KB3dhaXRfbXMYAyABKAUiLwoMUG9sbFJlc3BvbnNlEh8KBWhpbnRzGAEgAygLMhAuY3VzdG9keS52MS5IaW50IrwBCgRIaW50EicKBnJlYXNvbhgBIAEoDjIXLmN1c3RvZHkudjEuSGludC5SZWFzb24SDQoFbGVhc2UYAiABKAkSDAoEa2luZBgDIAEoCRIKCgJpZBgEIAEoCRILCgNhY2sYBSABKAkiVQoGUmVhc29uEhYKElJFQVNPTl9VTlNQRUNJRklFRBAAEhEKDVJFQVNPTl9XQU5URUQQARIPCgtSRUFTT05fTE9TVBACEg8KC1JFQVNPTl9NQUlMEAMifQoMQ2xhaW1SZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSDgoGaG9sZGVyGAIgASgJEgwKBGtpbmQYAyABKAkSCgoCaWQYBCABKAkSEwoGc2NoZW1hGAUgASgFSACIAQESDwoHd2FpdF9tcxgGIAEoBUIJCgdfc2NoZW1hIlQKDUNsYWltUmVzcG9uc2USDQoFbGVhc2UYASABKAkSIgoGcmVjb3JkGAIgASgLMhIuY3VzdG9keS52MS5SZWNvcmQSEAoIaGFzX21haWwYAyABKAgiHwoNVmVyaWZ5UmVxdWVzdBIOCgZsZWFzZXMYASADKAkiOQoOVmVyaWZ5UmVzcG9uc2USJwoJc3RhbmRpbmdzGAEgAygLMhQuY3VzdG9keS52MS5TdGFuZGluZyI+CghTdGFuZGluZxIPCgdjdXJyZW50GAEgASgIEg8KB3ZlcnNpb24YAiABKAMSEAoIaGFzX21haWwYAyABKAgiIQoQU3VycmVuZGVyUmVxdWVzdBINCgVsZWFzZRgBIAEoCSITChFTdXJyZW5kZXJSZXNwb25zZSImCgpHZXRSZXF1ZXN0EgwKBGtpbmQYASABKAkSCgoCaWQYAiABKAkiMQoLR2V0UmVzcG9uc2USIgoGcmVjb3JkGAEgASgLMhIuY3VzdG9keS52MS5SZWNvcmQiSQoLTGlzdFJlcXVlc3QSDAoEa2luZBgBIAEoCRIOCgZwcmVmaXgYAiABKAkSDQoFYWZ0ZXIYAyABKAkSDQoFbGltaXQYBCABKAUiQQoMTGlzdFJlc3BvbnNlEiMKB3JlY29yZHMYASADKAsyEi5jdXN0b2R5LnYxLlJlY29yZBIMCgRuZXh0GAIgASgJIloKD0xpc3RNYWlsUmVxdWVzdBIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJEg8KB21haWxib3gYAyABKAkSDQoFYWZ0ZXIYBCABKAkSDQoFbGltaXQYBSABKAUiRQoQTGlzdE1haWxSZXNwb25zZRIjCgdsZXR0ZXJzGAEgAygLMhIuY3VzdG9keS52MS5MZXR0ZXISDAoEbmV4dBgCIAEoCSI0CgZMZXR0ZXISCgoCaWQYASABKAkSDwoHc2VudF91cxgCIAEoAxINCgV2YWx1ZRgDIAEoCSIuCg5HZXRPbmNlUmVxdWVzdBILCgNrZXkYASABKAkSDwoHcmVxdWVzdBgCIAEoCSIhCg9HZXRPbmNlUmVzcG9uc2USDgoGcmVzdWx0GAEgASgJIj4KDUNvbW1pdFJlcXVlc3QSLQoMdHJhbnNhY3Rpb25zGAEgAygLMhcuY3VzdG9keS52MS5UcmFuc2FjdGlvbiI3Cg5Db21taXRSZXNwb25zZRIlCghvdXRjb21lcxgBIAMoCzITLmN1c3RvZHkudjEuT3V0Y29tZSLJAQoLVHJhbnNhY3Rpb24SEgoKcmVxdWVzdF9pZBgBIAEoCRIhCgZ3cml0ZXMYAiADKAsyES5jdXN0b2R5LnYxLldyaXRlEiEKBmNoZWNrcxgDIAMoCzIRLmN1c3RvZHkudjEuQmFzaXMSHwoFc2VuZHMYBCADKAsyEC5jdXN0b2R5LnYxLlNlbmQSHwoFdGFrZXMYBSADKAsyEC5jdXN0b2R5LnYxLlRha2USHgoEb25jZRgGIAEoCzIQLmN1c3RvZHkudjEuT25jZSJQCgVCYXNpcxINCgVsZWFzZRgBIAEoCRIMCgRraW5kGAIgASgJEgoKAmlkGAMgASgJEg8KB3ZlcnNpb24YBCABKAMSDQoFc3RhbXAYBSABKAkizAEKBVdyaXRlEh0KAm9uGAEgASgLMhEuY3VzdG9keS52MS5CYXNpcxITCgZzY2hlbWEYAiABKAVIAIgBARInCgNzZXQYAyADKAsyGi5jdXN0b2R5LnYxLldyaXRlLlNldEVudHJ5Eg4KBnJlbW92ZRgEIAMoCRIPCgdyZWxlYXNlGAUgASgIEg4KBmRlbGV0ZRgGIAEoCBoqCghTZXRFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBQgkKB19zY2hlbWEiQAoEU2VuZBIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJEg8KB21haWxib3gYAyABKAkSDQoFdmFsdWUYBCABKAkiRAoEVGFrZRIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJEg8KB21haWxib3gYAyABKAkSEQoJbGV0dGVyX2lkGAQgASgJIjQKBE9uY2USCwoDa2V5GAEgASgJEg8KB3JlcXVlc3QYAiABKAkSDgoGcmVzdWx0GAMgASgJIn0KB091dGNvbWUSIAoFZXJyb3IYASABKAsyES5jdXN0b2R5LnYxLkVycm9yEiMKBndyaXRlcxgCIAMoCzITLmN1c3RvZHkudjEuV3JpdHRlbhISCgpsZXR0ZXJfaWRzGAMgAygJEhcKD3JlcGxheWVkX3Jlc3VsdBgEIAEoCSIpCgdXcml0dGVuEg8KB3ZlcnNpb24YASABKAMSDQoFc3RhbXAYAiABKAkyyQYKDkN1c3RvZHlTZXJ2aWNlElcKDlJlZ2lzdGVySG9sZGVyEiEuY3VzdG9keS52MS5SZWdpc3RlckhvbGRlclJlcXVlc3QaIi5jdXN0b2R5LnYxLlJlZ2lzdGVySG9sZGVyUmVzcG9uc2USSAoJSGVhcnRiZWF0EhwuY3VzdG9keS52MS5IZWFydGJlYXRSZXF1ZXN0Gh0uY3VzdG9keS52MS5IZWFydGJlYXRSZXNwb25zZRJRCgxSZXRpcmVIb2xkZXISHy5jdXN0b2R5LnYxLlJldGlyZUhvbGRlclJlcXVlc3QaIC5jdXN0b2R5LnYxLlJldGlyZUhvbGRlclJlc3BvbnNlEjkKBFBvbGwSFy5jdXN0b2R5LnYxLlBvbGxSZXF1ZXN0GhguY3VzdG9keS52MS5Qb2xsUmVzcG9uc2USPAoFQ2xhaW0SGC5jdXN0b2R5LnYxLkNsYWltUmVxdWVzdBoZLmN1c3RvZHkudjEuQ2xhaW1SZXNwb25zZRI/CgZWZXJpZnkSGS5jdXN0b2R5LnYxLlZlcmlmeVJlcXVlc3QaGi5jdXN0b2R5LnYxLlZlcmlmeVJlc3BvbnNlEkgKCVN1cnJlbmRlchIcLmN1c3RvZHkudjEuU3VycmVuZGVyUmVxdWVzdBodLmN1c3RvZHkudjEuU3VycmVuZGVyUmVzcG9uc2USNgoDR2V0EhYuY3VzdG9keS52MS5HZXRSZXF1ZXN0GhcuY3VzdG9keS52MS5HZXRSZXNwb25zZRI5CgRMaXN0EhcuY3VzdG9keS52MS5MaXN0UmVxdWVzdBoYLmN1c3RvZHkudjEuTGlzdFJlc3BvbnNlEkUKCExpc3RNYWlsEhsuY3VzdG9keS52MS5MaXN0TWFpbFJlcXVlc3QaHC5jdXN0b2R5LnYxLkxpc3RNYWlsUmVzcG9uc2USQgoHR2V0T25jZRIaLmN1c3RvZHkudjEuR2V0T25jZVJlcXVlc3QaGy5jdXN0b2R5LnYxLkdldE9uY2VSZXNwb25zZRI/CgZDb21taXQSGS5jdXN0b2R5LnYxLkNvbW1pdFJlcXVlc3QaGi5jdXN0b2R5LnYxLkNvbW1pdFJlc3BvbnNlQkxQAVo7Z2l0aHViLmNvbS9zZWVkLTkzZGUyZjgyL2N1c3RvZHkvcHJvdG8vY3VzdG9keS92MTtjdXN0b2R5djGqAgpDdXN0b2R5LlYxYgZwcm90bzM");
+  fileDesc("ChhjdXN0b2R5L3YxL2N1c3RvZHkucHJvdG8SCmN1c3RvZHkudjEiYAoFRXJyb3ISDAoEY29kZRgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEgwKBGtpbmQYAyABKAkSCgoCaWQYBCABKAkSDgoGaG9sZGVyGAUgASgJEg4KBnJlcGVhdBgGIAEoCCK+AQoGUmVjb3JkEgwKBGtpbmQYASABKAkSCgoCaWQYAiABKAkSDwoHdmVyc2lvbhgDIAEoAxINCgVzdGFtcBgEIAEoCRIOCgZzY2hlbWEYBSABKAUSLAoFcGFydHMYBiADKAsyHS5jdXN0b2R5LnYxLlJlY29yZC5QYXJ0c0VudHJ5Eg4KBmhvbGRlchgHIAEoCRosCgpQYXJ0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiNwoVUmVnaXN0ZXJIb2xkZXJSZXF1ZXN0EgwKBG5hbWUYASABKAkSEAoIbGVhc2VfbXMYAiABKAUiTQoWUmVnaXN0ZXJIb2xkZXJSZXNwb25zZRIOCgZob2xkZXIYASABKAkSFAoMaGVhcnRiZWF0X21zGAIgASgFEg0KBWVwb2NoGAMgASgDIjkKEEhlYXJ0YmVhdFJlcXVlc3QSDgoGaG9sZGVyGAEgASgJEhUKDWFmdGVyX2ZhaWx1cmUYAiABKAgiMgoRSGVhcnRiZWF0UmVzcG9uc2USDgoGbGFwc2VkGAEgASgIEg0KBWVwb2NoGAIgASgDIiUKE1JldGlyZUhvbGRlclJlcXVlc3QSDgoGaG9sZGVyGAEgASgJIhYKFFJldGlyZUhvbGRlclJlc3BvbnNlIjwKC1BvbGxSZXF1ZXN0Eg4KBmhvbGRlchgBIAEoCRIMCgRhY2tzGAIgAygJEg8KB3dhaXRfbXMYAyABKAUiLwoMUG9sbFJlc3BvbnNlEh8KBWhpbnRzGAEgAygLMhAuY3VzdG9keS52MS5IaW50IrwBCgRIaW50EicKBnJlYXNvbhgBIAEoDjIXLmN1c3RvZHkudjEuSGludC5SZWFzb24SDQoFbGVhc2UYAiABKAkSDAoEa2luZBgDIAEoCRIKCgJpZBgEIAEoCRILCgNhY2sYBSABKAkiVQoGUmVhc29uEhYKElJFQVNPTl9VTlNQRUNJRklFRBAAEhEKDVJFQVNPTl9XQU5URUQQARIPCgtSRUFTT05fTE9TVBACEg8KC1JFQVNPTl9NQUlMEAMifQoMQ2xhaW1SZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSDgoGaG9sZGVyGAIgASgJEgwKBGtpbmQYAyABKAkSCgoCaWQYBCABKAkSEwoGc2NoZW1hGAUgASgFSACIAQESDwoHd2FpdF9tcxgGIAEoBUIJCgdfc2NoZW1hIlQKDUNsYWltUmVzcG9uc2USDQoFbGVhc2UYASABKAkSIgoGcmVjb3JkGAIgASgLMhIuY3VzdG9keS52MS5SZWNvcmQSEAoIaGFzX21haWwYAyABKAgiHwoNVmVyaWZ5UmVxdWVzdBIOCgZsZWFzZXMYASADKAkiOQoOVmVyaWZ5UmVzcG9uc2USJwoJc3RhbmRpbmdzGAEgAygLMhQuY3VzdG9keS52MS5TdGFuZGluZyI+CghTdGFuZGluZxIPCgdjdXJyZW50GAEgASgIEg8KB3ZlcnNpb24YAiABKAMSEAoIaGFzX21haWwYAyABKAgiIQoQU3VycmVuZGVyUmVxdWVzdBINCgVsZWFzZRgBIAEoCSITChFTdXJyZW5kZXJSZXNwb25zZSImCgpHZXRSZXF1ZXN0EgwKBGtpbmQYASABKAkSCgoCaWQYAiABKAkiMQoLR2V0UmVzcG9uc2USIgoGcmVjb3JkGAEgASgLMhIuY3VzdG9keS52MS5SZWNvcmQiSQoLTGlzdFJlcXVlc3QSDAoEa2luZBgBIAEoCRIOCgZwcmVmaXgYAiABKAkSDQoFYWZ0ZXIYAyABKAkSDQoFbGltaXQYBCABKAUiQQoMTGlzdFJlc3BvbnNlEiMKB3JlY29yZHMYASADKAsyEi5jdXN0b2R5LnYxLlJlY29yZBIMCgRuZXh0GAIgASgJIloKD0xpc3RNYWlsUmVxdWVzdBIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJEg8KB21haWxib3gYAyABKAkSDQoFYWZ0ZXIYBCABKAkSDQoFbGltaXQYBSABKAUiRQoQTGlzdE1haWxSZXNwb25zZRIjCgdsZXR0ZXJzGAEgAygLMhIuY3VzdG9keS52MS5MZXR0ZXISDAoEbmV4dBgCIAEoCSJECgZMZXR0ZXISCgoCaWQYASABKAkSDwoHc2VudF91cxgCIAEoAxINCgV2YWx1ZRgDIAEoCRIOCgZzY2hlbWEYBCABKAUiPwoUTGlzdE1haWxib3hlc1JlcXVlc3QSDAoEa2luZBgBIAEoCRIKCgJpZBgCIAEoCRINCgVhZnRlchgDIAEoCSI4ChVMaXN0TWFpbGJveGVzUmVzcG9uc2USEQoJbWFpbGJveGVzGAEgAygJEgwKBG5leHQYAiABKAkiLgoOR2V0T25jZVJlcXVlc3QSCwoDa2V5GAEgASgJEg8KB3JlcXVlc3QYAiABKAkiIQoPR2V0T25jZVJlc3BvbnNlEg4KBnJlc3VsdBgBIAEoCSI+Cg1Db21taXRSZXF1ZXN0Ei0KDHRyYW5zYWN0aW9ucxgBIAMoCzIXLmN1c3RvZHkudjEuVHJhbnNhY3Rpb24iNwoOQ29tbWl0UmVzcG9uc2USJQoIb3V0Y29tZXMYASADKAsyEy5jdXN0b2R5LnYxLk91dGNvbWUiyQEKC1RyYW5zYWN0aW9uEhIKCnJlcXVlc3RfaWQYASABKAkSIQoGd3JpdGVzGAIgAygLMhEuY3VzdG9keS52MS5Xcml0ZRIhCgZjaGVja3MYAyADKAsyES5jdXN0b2R5LnYxLkJhc2lzEh8KBXNlbmRzGAQgAygLMhAuY3VzdG9keS52MS5TZW5kEh8KBXRha2VzGAUgAygLMhAuY3VzdG9keS52MS5UYWtlEh4KBG9uY2UYBiABKAsyEC5jdXN0b2R5LnYxLk9uY2UiUAoFQmFzaXMSDQoFbGVhc2UYASABKAkSDAoEa2luZBgCIAEoCRIKCgJpZBgDIAEoCRIPCgd2ZXJzaW9uGAQgASgDEg0KBXN0YW1wGAUgASgJIswBCgVXcml0ZRIdCgJvbhgBIAEoCzIRLmN1c3RvZHkudjEuQmFzaXMSEwoGc2NoZW1hGAIgASgFSACIAQESJwoDc2V0GAMgAygLMhouY3VzdG9keS52MS5Xcml0ZS5TZXRFbnRyeRIOCgZyZW1vdmUYBCADKAkSDwoHcmVsZWFzZRgFIAEoCBIOCgZkZWxldGUYBiABKAgaKgoIU2V0RW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4AUIJCgdfc2NoZW1hImAKBFNlbmQSDAoEa2luZBgBIAEoCRIKCgJpZBgCIAEoCRIPCgdtYWlsYm94GAMgASgJEg0KBXZhbHVlGAQgASgJEhMKBnNjaGVtYRgFIAEoBUgAiAEBQgkKB19zY2hlbWEiRAoEVGFrZRIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJEg8KB21haWxib3gYAyABKAkSEQoJbGV0dGVyX2lkGAQgASgJIjQKBE9uY2USCwoDa2V5GAEgASgJEg8KB3JlcXVlc3QYAiABKAkSDgoGcmVzdWx0GAMgASgJIn0KB091dGNvbWUSIAoFZXJyb3IYASABKAsyES5jdXN0b2R5LnYxLkVycm9yEiMKBndyaXRlcxgCIAMoCzITLmN1c3RvZHkudjEuV3JpdHRlbhISCgpsZXR0ZXJfaWRzGAMgAygJEhcKD3JlcGxheWVkX3Jlc3VsdBgEIAEoCSIpCgdXcml0dGVuEg8KB3ZlcnNpb24YASABKAMSDQoFc3RhbXAYAiABKAkynwcKDkN1c3RvZHlTZXJ2aWNlElcKDlJlZ2lzdGVySG9sZGVyEiEuY3VzdG9keS52MS5SZWdpc3RlckhvbGRlclJlcXVlc3QaIi5jdXN0b2R5LnYxLlJlZ2lzdGVySG9sZGVyUmVzcG9uc2USSAoJSGVhcnRiZWF0EhwuY3VzdG9keS52MS5IZWFydGJlYXRSZXF1ZXN0Gh0uY3VzdG9keS52MS5IZWFydGJlYXRSZXNwb25zZRJRCgxSZXRpcmVIb2xkZXISHy5jdXN0b2R5LnYxLlJldGlyZUhvbGRlclJlcXVlc3QaIC5jdXN0b2R5LnYxLlJldGlyZUhvbGRlclJlc3BvbnNlEjkKBFBvbGwSFy5jdXN0b2R5LnYxLlBvbGxSZXF1ZXN0GhguY3VzdG9keS52MS5Qb2xsUmVzcG9uc2USPAoFQ2xhaW0SGC5jdXN0b2R5LnYxLkNsYWltUmVxdWVzdBoZLmN1c3RvZHkudjEuQ2xhaW1SZXNwb25zZRI/CgZWZXJpZnkSGS5jdXN0b2R5LnYxLlZlcmlmeVJlcXVlc3QaGi5jdXN0b2R5LnYxLlZlcmlmeVJlc3BvbnNlEkgKCVN1cnJlbmRlchIcLmN1c3RvZHkudjEuU3VycmVuZGVyUmVxdWVzdBodLmN1c3RvZHkudjEuU3VycmVuZGVyUmVzcG9uc2USNgoDR2V0EhYuY3VzdG9keS52MS5HZXRSZXF1ZXN0GhcuY3VzdG9keS52MS5HZXRSZXNwb25zZRI5CgRMaXN0EhcuY3VzdG9keS52MS5MaXN0UmVxdWVzdBoYLmN1c3RvZHkudjEuTGlzdFJlc3BvbnNlEkUKCExpc3RNYWlsEhsuY3VzdG9keS52MS5MaXN0TWFpbFJlcXVlc3QaHC5jdXN0b2R5LnYxLkxpc3RNYWlsUmVzcG9uc2USVAoNTGlzdE1haWxib3hlcxIgLmN1c3RvZHkudjEuTGlzdE1haWxib3hlc1JlcXVlc3QaIS5jdXN0b2R5LnYxLkxpc3RNYWlsYm94ZXNSZXNwb25zZRJCCgdHZXRPbmNlEhouY3VzdG9keS52MS5HZXRPbmNlUmVxdWVzdBobLmN1c3RvZHkudjEuR2V0T25jZVJlc3BvbnNlEj8KBkNvbW1pdBIZLmN1c3RvZHkudjEuQ29tbWl0UmVxdWVzdBoaLmN1c3RvZHkudjEuQ29tbWl0UmVzcG9uc2VCTFABWjtnaXRodWIuY29tL3NlZWQtOTNkZTJmODIvY3VzdG9keS9wcm90by9jdXN0b2R5L3YxO2N1c3RvZHl2MaoCCkN1c3RvZHkuVjFiBnByb3RvMw");
 
 /**
  * Error says why a call or a transaction failed.
@@ -748,6 +748,13 @@ export type Letter = Message<"custody.v1.Letter"> & {
    * @generated from field: string value = 3;
    */
   value: string;
+
+  /**
+   * The schema number that its sender gave. A reader migrates a lower one, and leaves a letter with a higher one alone.
+   *
+   * @generated from field: int32 schema = 4;
+   */
+  schema: number;
 };
 
 /**
@@ -756,6 +763,59 @@ export type Letter = Message<"custody.v1.Letter"> & {
  */
 export const LetterSchema: GenMessage<Letter> = /*@__PURE__*/
   messageDesc(file_custody_v1_custody, 24);
+
+/**
+ * @generated from message custody.v1.ListMailboxesRequest
+ */
+export type ListMailboxesRequest = Message<"custody.v1.ListMailboxesRequest"> & {
+  /**
+   * @generated from field: string kind = 1;
+   */
+  kind: string;
+
+  /**
+   * @generated from field: string id = 2;
+   */
+  id: string;
+
+  /**
+   * As in ListRequest.
+   *
+   * @generated from field: string after = 3;
+   */
+  after: string;
+};
+
+/**
+ * Describes the message custody.v1.ListMailboxesRequest.
+ * Use `create(ListMailboxesRequestSchema)` to create a new message.
+ */
+export const ListMailboxesRequestSchema: GenMessage<ListMailboxesRequest> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 25);
+
+/**
+ * @generated from message custody.v1.ListMailboxesResponse
+ */
+export type ListMailboxesResponse = Message<"custody.v1.ListMailboxesResponse"> & {
+  /**
+   * @generated from field: repeated string mailboxes = 1;
+   */
+  mailboxes: string[];
+
+  /**
+   * The after of the next page, or empty at the end.
+   *
+   * @generated from field: string next = 2;
+   */
+  next: string;
+};
+
+/**
+ * Describes the message custody.v1.ListMailboxesResponse.
+ * Use `create(ListMailboxesResponseSchema)` to create a new message.
+ */
+export const ListMailboxesResponseSchema: GenMessage<ListMailboxesResponse> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 26);
 
 /**
  * @generated from message custody.v1.GetOnceRequest
@@ -779,7 +839,7 @@ export type GetOnceRequest = Message<"custody.v1.GetOnceRequest"> & {
  * Use `create(GetOnceRequestSchema)` to create a new message.
  */
 export const GetOnceRequestSchema: GenMessage<GetOnceRequest> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 25);
+  messageDesc(file_custody_v1_custody, 27);
 
 /**
  * @generated from message custody.v1.GetOnceResponse
@@ -798,7 +858,7 @@ export type GetOnceResponse = Message<"custody.v1.GetOnceResponse"> & {
  * Use `create(GetOnceResponseSchema)` to create a new message.
  */
 export const GetOnceResponseSchema: GenMessage<GetOnceResponse> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 26);
+  messageDesc(file_custody_v1_custody, 28);
 
 /**
  * @generated from message custody.v1.CommitRequest
@@ -817,7 +877,7 @@ export type CommitRequest = Message<"custody.v1.CommitRequest"> & {
  * Use `create(CommitRequestSchema)` to create a new message.
  */
 export const CommitRequestSchema: GenMessage<CommitRequest> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 27);
+  messageDesc(file_custody_v1_custody, 29);
 
 /**
  * @generated from message custody.v1.CommitResponse
@@ -836,7 +896,7 @@ export type CommitResponse = Message<"custody.v1.CommitResponse"> & {
  * Use `create(CommitResponseSchema)` to create a new message.
  */
 export const CommitResponseSchema: GenMessage<CommitResponse> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 28);
+  messageDesc(file_custody_v1_custody, 30);
 
 /**
  * Transaction commits whole or not at all. A record may be in only one of its writes and checks.
@@ -885,7 +945,7 @@ export type Transaction = Message<"custody.v1.Transaction"> & {
  * Use `create(TransactionSchema)` to create a new message.
  */
 export const TransactionSchema: GenMessage<Transaction> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 29);
+  messageDesc(file_custody_v1_custody, 31);
 
 /**
  * Basis names a record and the state in which it must be. It is one of:
@@ -928,7 +988,7 @@ export type Basis = Message<"custody.v1.Basis"> & {
  * Use `create(BasisSchema)` to create a new message.
  */
 export const BasisSchema: GenMessage<Basis> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 30);
+  messageDesc(file_custody_v1_custody, 32);
 
 /**
  * Write changes, creates, releases or deletes a record.
@@ -982,7 +1042,7 @@ export type Write = Message<"custody.v1.Write"> & {
  * Use `create(WriteSchema)` to create a new message.
  */
 export const WriteSchema: GenMessage<Write> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 31);
+  messageDesc(file_custody_v1_custody, 33);
 
 /**
  * Send posts a letter to a record, whoever holds it.
@@ -1011,6 +1071,13 @@ export type Send = Message<"custody.v1.Send"> & {
    * @generated from field: string value = 4;
    */
   value: string;
+
+  /**
+   * The schema number of the value: how many migrations the mailbox had when the sender was written. The default is 0.
+   *
+   * @generated from field: optional int32 schema = 5;
+   */
+  schema?: number | undefined;
 };
 
 /**
@@ -1018,7 +1085,7 @@ export type Send = Message<"custody.v1.Send"> & {
  * Use `create(SendSchema)` to create a new message.
  */
 export const SendSchema: GenMessage<Send> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 32);
+  messageDesc(file_custody_v1_custody, 34);
 
 /**
  * Take removes a letter, which must still be waiting.
@@ -1052,7 +1119,7 @@ export type Take = Message<"custody.v1.Take"> & {
  * Use `create(TakeSchema)` to create a new message.
  */
 export const TakeSchema: GenMessage<Take> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 33);
+  messageDesc(file_custody_v1_custody, 35);
 
 /**
  * Once makes a transaction commit at most once for a key, whichever process sends it.
@@ -1085,7 +1152,7 @@ export type Once = Message<"custody.v1.Once"> & {
  * Use `create(OnceSchema)` to create a new message.
  */
 export const OnceSchema: GenMessage<Once> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 34);
+  messageDesc(file_custody_v1_custody, 36);
 
 /**
  * Outcome is what became of a transaction.
@@ -1127,7 +1194,7 @@ export type Outcome = Message<"custody.v1.Outcome"> & {
  * Use `create(OutcomeSchema)` to create a new message.
  */
 export const OutcomeSchema: GenMessage<Outcome> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 35);
+  messageDesc(file_custody_v1_custody, 37);
 
 /**
  * Written is the basis for the next write to a record.
@@ -1153,7 +1220,7 @@ export type Written = Message<"custody.v1.Written"> & {
  * Use `create(WrittenSchema)` to create a new message.
  */
 export const WrittenSchema: GenMessage<Written> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 36);
+  messageDesc(file_custody_v1_custody, 38);
 
 /**
  * CustodyService keeps no state between calls: any instance answers any of them, and every call may be repeated.
@@ -1261,6 +1328,16 @@ export const CustodyService: GenService<{
     methodKind: "unary";
     input: typeof ListMailRequestSchema;
     output: typeof ListMailResponseSchema;
+  },
+  /**
+   * ListMailboxes reads one page of the names of the mailboxes in which letters wait for a record.
+   *
+   * @generated from rpc custody.v1.CustodyService.ListMailboxes
+   */
+  listMailboxes: {
+    methodKind: "unary";
+    input: typeof ListMailboxesRequestSchema;
+    output: typeof ListMailboxesResponseSchema;
   },
   /**
    * GetOnce reads the result stored under a once-key.

@@ -18,11 +18,12 @@ export function synchronous(result: unknown, what: string): unknown {
 /**
  * Runs a function that must change `value` in place, and refuses a new object that it returns instead.
  * An arrow function often returns something by accident, so parts of the value pass, as does whatever `harmless` accepts.
+ * Returns the objects that were in `value` before.
  */
-export function changeInPlace<T>(value: T, change: (value: T) => unknown, what: string, harmless?: (result: Record<string, unknown>) => boolean): void {
+export function changeInPlace<T>(value: T, change: (value: T) => unknown, what: string, harmless?: (result: Record<string, unknown>) => boolean): Set<object> {
   const before = objectsIn(value);
   const result = synchronous(change(value), what);
-  if (!isPlain(result) || before.has(result) || objectsIn(value).has(result) || isDeepStrictEqual(result, value) || harmless?.(result)) return;
+  if (!isPlain(result) || before.has(result) || objectsIn(value).has(result) || isDeepStrictEqual(result, value) || harmless?.(result)) return before;
   throw new CustodyError("invalid", `custody: ${what} returned a new value; it must change its argument in place`);
 }
 

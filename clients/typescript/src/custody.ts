@@ -78,7 +78,7 @@ export class Custody {
   /**
    * Runs `fn`, and commits what it staged, with the unsaved updates of `sessions`, whole or not at all.
    * `fn` may run again, so it must have no other effects. After `outcome_unknown` the sessions are busy until the outcome is known.
-   * Inside another transaction it becomes a part of that one: both commit, or both fail.
+   * Inside another transaction it is a savepoint: it commits with that one, and a failure that is caught undoes only itself.
    */
   tx<R>(sessions: readonly AnySession[], fn: (tx: Tx) => R | Promise<R>): Promise<R> {
     const holder = this.#holder;
@@ -92,7 +92,7 @@ export class Custody {
   once<R>(key: string, request: unknown, sessions: readonly AnySession[], fn: (tx: Tx) => R | Promise<R>, options: ValueOptions = {}): Promise<R> {
     const holder = this.#holder;
     const run = async () => {
-      const asked = { key: checkId(key), request: encode(request, "the request") };
+      const asked = { key: checkId(key), request: encode(request, "the request", options) };
       const stored = await new Runner(holder).run(sessions, fn, {
         ...asked,
         lookUp: async () => (await holder.link.call((rpc, o) => rpc.getOnce(asked, o))).result,

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import { shallowCopy } from "./drafts.js";
 import { isPlain, objectsIn } from "./values.js";
 
 /** A value that was given to `tx.create` or `tx.send`, which the game can still change. */
@@ -7,7 +8,7 @@ export class Handed<T> {
   readonly #copies = new Map<object, object>();
 
   constructor(readonly value: T) {
-    for (const object of objectsIn(value)) this.#copies.set(object, Array.isArray(object) ? object.slice() : { ...object });
+    for (const object of objectsIn(value)) this.#copies.set(object, shallowCopy(object));
   }
 
   /**

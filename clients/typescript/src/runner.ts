@@ -3,7 +3,8 @@ import { CustodyError } from "./errors.js";
 import type { Holder } from "./holder.js";
 import type { Place } from "./line.js";
 import { type Plan, within } from "./link.js";
-import { type Scope, enter, handled } from "./scope.js";
+import { Savepoints } from "./savepoint.js";
+import { type Scope, enter, handled, watchCallbacks } from "./scope.js";
 import { Session } from "./session.js";
 import { Tx } from "./tx.js";
 
@@ -107,20 +108,26 @@ export class Runner {
 
 /** Run watches over one call of a transaction's function, and whatever that starts. */
 class Run implements Scope {
+  readonly run = this;
+  readonly undone = false;
   committed = false;
   returned = false;
-  #ended = false;
-  #nested = 0;
+  readonly #savepoints: Savepoints;
+  readonly #unwatch: () => void;
   #failure: { error: unknown } | undefined;
 
-  constructor(private readonly runner: Runner, private readonly tx: Tx) {}
+  constructor(private readonly runner: Runner, private readonly tx: Tx) {
+    this.#savepoints = new Savepoints(this, tx);
+    this.#unwatch = watchCallbacks(this, (scope) => this.#savepoints.watch(scope));
+  }
 
   async call(fn: (tx: Tx) => unknown): Promise<unknown> {
     try {
       const result = await enter(this, () => fn(this.tx));
       const hasty = this.#working;
       await nextTurn(); // whatever was about to resume does so while the transaction is still open
-      if (this.#failure) throw this.#failure.error;
+      const failure = this.#failure ?? this.#savepoints.unseen;
+      if (failure) throw failure.error;
       if (hasty || this.#working) {
         throw new CustodyError("invalid", "custody: the transaction's function ended before a tx.record or a nested tx had; await each one, which forEach does not");
       }
@@ -133,41 +140,36 @@ class Run implements Scope {
   }
 
   get #working(): boolean {
-    return this.tx.loading || this.#nested > 0;
+    return this.tx.loading || this.#savepoints.working;
   }
 
   end(): void {
-    this.#ended = true;
+    this.#unwatch();
     this.tx.finish();
   }
 
   fail(error: unknown): void {
-    if (this.#ended) this.runner.holder.settings.onError(error);
+    if (this.tx.finished) this.runner.holder.settings.onError(error);
     else this.#failure ??= { error };
   }
 
   nest<R>(client: object, sessions: readonly unknown[], fn: (tx: never) => R | Promise<R>): Promise<R> {
-    return handled(this.#nest(client, sessions, fn as (tx: Tx) => R | Promise<R>));
+    const nested = () => {
+      this.#admit(client, sessions);
+      return fn(this.tx as never);
+    };
+    return this.#savepoints.start(nested, (error) => this.tx.finished && this.fail(error));
   }
 
-  async #nest<R>(client: object, sessions: readonly unknown[], fn: (tx: Tx) => R | Promise<R>): Promise<R> {
-    this.#nested++;
-    try {
-      if (client !== this.runner.holder) throw new CustodyError("invalid", "custody: a transaction cannot be nested in one of another client");
-      this.tx.checkRunning();
-      for (const session of this.runner.strangers(sessions)) {
-        if (session.refusal) throw session.refusal;
-        // To wait here, while holding other sessions, could deadlock.
-        if (!session.line.empty) throw new CustodyError("busy", `custody: session ${JSON.stringify(session.id)} is in use; give it to the outer transaction too`);
-        this.runner.join(session);
-        this.tx.admit(session);
-      }
-      return await fn(this.tx);
-    } catch (error) {
-      this.fail(error); // what it has changed cannot be told from the rest
-      throw error;
-    } finally {
-      this.#nested--;
+  #admit(client: object, sessions: readonly unknown[]): void {
+    if (client !== this.runner.holder) throw new CustodyError("invalid", "custody: a transaction cannot be nested in one of another client");
+    this.tx.checkRunning();
+    for (const session of this.runner.strangers(sessions)) {
+      if (session.refusal) throw session.refusal;
+      // To wait here, while holding other sessions, could deadlock.
+      if (!session.line.empty) throw new CustodyError("busy", `custody: session ${JSON.stringify(session.id)} is in use; give it to the outer transaction too`);
+      this.runner.join(session);
+      this.tx.admit(session);
     }
   }
 }

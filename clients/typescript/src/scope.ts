@@ -1,9 +1,13 @@
-import { AsyncLocalStorage } from "node:async_hooks";
+import { AsyncLocalStorage, createHook } from "node:async_hooks";
 import { CustodyError } from "./errors.js";
 
 /** One run of a transaction's function, as seen by the calls that are made from inside it. */
 export interface Scope {
+  /** The scope of the outermost function. */
+  readonly run: Scope;
   readonly committed: boolean;
+  /** Whether it is, or lies in, a nested transaction that has failed. */
+  readonly undone: boolean;
   /** Fails the run, or reports the error if the run is over. */
   fail(error: unknown): void;
   /** Runs a nested transaction of `client` as a part of this one. */
@@ -15,6 +19,38 @@ const scopes = new AsyncLocalStorage<Scope | undefined>();
 /** Calls `fn` inside a run, or outside all of them. */
 export function enter<R>(scope: Scope | undefined, fn: () => R): R {
   return scopes.run(scope, fn);
+}
+
+/** Returns the scope that the caller descends from. */
+export function innermostScope(): Scope | undefined {
+  return scopes.getStore();
+}
+
+/** Is called before a callback, and may return what to call after it. */
+type Watcher = (scope: Scope) => (() => void) | undefined;
+
+const watchers = new Map<Scope | undefined, Watcher>();
+const afters = new Map<number, () => void>();
+const hook = createHook({
+  before(id) {
+    const scope = scopes.getStore();
+    const after = scope && watchers.get(scope.run)?.(scope);
+    if (after) afters.set(id, after);
+  },
+  after(id) {
+    afters.get(id)?.();
+    afters.delete(id);
+  },
+});
+
+/** Shows `watcher` each callback that descends from a run, until the result is called. */
+export function watchCallbacks(run: Scope, watcher: Watcher): () => void {
+  if (watchers.set(run, watcher).size === 1) hook.enable();
+  return () => {
+    if (!watchers.delete(run) || watchers.size > 0) return;
+    hook.disable();
+    afters.clear();
+  };
 }
 
 /** Returns the run that the caller descends from, unless it has committed. */

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Mutex } from "async-mutex";
 import { changeInPlace, isReport } from "./callbacks.js";
 import type { Codec } from "./codec.js";
+import { seal } from "./drafts.js";
 import { CustodyError, type ErrorCode, hasCode } from "./errors.js";
 import type { ClaimResponse } from "./gen/custody/v1/custody_pb.js";
 import type { Holder } from "./holder.js";
@@ -75,7 +76,7 @@ export class Session<T> {
 
   /**
    * Changes the value in memory, waiting only for earlier transactions on the session. `change` must work in place, and must
-   * not be async. If it throws, nothing changes.
+   * not be async. If it throws, nothing changes. Its argument is frozen afterwards.
    */
   update(change: (draft: T) => unknown): Promise<void> {
     return outsideTx("update", async () => {
@@ -105,8 +106,9 @@ export class Session<T> {
       throw this.#error("unavailable", "its changes have gone unsaved for too long");
     }
     const [before, draft] = [this.#parts, this.draft()];
-    changeInPlace(draft, change, "the function given to update", (result) => isReport(result, draft as object, this.#value));
+    const lent = changeInPlace(draft, change, "the function given to update", (result) => isReport(result, draft as object, this.#value));
     const parts = this.#codec.encode(draft);
+    seal(draft, lent);
     if (this.#parts !== before) throw this.#error("busy", "it was updated from inside an update");
     if (this.#publish(parts)) {
       this.#dirtyAt ??= performance.now();

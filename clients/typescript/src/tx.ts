@@ -1,13 +1,14 @@
+import { Checkpoint, seal } from "./drafts.js";
 import { CustodyError, hasCode } from "./errors.js";
 import { Handed } from "./handed.js";
 import type { Kind, Letter, Mailbox } from "./kind.js";
 import type { Link, Plan, Write } from "./link.js";
+import { type Scope, enter, innermostScope } from "./scope.js";
 import type { Session } from "./session.js";
 import { diff, objectsIn } from "./values.js";
 
 interface Member {
   draft?: unknown;
-  fate?: "release" | "delete";
 }
 
 /** A record that the function has read. */
@@ -20,6 +21,8 @@ interface Read {
 
 /** A record to create or a letter to send. `stage` adds it to the plan, given the objects that are stored elsewhere. */
 interface Addition {
+  /** The kind and ID of a record. */
+  key?: string;
   value: unknown;
   stage(plan: Required<Pick<Plan, "writes" | "sends">>, elsewhere: ReadonlySet<object>): void;
 }
@@ -29,10 +32,14 @@ export class Tx {
   readonly #members = new Map<Session<unknown>, Member>();
   readonly #loads = new Map<string, Promise<Read>>();
   readonly #reads: Read[] = [];
-  readonly #created = new Map<string, unknown>();
+  readonly #released: Session<unknown>[] = [];
+  readonly #deleted: Session<unknown>[] = [];
   readonly #additions: Addition[] = [];
   readonly #takes: NonNullable<Plan["takes"]> = [];
-  #loading = 0;
+  /** Every object that was made for the function. */
+  readonly #lent = new Set<object>();
+  readonly #checkpoints = new Set<Checkpoint>();
+  readonly #loading = new Set<{ scope: Scope | undefined }>();
   #dropped = false;
   #finished = false;
 
@@ -41,19 +48,21 @@ export class Tx {
     for (const session of sessions) this.admit(session);
   }
 
-  /** Returns the value of one of the transaction's sessions, to be changed in place. */
+  /** Returns the value of one of the transaction's sessions, to be changed in place until the function ends. It is then frozen. */
   edit<T>(session: Session<T>): T {
-    return (this.#member(session).draft ??= session.draft()) as T;
+    return (this.#member(session).draft ??= this.#lend(session.draft())) as T;
   }
 
   /** Releases a session with the commit. */
   release<T>(session: Session<T>): void {
-    this.#member(session).fate ??= "release";
+    this.#member(session);
+    this.#released.push(session);
   }
 
   /** Deletes a session's record with the commit. */
   delete<T>(session: Session<T>): void {
-    this.#member(session).fate = "delete";
+    this.#member(session);
+    this.#deleted.push(session);
   }
 
   /**
@@ -63,20 +72,32 @@ export class Tx {
   async record<T>(kind: Kind<T>, id: string): Promise<T> {
     this.checkRunning();
     const key = `${kind.name}/${id}`;
-    if (this.#created.has(key)) return this.#created.get(key) as T;
+    const created = this.#created(key);
+    if (created) return created.value as T;
     if (!this.#loads.has(key)) this.#loads.set(key, this.#load(kind, id));
-    this.#loading++;
+    const call = { scope: innermostScope() };
+    this.#loading.add(call);
     try {
       return (await this.#loads.get(key)!).draft as T;
     } finally {
-      this.#loading--;
+      this.#loading.delete(call);
       // Nobody awaits the caller, so whatever it threw on resuming would end the process.
-      if (this.#dropped) await new Promise(() => {});
+      if (this.#dropped || call.scope?.undone) await new Promise(() => {});
     }
   }
 
+  #created(key: string): Addition | undefined {
+    return this.#additions.findLast((addition) => addition.key === key);
+  }
+
+  #lend<T>(value: T): T {
+    objectsIn(value, this.#lent);
+    for (const checkpoint of this.#checkpoints) checkpoint.add(value);
+    return value;
+  }
+
   async #load<T>(kind: Kind<T>, id: string): Promise<Read> {
-    const record = await kind.fetch(id).catch((error: unknown) => {
+    const record = await enter(undefined, () => kind.fetch(id)).catch((error: unknown) => {
       // The function may act on the record's absence, so that is a read too.
       if (hasCode(error, "not_found")) this.#reads.push({ on: { kind: kind.name, id, version: 0n, stamp: "" }, draft: undefined, write: () => undefined });
       throw error;
@@ -87,7 +108,7 @@ export class Tx {
       const next = kind.codec.encode(value);
       return diff(parts, next) && { on, schema: kind.schema, ...diff(stored, next) };
     };
-    const read = { on, draft: value, write };
+    const read = { on, draft: this.#lend(value), write };
     this.#reads.push(read);
     return read;
   }
@@ -97,8 +118,7 @@ export class Tx {
     this.checkRunning();
     kind.creation(id, value); // a bad value is refused where the caller can see why
     const handed = new Handed(value);
-    this.#created.set(`${kind.name}/${id}`, value);
-    this.#additions.push({ value, stage: ({ writes }, elsewhere) => writes.push(kind.creation(id, handed.final(elsewhere))) });
+    this.#additions.push({ key: `${kind.name}/${id}`, value, stage: ({ writes }, elsewhere) => writes.push(kind.creation(id, handed.final(elsewhere))) });
   }
 
   /** Posts a letter with the commit, which is `not_found` without such a record. A later change to `value` alone is `invalid`. */
@@ -117,12 +137,13 @@ export class Tx {
   take<M>(mailbox: Mailbox<M>, to: string, letter: Letter<M>): M {
     this.checkRunning();
     this.#takes.push({ ...mailbox.address(to), letterId: letter.id });
-    return structuredClone(letter.value);
+    return this.#lend(structuredClone(letter.value));
   }
 
   /** @internal */
   checkRunning(): void {
     if (this.#finished) throw new CustodyError("invalid", "custody: the transaction has finished");
+    if (innermostScope()?.undone) throw new CustodyError("invalid", "custody: the nested transaction has failed");
   }
 
   #member<T>(session: Session<T>): Member {
@@ -139,7 +160,25 @@ export class Tx {
 
   /** @internal Whether a call of `record` has yet to return. */
   get loading(): boolean {
-    return this.#loading > 0;
+    return [...this.#loading].some(({ scope }) => !scope?.undone);
+  }
+
+  /** @internal */
+  get finished(): boolean {
+    return this.#finished;
+  }
+
+  /** @internal Remembers all that is staged, and each draft that is made until `forget`. What was read stays read. */
+  checkpoint(): Checkpoint {
+    const checkpoint = new Checkpoint();
+    checkpoint.add([...this.#lent, ...this.#additions.map(({ value }) => value)], [this.#additions, this.#takes, this.#released, this.#deleted]);
+    this.#checkpoints.add(checkpoint);
+    return checkpoint;
+  }
+
+  /** @internal */
+  forget(checkpoint: Checkpoint): void {
+    this.#checkpoints.delete(checkpoint);
   }
 
   /** @internal Keeps the calls of `record` that the function left behind from ever returning. */
@@ -159,7 +198,7 @@ export class Tx {
       const write = read.write();
       const { kind, id, version } = read.on;
       if (write) plan.writes.push(write);
-      else if (version > 0n || !this.#created.has(`${kind}/${id}`)) plan.checks.push(read.on);
+      else if (version > 0n || !this.#created(`${kind}/${id}`)) plan.checks.push(read.on);
     }
     if (this.#additions.length === 0) return plan;
     // A change to a shared object belongs to a draft that has it, or else to whatever took it last.
@@ -177,8 +216,13 @@ export class Tx {
    * which commits, and returns the stored result if the once-key had been used.
    */
   async prepare(link: Link, once: Plan["once"]): Promise<() => Promise<string>> {
-    const members = [...this.#members].map(([session, { draft, fate }]) => ({ session, fate, parts: session.encode(fate === "delete" ? undefined : draft) }));
+    const members = [...this.#members].map(([session, member]) => {
+      const fate = this.#deleted.includes(session) ? "delete" : this.#released.includes(session) ? "release" : undefined;
+      const draft = fate === "delete" ? undefined : member.draft;
+      return { session, fate, draft, parts: session.encode(draft) };
+    });
     const plan = { ...this.#plan(), once };
+    for (const { draft } of [...members, ...this.#reads]) seal(draft, this.#lent);
     const slots = members.map(({ session }) => session.slot.acquire());
     const unlock = () => slots.forEach((slot) => void slot.then((release) => release()));
     try {

@@ -1,4 +1,4 @@
-import { isInteger, parse } from "lossless-json";
+import { isInteger, parse, splitNumber } from "lossless-json";
 import { CustodyError } from "./errors.js";
 
 const MAX_DEPTH = 64;
@@ -12,34 +12,50 @@ export type Frozen<T> = T extends object ? { readonly [K in keyof T]: Frozen<T[K
 export interface ValueOptions {
   /**
    * Names of fields, at any depth, whose integers are always read as `bigint`, also in an array.
-   * Elsewhere an integer is a `bigint` only if a `number` would change its digits. Name every 64-bit integer here.
+   * Elsewhere an integer is a `bigint` only if a `number` could not count it exactly, which is from 2^53 on.
    */
   bigints?: readonly string[];
+  /**
+   * Names of fields, at any depth, in which every number may be rounded, as a Go `float64` is. They are read as `number`
+   * whatever their size, except in a field inside that `bigints` names. Elsewhere a `number` from 2^53 to 1e21 is refused.
+   */
+  floats?: readonly string[];
 }
 
 /** The JSON text of each top-level field. */
 export type Parts = ReadonlyMap<string, string>;
 
-/** Where counting with a number gets stuck: adding 1 to it changes nothing. */
-const STUCK = 2 ** 53;
+/** Reports whether JSON would spell n as an integer that may have been rounded. */
+const rounded = (n: number) => Math.abs(n) > Number.MAX_SAFE_INTEGER && Math.abs(n) < 1e21;
 
-/** Go and JavaScript spell a float below 1e21 without an exponent, so large digits alone do not make a bigint. */
+/** Returns the whole part of a number by its digits, and not by those of the nearest float. */
+function exact(text: string): bigint {
+  const { sign, digits, exponent } = splitNumber(text);
+  return BigInt(sign + digits.padEnd(exponent + 1, "0").slice(0, exponent + 1));
+}
+
 function parseNumber(text: string): number | bigint {
   const n = Number(text);
-  if (Math.abs(n) === STUCK) return isInteger(text) ? BigInt(text) : BigInt(n);
-  return !isInteger(text) || Number.isSafeInteger(n) || String(n) === text ? n : BigInt(text);
+  if (isInteger(text)) return Number.isSafeInteger(n) ? n : BigInt(text);
+  return rounded(n) ? exact(text) : n;
 }
 
 function widen(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(widen);
   if (typeof value !== "number" || !Number.isInteger(value)) return value;
-  return BigInt(isInteger(String(value)) ? String(value) : value); // the stored digits, not those of the nearest float
+  return Number.isSafeInteger(value) ? BigInt(value) : exact(String(value));
+}
+
+function narrow(value: unknown, bigints: readonly string[]): unknown {
+  if (Array.isArray(value)) return value.map((item) => narrow(item, bigints));
+  if (!isPlain(value)) return typeof value === "bigint" ? Number(value) : value;
+  return Object.fromEntries(Object.entries(value).map(([key, field]) => [key, bigints.includes(key) ? field : narrow(field, bigints)]));
 }
 
 /** Parses the JSON of the field with this name. */
-export function decode(text: string, { bigints }: ValueOptions, name = ""): unknown {
-  if (!bigints) return parse(text, null, parseNumber);
-  const revive = (key: string, value: unknown) => (bigints.includes(key) ? widen(value) : value);
+export function decode(text: string, { bigints = [], floats = [] }: ValueOptions, name = ""): unknown {
+  if (bigints.length + floats.length === 0) return parse(text, null, parseNumber);
+  const revive = (key: string, value: unknown) => (bigints.includes(key) ? widen(value) : floats.includes(key) ? narrow(value, bigints) : value);
   return revive(name, parse(text, revive, parseNumber));
 }
 
@@ -68,17 +84,19 @@ function fields(value: unknown, path: string): [string, unknown][] {
   return Object.entries(value).filter(([, field]) => field !== undefined);
 }
 
-/** `name` is that of the nearest field. */
-function spell(value: unknown, path: string, depth: number, options: ValueOptions, name: string): string {
+/** Reports whether a field's numbers may be rounded, given whether those around it may. */
+function isFloat({ bigints, floats }: ValueOptions, name: string, around = false): boolean {
+  return !bigints?.includes(name) && (around || floats?.includes(name) === true);
+}
+
+function spell(value: unknown, path: string, depth: number, options: ValueOptions, float: boolean): string {
   switch (typeof value) {
     case "bigint":
     case "boolean":
       return String(value);
     case "number":
       if (!Number.isFinite(value)) refuse(path, `it is ${value}`);
-      if (Math.abs(value) === STUCK || (Math.abs(value) > STUCK && options.bigints?.includes(name))) {
-        refuse(path, "it is too large for a number to count exactly; use a bigint");
-      }
+      if (rounded(value) && !float) refuse(path, "it is too large for a number to hold exactly; use a bigint, or name the field in floats");
       return String(value);
     case "string":
       return value.isWellFormed() ? JSON.stringify(value) : refuse(path, "it holds half of a surrogate pair");
@@ -86,17 +104,17 @@ function spell(value: unknown, path: string, depth: number, options: ValueOption
   if (value === null) return "null";
   if (depth === MAX_DEPTH) refuse(path, `it nests more than ${MAX_DEPTH} deep`);
   if (Array.isArray(value)) {
-    const items = Array.from(value, (item, i) => spell(item, `${path}[${i}]`, depth + 1, options, name));
+    const items = Array.from(value, (item, i) => spell(item, `${path}[${i}]`, depth + 1, options, float));
     const stray = Object.keys(value)[value.length];
     return stray === undefined ? `[${items.join()}]` : refuse(`${path}[${stray}]`, "that is not an index of the array");
   }
-  const members = fields(value, path).map(([key, field]) => `${encode(key, path)}:${spell(field, `${path}.${key}`, depth + 1, options, key)}`);
+  const members = fields(value, path).map(([key, field]) => `${encode(key, path)}:${spell(field, `${path}.${key}`, depth + 1, options, isFloat(options, key, float))}`);
   return `{${members.join()}}`;
 }
 
 /** Returns the JSON text of the field with this name, and refuses what JSON would lose or change. `path` names the value in the error. */
 export function encode(value: unknown, path: string, options: ValueOptions = {}, name = ""): string {
-  return spell(value, path, 0, options, name);
+  return spell(value, path, 0, options, isFloat(options, name));
 }
 
 /** Encodes a record, and refuses one that the server would. */

@@ -49,7 +49,7 @@ test("a nested transaction commits or fails with the outer one", async (t) => {
   const give = () => custody.tx([bob], (tx) => tx.edit(bob).items.push("sword"));
   await assert.rejects(custody.tx([ada], async () => (await give(), assert.fail("outer"))), /outer/);
   const broken = () => custody.tx([bob], (tx) => (tx.edit(bob).gold++, assert.fail("inner")));
-  await assert.rejects(custody.tx([ada], () => broken().catch(() => {})), /inner/);
+  await assert.rejects(custody.tx([ada], broken), /inner/);
   assert.deepEqual(bob.value, { gold: 10n, items: [] });
   await custody.tx([ada], async () => (await custody.tx([ada], (tx) => tx.edit(ada).items.pop()), give()));
   assert.deepEqual([(await players.get(ada.id)).value.items, (await players.get(bob.id)).value.items], [[], ["sword"]]);

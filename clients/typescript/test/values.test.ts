@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { test } from "node:test";
-import { type Player, game } from "./helpers.js";
+import { type Player, game, urls } from "./helpers.js";
 
 type Fields = Record<string, unknown>;
 
@@ -48,16 +48,39 @@ test("validate can refuse by its result", async (t) => {
   }
 });
 
-test("large floats stay numbers, and large integers keep their digits", async (t) => {
+test("a 64-bit integer is a bigint whatever its digits, and a number that may have been rounded is refused", async (t) => {
+  const kind = (await game(t)).custody.kind<Fields>(randomUUID());
+  const ids = [2n ** 53n, 2n ** 53n + 2n, 10n ** 17n, -(10n ** 18n), 2n ** 63n - 1n, 12345678901234567000n];
+  await kind.create("a", { ids });
+  const session = await kind.claim("a");
+  assert.deepEqual(session.value, { ids });
+  for (const n of [2 ** 53, 2 ** 53 + 2, 1e17 + 1, -Number("1234567890123456789")]) {
+    await assert.rejects(session.update((v) => (v.ids = [n])), { code: "invalid", message: /bigint.*floats/ });
+  }
+});
+
+test("a field that floats names holds numbers of any size", async (t) => {
   const { custody } = await game(t);
   const name = randomUUID();
-  const [plain, exact] = [custody.kind<Fields>(name), custody.kind<Fields>(name, { bigints: ["ids"] })];
+  const [plain, named] = [custody.kind<Fields>(name), custody.kind<Fields>(name, { floats: ["go", "stock"], bigints: ["id"] })];
   // The digits of a bigint are how Go spells the float64 of that size.
-  await plain.create("a", { go: 10n ** 17n, floats: [1e16, -1.2345678901234567e19, 1e21], ids: [2n ** 53n, 2n ** 63n - 1n, 12345678901234567000n] });
-  const session = await exact.claim("a");
+  await plain.create("a", { go: 10n ** 17n, stock: { ore: [2n ** 53n], id: 2n ** 63n - 1n } });
+  const session = await named.claim("a");
   await session.update((v) => (v.go = (v.go as number) * 1.5));
-  await assert.rejects(session.update((v) => (v.ids = [1e17])), { code: "invalid" });
+  await session.update((v) => ((v.stock as Fields).wood = -1.2345678901234567e19));
+  await assert.rejects(session.update((v) => ((v.stock as Fields).id = 1e17)), { code: "invalid" });
   await session.release();
-  const want = { go: 1.5e17, floats: [1e16, -1.2345678901234567e19, 1e21], ids: [2n ** 53n, 2n ** 63n - 1n, 12345678901234567000n] };
-  assert.deepEqual((await exact.get("a")).value, want);
+  assert.deepEqual((await named.get("a")).value, { go: 1.5e17, stock: { ore: [2 ** 53], id: 2n ** 63n - 1n, wood: -1.2345678901234567e19 } });
+});
+
+test("an integer keeps its digits however it was spelled", async (t) => {
+  const kind = (await game(t)).custody.kind<Fields>(randomUUID(), { bigints: ["named"] });
+  const set = { ids: "[9007199254740993.0,-1.234567890123456789e18]", named: "1e23" };
+  const reply = await fetch(`${urls[0]}/custody.v1.CustodyService/Commit`, {
+    method: "POST",
+    headers: { authorization: `Bearer ${process.env.CUSTODY_TOKEN}`, "content-type": "application/json" },
+    body: JSON.stringify({ transactions: [{ requestId: randomUUID(), writes: [{ on: { kind: kind.name, id: "a" }, schema: 0, set }] }] }),
+  });
+  assert.ok(reply.ok, await reply.text());
+  assert.deepEqual((await kind.get("a")).value, { ids: [9007199254740993n, -1234567890123456789n], named: 10n ** 23n });
 });

@@ -31,10 +31,10 @@ func Open(t testing.TB) *custody.Store {
 
 // Cluster is a database that several servers share. It is safe for concurrent use, and so are its servers.
 type Cluster struct {
-	t      testing.TB
-	db     custody.Database
-	opened atomic.Int64
-	links  sync.Map // *link by holder ID
+	t           testing.TB
+	db          custody.Database
+	opened      atomic.Int64
+	connections sync.Map // *connection by holder ID
 }
 
 // NewCluster returns a cluster on an empty SQLite file, which is removed when the test ends.
@@ -54,7 +54,7 @@ func NewClusterOn(t testing.TB, db custody.Database) *Cluster {
 // Server is a store whose connection to the database the test controls.
 type Server struct {
 	*custody.Store
-	link *link
+	conn *connection
 }
 
 // Open starts a server, which is restored and closed when the test ends. Unless the options say otherwise,
@@ -67,52 +67,51 @@ func (c *Cluster) Open(o custody.Options) *Server {
 	o.Retry.MinDelay = cmp.Or(o.Retry.MinDelay, 10*time.Microsecond)
 	o.Retry.MaxDelay = cmp.Or(o.Retry.MaxDelay, 200*time.Microsecond)
 
-	l := newLink(c)
-	// Not the test's context, which has ended if a clean-up function is the caller.
-	store, err := custody.Open(context.Background(), l, o)
+	conn := newConnection(c)
+	store, err := conn.open(o)
 	if err != nil {
 		c.t.Fatalf("custodytest: %v", err)
 	}
 	c.t.Cleanup(func() {
-		if l.loss.Swap(nil) != nil {
+		if conn.loss.Swap(nil) != nil {
 			c.t.Errorf("custodytest: %s was to lose a reply, but committed nothing afterwards", o.Server)
 		}
-		if l.isClosed() {
+		if conn.isClosed() {
 			return // the test has had the result of Close
 		}
-		l.restore()
+		conn.restore()
 		if err := store.Close(); err != nil && !errors.Is(err, custody.ErrLost) {
 			c.t.Errorf("custodytest: closing %s: %v", o.Server, err)
 		}
 	})
-	return &Server{Store: store, link: l}
+	return &Server{Store: store, conn: conn}
 }
 
 // CutOff makes the database unreachable for this server until Restore. Its open transactions are lost, calls that need
 // the database return custody.ErrUnavailable, and its sessions carry on in memory. It keeps its records until Expire.
 func (s *Server) CutOff() {
-	s.link.cut()
-	s.link.awaitIdle()
+	s.conn.cut()
+	s.conn.awaitIdle()
 }
 
 // Expire lets the other servers take this one's records at once, without a handoff, until Restore.
 // After CutOff and Expire, the server looks to the others as if it had crashed.
-func (s *Server) Expire() { s.link.expired.Store(true) }
+func (s *Server) Expire() { s.conn.expired.Store(true) }
 
 // Restore undoes CutOff and Expire. When it returns, the server knows the outcome of each commit,
 // and each session that was taken meanwhile has ended with custody.ErrLost.
-func (s *Server) Restore() { s.link.restore() }
+func (s *Server) Restore() { s.conn.restore() }
 
 // LoseNextReply lets this server's next commit land and drops the database's reply. The store then reads its receipt,
 // so the call still succeeds. The test fails if no commit follows; a Write with custody.Autocommit is not one.
-func (s *Server) LoseNextReply() { s.link.loss.Store(new(func() {})) }
+func (s *Server) LoseNextReply() { s.conn.loss.Store(new(func() {})) }
 
 // LoseNextOutcome is LoseNextReply, but at that commit it also cuts the server off and cancels the context that it
 // returns. A call under that context commits, and returns custody.ErrOutcomeUnknown.
 func (s *Server) LoseNextOutcome(ctx context.Context) context.Context {
 	ctx, cancel := context.WithCancel(ctx)
-	s.link.loss.Store(new(func() {
-		s.link.cut()
+	s.conn.loss.Store(new(func() {
+		s.conn.cut()
 		cancel()
 	}))
 	return ctx

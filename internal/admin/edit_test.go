@@ -14,32 +14,25 @@ import (
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/testing/faulty"
 	"github.com/custody/custody/internal/write"
 	"github.com/custody/custody/sqlite"
 )
 
-// faulty answers each commit of an audit entry with an error. Only fault.OutcomeUnknown lets the commit happen.
-type faulty struct {
-	engine.Database
-	engine.Engine
-	code fault.Code
-}
-
-func (f faulty) Open(ctx context.Context, c engine.Config) (_ engine.Engine, err error) {
-	f.Engine, err = f.Database.Open(ctx, c)
-	return f, err
-}
-
-func (f faulty) Apply(ctx context.Context, b engine.Batch) ([]engine.Verdict, error) {
-	if !slices.ContainsFunc(b.Groups[0].Ops, func(op engine.Op) bool { kind, _ := op.Key.Split(); return kind == record.AuditKind }) {
-		return f.Engine.Apply(ctx, b)
-	}
-	if f.code == fault.OutcomeUnknown {
-		if _, err := f.Engine.Apply(ctx, b); err != nil {
-			return nil, err
+// failAudits answers each commit of an audit entry with an error. Only fault.OutcomeUnknown lets the commit happen.
+func failAudits(db engine.Database, code fault.Code) engine.Database {
+	isAudit := func(key record.Key) bool { kind, _ := key.Split(); return kind == record.AuditKind }
+	return faulty.Database{Database: db, Intercept: func(ctx context.Context, c *faulty.Call) error {
+		if c.Method != faulty.Apply || !slices.ContainsFunc(c.Keys(), isAudit) {
+			return c.Send(ctx)
 		}
-	}
-	return nil, fault.New(f.code, "injected")
+		if code == fault.OutcomeUnknown {
+			if err := c.Send(ctx); err != nil {
+				return err
+			}
+		}
+		return fault.New(code, "injected")
+	}}
 }
 
 func TestAnEditGivesCustodyBackAndIsAuditedOnlyIfItLands(t *testing.T) {
@@ -52,7 +45,7 @@ func TestAnEditGivesCustodyBackAndIsAuditedOnlyIfItLands(t *testing.T) {
 		fault.OutcomeUnknown: {nil, `{"gold":2}`, 1},
 	} {
 		ctx := t.Context()
-		c, err := core.Open(ctx, faulty{Database: sqlite.File(filepath.Join(t.TempDir(), "game.db")), code: code}, core.Config{})
+		c, err := core.Open(ctx, failAudits(sqlite.File(filepath.Join(t.TempDir(), "game.db")), code), core.Config{})
 		require.NoError(t, err)
 		t.Cleanup(func() { assert.NoError(t, c.Close()) })
 		gold := func(n string) []record.Part { return []record.Part{{Name: "gold", Data: []byte(n)}} }

@@ -79,8 +79,8 @@ func (w *Writer) resolve(l *lane, b engine.Batch, jobs []*job, lost error) {
 	}
 	unknown := fault.Wrap(fault.OutcomeUnknown, lost, "the store closed before the commit could be confirmed")
 	work := func() {
-		if resolved := w.db.Traits().Resolved; resolved != nil {
-			defer resolved()
+		if w.OnResolved != nil {
+			defer w.OnResolved()
 		}
 		committed, refused, err := w.readReceipt(b, jobs)
 		switch {

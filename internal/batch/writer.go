@@ -31,6 +31,8 @@ type Config struct {
 	Timeout  time.Duration // for one round trip; large batches get more
 	Patience time.Duration // how long a caller waits for a locked record, or for a lost reply to be resolved
 	OnBatch  func(groups int)
+	// OnResolved, if set, is told each time a commit whose reply was lost has been settled.
+	OnResolved func()
 }
 
 // Writer commits groups. A batch is whatever queued while the last one was in flight.

@@ -14,6 +14,7 @@ import (
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/retry"
+	"github.com/custody/custody/internal/testing/faulty"
 	"github.com/custody/custody/internal/testing/testbed"
 	"github.com/custody/custody/internal/testing/testbed/faultproxy"
 	"github.com/custody/custody/postgres"
@@ -55,36 +56,30 @@ func TestAnOutageKeepsTheSignInAndTellsStrangersNothing(t *testing.T) {
 }
 
 // slowCensus makes each count first wait for what it takes from delays, if anything.
-type slowCensus struct {
-	engine.Database
-	engine.Engine
-	delays chan time.Duration
-}
-
-func (s slowCensus) Open(ctx context.Context, c engine.Config) (_ engine.Engine, err error) {
-	s.Engine, err = s.Database.Open(ctx, c)
-	return s, err
-}
-
-func (s slowCensus) Census(ctx context.Context) (engine.Census, error) {
-	select {
-	case delay := <-s.delays:
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
+func slowCensus(db engine.Database, delays chan time.Duration) engine.Database {
+	return faulty.Database{Database: db, Intercept: func(ctx context.Context, c *faulty.Call) error {
+		if c.Method != faulty.Census {
+			return c.Send(ctx)
 		}
-	default:
-	}
-	return s.Engine.Census(ctx)
+		select {
+		case delay := <-delays:
+			select {
+			case <-time.After(delay):
+			case <-ctx.Done():
+			}
+		default:
+		}
+		return c.Send(ctx)
+	}}
 }
 
 func TestAHangDoesNotPutOffTheNextCount(t *testing.T) {
 	t.Parallel()
-	db := slowCensus{Database: sqlite.File(filepath.Join(t.TempDir(), "game.db")), delays: make(chan time.Duration, 1)}
-	s := newSite(t, db)
+	delays := make(chan time.Duration, 1)
+	s := newSite(t, slowCensus(sqlite.File(filepath.Join(t.TempDir(), "game.db")), delays))
 	c := &census{admin: s.admin, background: s.core.Background}
 	for range 2 {
-		db.delays <- sampleTime / 4
+		delays <- sampleTime / 4
 		c.count()
 		assert.LessOrEqual(t, time.Until(c.due), sampleTime)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/history"
 	"github.com/custody/custody/internal/lease"
+	"github.com/custody/custody/internal/testhook"
 	"github.com/custody/custody/internal/write"
 )
 
@@ -26,6 +27,7 @@ type Core struct {
 	engine.Inspector
 	History    *history.Reader
 	Traits     engine.Traits
+	Hooks      testhook.Hooks
 	Background *background.Group // work that ends when the core closes
 
 	db     engine.Engine
@@ -44,7 +46,7 @@ func Open(ctx context.Context, db engine.Database, config Config) (*Core, error)
 	if err != nil {
 		return nil, err
 	}
-	c := &Core{Config: config, Inspector: e, Traits: e.Traits(), Background: background.NewGroup(), db: e}
+	c := &Core{Config: config, Inspector: e, Traits: e.Traits(), Hooks: testhook.From(ctx), Background: background.NewGroup(), db: e}
 	c.loader = batch.NewLoader(e, c.Timeout())
 	c.Keeper = lease.NewKeeper(e, c.loader, c.Background, lease.Config{
 		Server: c.Server, Lease: c.Lease, Grace: c.Grace, MaxWait: c.MaxWait, Timeout: c.Timeout(), Poll: c.Traits.Poll,
@@ -52,6 +54,7 @@ func Open(ctx context.Context, db engine.Database, config Config) (*Core, error)
 	})
 	c.Committer = write.New(e, c.loader, c.Keeper, write.Config{
 		Holder: c.ID, Server: c.Server, Timeout: c.Timeout(), MaxWait: c.MaxWait, Retry: &c.Retry, OnBatch: c.OnBatch,
+		OnResolved: c.Hooks.Resolved,
 	})
 	c.History = history.NewReader(c, e)
 	c.FollowHistory(history.Defaults())

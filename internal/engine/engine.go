@@ -48,12 +48,6 @@ type Traits struct {
 	Poll    time.Duration // how often to look for signals
 	// Replicated, if set, reports whether commits wait for a standby. It is up to date after each Load and Beat.
 	Replicated func() bool
-	// Rehearse, set by the test kit, runs each Tx function twice and checks that View changes nothing.
-	Rehearse bool
-	// Misused, if set with Rehearse, is told when a View changed its value, since a game may ignore the error.
-	Misused func(error)
-	// Resolved, if set by the test kit, is told each time a commit whose reply was lost has been settled.
-	Resolved func()
 }
 
 // Dialect names the SQL that an engine speaks.

@@ -10,49 +10,33 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/custody/custody/internal/engine"
-	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/testing/faulty"
 	pb "github.com/custody/custody/proto/custody/v1"
 )
 
-// faulty is a real database that can lose the fate of a commit for good, or fail heartbeats.
-type faulty struct {
-	engine.Database
-	forgetful, down atomic.Bool
-}
+// faults can lose the fate of a commit for good, or fail heartbeats.
+type faults struct{ forgetful, down atomic.Bool }
 
-type faultyEngine struct {
-	engine.Engine
-	*faulty
-}
-
-func (f *faulty) Open(ctx context.Context, c engine.Config) (engine.Engine, error) {
-	e, err := f.Database.Open(ctx, c)
-	return faultyEngine{e, f}, err
-}
-
-func (e faultyEngine) Apply(ctx context.Context, b engine.Batch) ([]engine.Verdict, error) {
-	verdicts, err := e.Engine.Apply(ctx, b)
-	if e.forgetful.Load() {
-		return nil, fault.New(fault.OutcomeUnknown, "the reply was lost")
-	}
-	return verdicts, err
-}
-
-func (faultyEngine) Resolve(context.Context, engine.Lane, int64) (bool, []int, error) {
-	return false, nil, engine.ErrFenced
-}
-
-func (e faultyEngine) Beat(ctx context.Context, b engine.Beat) (engine.Pulse, error) {
-	if e.down.Load() {
-		return engine.Pulse{}, fault.New(fault.Unavailable, "the link is down")
-	}
-	return e.Engine.Beat(ctx, b)
+func (f *faults) on(db engine.Database) engine.Database {
+	return faulty.Database{Database: db, Intercept: func(ctx context.Context, c *faulty.Call) error {
+		switch {
+		case c.Method == faulty.Resolve:
+			return engine.ErrFenced
+		case c.Method == faulty.Beat && f.down.Load():
+			return faulty.CutOff()
+		}
+		err := c.Send(ctx)
+		if c.Method == faulty.Apply && f.forgetful.Load() {
+			return faulty.ReplyLost()
+		}
+		return err
+	}}
 }
 
 func TestAnotherInstanceSettlesWhatOneCannot(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, _, b *instance) {
-		db := &faulty{Database: b.db}
-		a := start(t, db, Options{})
+		var db faults
+		a := start(t, db.on(b.db), Options{})
 		a.create("ada")
 		request := claimOf(a.register("one"), "ada", 0)
 		db.forgetful.Store(true)
@@ -76,8 +60,8 @@ func TestAnotherInstanceSettlesWhatOneCannot(t *testing.T) {
 
 func TestReadinessFollowsTheDatabase(t *testing.T) {
 	t.Parallel()
-	db := &faulty{Database: newSQLite(t)}
-	a := start(t, db, Options{})
+	var db faults
+	a := start(t, db.on(newSQLite(t)), Options{})
 	for _, want := range []int{503, 200} {
 		db.down.Store(want == 503)
 		require.Eventually(t, func() bool { return a.core.Healthy() == (want == 200) }, time.Minute, 10*time.Millisecond)

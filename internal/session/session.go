@@ -77,7 +77,7 @@ func (s *Session[T]) View(fn func(*T)) error {
 		return err
 	}
 	value := s.doc.Load().Value
-	if !s.m.core.Traits.Rehearse {
+	if !s.m.core.Hooks.Rehearse {
 		fn(value)
 		return nil
 	}
@@ -86,7 +86,7 @@ func (s *Session[T]) View(fn func(*T)) error {
 		return nil
 	}
 	err := s.fault(fault.Invalid, "the function given to View changed the value; use Update")
-	if report := s.m.core.Traits.Misused; report != nil {
+	if report := s.m.core.Hooks.Misused; report != nil {
 		report(err)
 	}
 	return err

@@ -129,7 +129,7 @@ func (r *Runner) outermost(ctx context.Context, p *plan, fn func(context.Context
 		return fault.Closed()
 	}
 	defer r.dismiss()
-	p.rehearse = r.core.Traits.Rehearse && !p.Own && p.kind == writing
+	p.rehearse = r.core.Hooks.Rehearse && !p.Own && p.kind == writing
 	var tries retry.Tries
 	for conflicts, restarts := 0, 0; ; {
 		if ctx.Err() != nil {

@@ -59,6 +59,8 @@ type Config struct {
 	MaxWait time.Duration // for a locked record, or for a lost reply to be resolved
 	Retry   *retry.Policy
 	OnBatch func(groups int)
+	// OnResolved, if set, is told each time a commit whose reply was lost has been settled.
+	OnResolved func()
 }
 
 // Committer commits the changes of one process.
@@ -73,7 +75,7 @@ type Committer struct {
 
 // New starts a committer.
 func New(db engine.Engine, loader *batch.Loader, holders Holders, c Config) *Committer {
-	writer := batch.NewWriter(db, batch.Config{Holder: c.Holder, Timeout: c.Timeout, Patience: c.MaxWait, OnBatch: c.OnBatch})
+	writer := batch.NewWriter(db, batch.Config{Holder: c.Holder, Timeout: c.Timeout, Patience: c.MaxWait, OnBatch: c.OnBatch, OnResolved: c.OnResolved})
 	return &Committer{config: c, traits: db.Traits(), writer: writer, loader: loader, holders: holders}
 }
 

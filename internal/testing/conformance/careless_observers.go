@@ -50,7 +50,7 @@ func carelessLogHandlerStopsNothing(w *world) {
 		w.ErrorIs(lost.Save(w.ctx), custody.ErrLost)
 
 		before := calls.Load()
-		a.mute.Store(true)
+		a.failBeats.Store(true)
 		w.until("the heartbeat logs its failure", func() bool { return a.missed.Load() > 0 && calls.Load() > before })
 		a.heal()
 		a.awaitBeats(1)

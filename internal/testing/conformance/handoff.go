@@ -41,8 +41,8 @@ func handoffCarriesUnsavedUpdates(w *world) {
 
 func handoffNeedsNoNotification(w *world) {
 	a, b := w.open("a"), w.open("b")
-	a.deaf.Store(true)
-	b.deaf.Store(true)
+	a.dropNotifications.Store(true)
+	b.dropNotifications.Store(true)
 	w.earn(a.join("alice", 0), 5)
 	w.Equal(5, w.view(b.claim("alice")).Gold)
 }
@@ -122,7 +122,7 @@ func releaseInATxAcceptsAHandoffUnderWay(w *world) {
 // ask starts a claim that its holder cannot hear, and returns once the request is stored.
 func (s *server) ask(ctx context.Context, holder *server, id string) <-chan error {
 	s.w.Helper()
-	holder.blind.Store(true)
+	holder.hideSignals.Store(true)
 	claim := start(func() error { return errOf(s.players.Claim(ctx, id)) })
 	s.w.until("the request is stored", func() bool { return len(holder.signals()) > 0 })
 	return claim
@@ -159,7 +159,7 @@ func canceledClaimWithdrawsItsRequest(w *world) {
 func claimGivesUpOnAHolderThatNeverAnswers(w *world) {
 	a, b := w.open("a"), w.open("b", shortLease, func(o *custody.Options) { o.Grace, o.MaxWait = moment, moment })
 	a.join("alice", 0)
-	a.blind.Store(true)
+	a.hideSignals.Store(true)
 	w.Equal("a", w.details(errOf(b.players.Claim(context.Background(), "alice")), custody.ErrHeld).Holder)
 }
 

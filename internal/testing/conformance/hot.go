@@ -110,7 +110,7 @@ func sharedCommitInDoubtBarsEverySession(w *world) {
 	a := w.open("a")
 	a.create("bank", 0)
 	sessions := a.crowd(5, 0)
-	a.vague.Store(true)
+	a.failResolves.Store(true)
 	lost := a.trap(loseReply, "player/bank")
 	rush := start(func() error {
 		return errors.Join(a.rush(len(sessions), func(ctx context.Context, i int, _ *player) error { return credit(ctx, sessions[i], 1) })...)

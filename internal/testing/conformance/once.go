@@ -141,7 +141,7 @@ func overtakenOncePublishesNothing(w *world) {
 func repeatSettlesAnUnknownOutcome(w *world) {
 	a, b := w.open("a", impatient), w.open("b")
 	a.create("alice", 100)
-	a.vague.Store(true)
+	a.failResolves.Store(true)
 	a.trap(loseReply, "player/alice")
 	w.ErrorIs(errOf(a.buy("first", func() {})), custody.ErrOutcomeUnknown)
 	w.Equal("first", must(b.buy("second", func() {}))(w))

@@ -16,7 +16,7 @@ var outageCases = []func(*world){
 	callsWaitOutABriefOutage,
 }
 
-// cutOff takes the link down, and returns once the server has missed a heartbeat.
+// cutOff takes the database away, and returns once the server has missed a heartbeat.
 func (s *server) cutOff() {
 	s.w.Helper()
 	s.down.Store(true)
@@ -44,7 +44,7 @@ func lossIsFoundAfterAnOutageWithoutASignal(w *world) {
 	a, b := w.open("a", shortLease), w.open("b", watchful)
 	alice, bob := a.join("alice", 0), a.join("bob", 0)
 	a.awaitBeats(3) // new sessions are checked once anyway
-	a.blind.Store(true)
+	a.hideSignals.Store(true)
 	a.cutOff()
 	b.claim("alice")
 	a.down.Store(false)

@@ -146,7 +146,7 @@ func TestDatabaseCrashLosesNoAcknowledgedWrite(t *testing.T) {
 	sessions := a.crowd(4, 0)
 	a.create("bank", 0)
 
-	a.mute.Store(true) // no heartbeat may flush the log for the save
+	a.failBeats.Store(true) // no heartbeat may flush the log for the save
 	w.earn(sessions[0], 1)
 	w.NoError(sessions[0].Save(w.ctx))
 	w.NoError(db.Restart(w.ctx))

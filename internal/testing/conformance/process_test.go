@@ -120,7 +120,7 @@ func TestCloseLeavesNoGoroutine(t *testing.T) {
 
 		unsaved := cut.join("unsaved", 0)
 		w.earn(unsaved, 1)
-		cut.vague.Store(true)
+		cut.failResolves.Store(true)
 		cut.trap(loseReply, "")
 		w.ErrorIs(unsaved.Release(w.ctx), custody.ErrOutcomeUnknown)
 		cut.down.Store(true)

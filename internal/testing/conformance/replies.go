@@ -70,7 +70,7 @@ func lostReplyIsResolvedAfterOthersHaveWritten(w *world) {
 	a, b := w.open("a"), w.open("b")
 	a.create("bank", 0)
 	for i, m := range []mishap{loseReply, loseCommit} {
-		a.vague.Store(true)
+		a.failResolves.Store(true)
 		lost := a.trap(m, "player/bank")
 		tx := start(func() error {
 			return a.Tx(w.ctx, func(ctx context.Context) error { return a.creditFree(ctx, "bank", 100) })
@@ -124,7 +124,7 @@ func txInDoubtBarsItsSessions(w *world) {
 	a := w.open("a")
 	alice, bob, bystander := a.join("alice", 10), a.join("bob", 0), a.join("bystander", 0)
 	for _, m := range []mishap{loseReply, loseCommit} { // so only the first trade happens
-		a.vague.Store(true)
+		a.failResolves.Store(true)
 		lost := a.trap(m, "player/alice")
 		ctx, cancel := context.WithCancel(w.ctx)
 		tx := start(func() error {
@@ -153,7 +153,7 @@ func saveInDoubtDoesNotStopTheGame(w *world) {
 	for i, m := range []mishap{loseReply, loseCommit} {
 		s := a.join(nth(i), 0)
 		w.earn(s, 1)
-		a.vague.Store(true)
+		a.failResolves.Store(true)
 		lost := a.trap(m, "")
 		ctx, cancel := context.WithCancel(w.ctx)
 		save := start(func() error { return s.Save(ctx) })
@@ -169,7 +169,7 @@ func saveInDoubtDoesNotStopTheGame(w *world) {
 
 func doubtIsReportedAfterMaxWait(w *world) {
 	a := w.open("a", impatient)
-	a.vague.Store(true)
+	a.failResolves.Store(true)
 	a.trap(loseReply, "player/alice")
 	r, err := a.players.Create(context.Background(), "alice", player{})
 	w.ErrorIs(err, custody.ErrOutcomeUnknown)
@@ -180,7 +180,7 @@ func missingReceiptMeansUnknown(w *world) {
 	a := w.open("a")
 	alice := a.join("alice", 0)
 	a.create("bank", 0)
-	a.vague.Store(true)
+	a.failResolves.Store(true)
 	lost := a.trap(loseReply, "player/bank")
 	tx := start(func() error {
 		return a.Tx(w.ctx, func(ctx context.Context) error {

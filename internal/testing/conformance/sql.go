@@ -12,6 +12,7 @@ import (
 
 	"github.com/custody/custody"
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/testing/faulty"
 )
 
 var sqlCases = slices.Concat(assertCases, []func(*world){
@@ -163,7 +164,7 @@ func nestedWriteNeverRerunsOnItsOwn(w *world) {
 		w.NoError(cmp.Or(credit(ctx, alice, 1), s.book(ctx, fmt.Sprint("run ", outer))))
 		_ = s.Write(ctx, func(context.Context, custody.Querier) error { // the game swallows the fault
 			if inner++; inner == 1 {
-				return errCut()
+				return faulty.CutOff()
 			}
 			return nil
 		})
@@ -324,7 +325,7 @@ func exhaustedRetriesReportCauseAndAttempts(w *world) {
 	}
 	e := w.details(s.book(w.ctx, "refused"), custody.ErrUnavailable)
 	w.Equal(3, e.Attempts)
-	w.ErrorContains(e, "the link is down")
+	w.ErrorContains(e, "the test has cut this server off")
 	w.ErrorContains(e, "after 3 attempts")
 	w.Empty(w.entries())
 }
@@ -335,7 +336,7 @@ func retriesBackOff(w *world) {
 	var runs []time.Time
 	w.NoError(s.Read(w.ctx, func(context.Context, custody.Querier) error {
 		if runs = append(runs, time.Now()); len(runs) < 6 {
-			return errCut()
+			return faulty.CutOff()
 		}
 		return nil
 	}))
@@ -362,7 +363,7 @@ func autocommitRunsOneStatementForGood(w *world) {
 	w.NoError(auto(w.ctx, nil, "a"))
 	w.ErrorIs(auto(w.ctx, nil, "a"), custody.ErrExists)
 	w.ErrorIs(auto(w.ctx, errGame, "b"), errGame)
-	w.ErrorIs(auto(w.ctx, errCut(), "c"), custody.ErrOutcomeUnknown)
+	w.ErrorIs(auto(w.ctx, faulty.CutOff(), "c"), custody.ErrOutcomeUnknown)
 	w.Equal(1, runs)
 	w.ErrorContains(auto(w.ctx, nil, "d", "refused"), "one statement")
 	s.tx(func(ctx context.Context) error {

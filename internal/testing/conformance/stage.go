@@ -107,7 +107,7 @@ func (s *server) row() engine.Holder {
 // expire silences a server with a short lease, and waits until another has seen it expire.
 func (s *server) expire() {
 	s.w.Helper()
-	s.mute.Store(true)
+	s.failBeats.Store(true)
 	s.w.until("the server knows that it is silent", func() bool { return s.Health(s.w.ctx) != nil })
 	s.w.until("the lease expires", func() bool { return s.row().Expired })
 }

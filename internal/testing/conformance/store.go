@@ -243,7 +243,7 @@ func closeDoesNotDenyASaveThatMayHaveLanded(w *world) {
 	a := w.open("a", impatient)
 	alice := a.join("alice", 0)
 	w.earn(alice, 1)
-	a.vague.Store(true)
+	a.failResolves.Store(true)
 	lost := a.trap(loseReply, "player/alice")
 	start(func() error { return alice.Release(w.ctx) })
 	await(w, lost.caught)

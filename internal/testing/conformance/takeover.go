@@ -48,7 +48,7 @@ func noWriteOfADisplacedHolderLands(w *world) {
 		},
 	}
 	sessions := a.crowd(len(writes)+1, 5)
-	a.blind.Store(true)
+	a.hideSignals.Store(true)
 	a.expire()
 	for i, s := range sessions {
 		w.NoError(must(b.players.TryClaim(w.ctx, s.ID()))(w).Release(w.ctx))
@@ -129,7 +129,7 @@ func restartUnderTheOldNameRevivesNoClaim(w *world) {
 	alice := old.join("alice", 1)
 	old.down.Store(true)
 	restarted, b := w.open("a"), w.open("b", watchful)
-	restarted.blind.Store(true) // so it cannot be what frees the record
+	restarted.hideSignals.Store(true) // so it cannot be what frees the record
 	w.Equal(1, w.view(b.claim("alice")).Gold)
 	old.heal()
 	old.ended(alice, custody.ErrLost)
@@ -154,7 +154,7 @@ func depositSurvivesACrashAtEachStep(w *world) {
 		for _, step := range steps[:crash.step] {
 			w.NoError(step())
 		}
-		a.vague.Store(true)
+		a.failResolves.Store(true)
 		fatal := a.trap(crash.how, "")
 		zombie := start(steps[crash.step])
 		await(w, fatal.caught)

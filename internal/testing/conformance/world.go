@@ -59,10 +59,10 @@ type player struct {
 
 type session = custody.Session[player]
 
-// server is a store, its link to the database, the kind "player" and its mailbox "gifts".
+// server is a store, its faults, the kind "player" and its mailbox "gifts".
 type server struct {
 	*custody.Store
-	*link
+	*faults
 	w       *world
 	players *custody.Kind[player]
 	gifts   *custody.Mailbox[string]
@@ -79,9 +79,9 @@ func (w *world) open(name string, tune ...func(*custody.Options)) *server {
 	for _, f := range tune {
 		f(&o)
 	}
-	s := &server{w: w, link: &link{db: w.db}}
+	s := &server{w: w, faults: &faults{}}
 	var err error
-	s.Store, err = custody.Open(w.ctx, s.link, o)
+	s.Store, err = custody.Open(w.ctx, s.database(w.db), o)
 	w.NoError(err)
 	w.Cleanup(func() {
 		s.heal()

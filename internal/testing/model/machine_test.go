@@ -36,7 +36,7 @@ func checkCalls(t *testing.T, db custody.Database) {
 	lane := engine.Lane{ID: record.Random()}
 	holders, err := servers[0].Engine.Holders(ctx)
 	require.NoError(t, err)
-	require.NoError(t, servers[0].OpenLane(ctx, lane, holders[0].ID))
+	require.NoError(t, servers[0].Engine.OpenLane(ctx, lane, holders[0].ID))
 	var numbers int
 	rapid.Check(t, func(t *rapid.T) {
 		m := &machine{
@@ -134,7 +134,7 @@ func (m *machine) expectInMemory(t *rapid.T, token int, got, otherwise error) {
 }
 
 func (m *machine) load(t *rapid.T, id string) record.Record {
-	stored, err := m.servers[0].Load(ctx, []engine.Query{{Key: record.NewKey("record", id), Parts: true}})
+	stored, err := m.servers[0].Engine.Load(ctx, []engine.Query{{Key: record.NewKey("record", id), Parts: true}})
 	require.NoError(t, err)
 	return stored[0]
 }

@@ -25,11 +25,11 @@ type Proxy struct {
 	latency    atomic.Int64
 	roundTrips atomic.Int64
 
-	mu       sync.Mutex
-	links    map[*link]struct{}
-	armed    []*Fault
-	cut      bool
-	restored chan struct{} // non-nil during a black hole
+	mu          sync.Mutex
+	connections map[*connection]struct{}
+	armed       []*Fault
+	cut         bool
+	restored    chan struct{} // non-nil during a black hole
 }
 
 // Start listens on a free loopback port and forwards to target, a host:port.
@@ -41,7 +41,7 @@ func Start(target string) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{target: target, listener: listener, links: map[*link]struct{}{}}
+	p := &Proxy{target: target, listener: listener, connections: map[*connection]struct{}{}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.running.Go(p.accept)
 	return p, nil
@@ -82,9 +82,9 @@ func (p *Proxy) Cut() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.cut = true
-	for l := range p.links {
-		if !l.orphaned.Load() {
-			l.abort()
+	for conn := range p.connections {
+		if !conn.orphaned.Load() {
+			conn.abort()
 		}
 	}
 }
@@ -126,18 +126,18 @@ func (p *Proxy) accept() {
 		if err != nil {
 			return
 		}
-		l := newLink(p, client)
+		conn := newConnection(p, client)
 		p.mu.Lock()
-		p.links[l] = struct{}{}
+		p.connections[conn] = struct{}{}
 		if p.cut {
-			l.abort()
+			conn.abort()
 		}
 		p.mu.Unlock()
 		p.running.Go(func() {
-			l.serve()
+			conn.serve()
 			p.mu.Lock()
 			defer p.mu.Unlock()
-			delete(p.links, l)
+			delete(p.connections, conn)
 		})
 	}
 }
@@ -158,8 +158,8 @@ func (p *Proxy) passable(ctx context.Context) bool {
 func (p *Proxy) orphanHas(key []byte) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for l := range p.links {
-		if l.orphaned.Load() && l.cancelKey.Load() == string(key) {
+	for conn := range p.connections {
+		if conn.orphaned.Load() && conn.cancelKey.Load() == string(key) {
 			return true
 		}
 	}

@@ -30,9 +30,9 @@ const (
 	queueSize  = 1024 // packets in flight, each way
 )
 
-// link is one client's connection. Each direction has a reader, a queue and a
+// connection is one client of the proxy. Each direction has a reader, a queue and a
 // writer, so that a delay does not limit throughput.
-type link struct {
+type connection struct {
 	proxy     *Proxy
 	client    net.Conn
 	ctx       context.Context
@@ -48,52 +48,52 @@ type packet struct {
 	fault *Fault // strikes the request that data is, or whose answer it ends
 }
 
-func newLink(p *Proxy, client net.Conn) *link {
-	l := &link{proxy: p, client: client}
-	l.ctx, l.cancel = context.WithCancel(p.ctx)
-	return l
+func newConnection(p *Proxy, client net.Conn) *connection {
+	conn := &connection{proxy: p, client: client}
+	conn.ctx, conn.cancel = context.WithCancel(p.ctx)
+	return conn
 }
 
-func (l *link) abort() {
-	l.cancel()
-	_ = l.client.Close()
+func (conn *connection) abort() {
+	conn.cancel()
+	_ = conn.client.Close()
 }
 
-func (l *link) serve() {
-	defer l.abort()
-	if !l.proxy.passable(l.ctx) {
+func (conn *connection) serve() {
+	defer conn.abort()
+	if !conn.proxy.passable(conn.ctx) {
 		return
 	}
-	server, err := new(net.Dialer).DialContext(l.ctx, "tcp", l.proxy.target)
+	server, err := new(net.Dialer).DialContext(conn.ctx, "tcp", conn.proxy.target)
 	if err != nil {
 		return
 	}
 	requests, replies := make(chan packet, queueSize), make(chan packet, queueSize)
 	var pumps sync.WaitGroup
-	pumps.Go(func() { l.readRequests(requests) })
-	pumps.Go(func() { l.writeRequests(requests, server.(*net.TCPConn)) })
-	pumps.Go(func() { l.readReplies(server, replies) })
-	pumps.Go(func() { l.writeReplies(replies) })
-	<-l.ctx.Done()
-	l.abort()
+	pumps.Go(func() { conn.readRequests(requests) })
+	pumps.Go(func() { conn.writeRequests(requests, server.(*net.TCPConn)) })
+	pumps.Go(func() { conn.readReplies(server, replies) })
+	pumps.Go(func() { conn.writeReplies(replies) })
+	<-conn.ctx.Done()
+	conn.abort()
 	_ = server.Close()
 	pumps.Wait()
-	for _, f := range l.faults.Range {
+	for _, f := range conn.faults.Range {
 		f.(*Fault).finish()
 	}
 }
 
-func (l *link) readRequests(queue chan<- packet) {
+func (conn *connection) readRequests(queue chan<- packet) {
 	defer close(queue)
-	in := bufio.NewReaderSize(l.client, bufferSize)
+	in := bufio.NewReaderSize(conn.client, bufferSize)
 	var login bytes.Buffer
 	if readBody(in, &login) != nil {
 		return
 	}
-	if key, ok := bytes.CutPrefix(login.Bytes()[4:], cancelRequest); ok && l.proxy.orphanHas(key) {
+	if key, ok := bytes.CutPrefix(login.Bytes()[4:], cancelRequest); ok && conn.proxy.orphanHas(key) {
 		return
 	}
-	l.enqueue(queue, login.Bytes(), nil)
+	conn.enqueue(queue, login.Bytes(), nil)
 
 	request := new(bytes.Buffer)
 	for number := 0; ; {
@@ -107,42 +107,42 @@ func (l *link) readRequests(queue chan<- packet) {
 		var fault *Fault
 		if strings.IndexByte(answered, kind) >= 0 {
 			number++
-			l.proxy.roundTrips.Add(1)
-			if fault = l.proxy.take(request.Bytes()); fault != nil {
-				l.faults.Store(number, fault)
+			conn.proxy.roundTrips.Add(1)
+			if fault = conn.proxy.take(request.Bytes()); fault != nil {
+				conn.faults.Store(number, fault)
 			}
 		}
-		l.enqueue(queue, request.Bytes(), fault)
+		conn.enqueue(queue, request.Bytes(), fault)
 		request = new(bytes.Buffer)
 	}
 }
 
-func (l *link) writeRequests(queue <-chan packet, server *net.TCPConn) {
+func (conn *connection) writeRequests(queue <-chan packet, server *net.TCPConn) {
 	for p := range queue {
 		f := p.fault
 		if f != nil && f.action != dropReply {
 			if f.action == holdRequest {
-				l.orphaned.Store(true)
-				_ = l.client.Close()
+				conn.orphaned.Store(true)
+				_ = conn.client.Close()
 			}
 			close(f.caught)
-			wait(l.ctx, f.released)
+			wait(conn.ctx, f.released)
 		}
-		if !l.arrive(p.due) {
+		if !conn.arrive(p.due) {
 			return
 		}
 		// A failure shows on the reading side too, after the server's last words.
 		_, _ = server.Write(p.data)
 		if f != nil && f.action == holdRequest {
-			wait(l.ctx, f.done) // a pooler drops the request of a client that has left
+			wait(conn.ctx, f.done) // a pooler drops the request of a client that has left
 		}
 	}
-	if l.proxy.passable(l.ctx) {
+	if conn.proxy.passable(conn.ctx) {
 		_ = server.CloseWrite()
 	}
 }
 
-func (l *link) readReplies(server net.Conn, queue chan<- packet) {
+func (conn *connection) readReplies(server net.Conn, queue chan<- packet) {
 	defer close(queue)
 	in := bufio.NewReaderSize(server, bufferSize)
 	reply := new(bytes.Buffer)
@@ -150,14 +150,14 @@ func (l *link) readReplies(server net.Conn, queue chan<- packet) {
 		start := reply.Len()
 		kind, err := readMessage(in, reply)
 		if err != nil {
-			l.enqueue(queue, reply.Bytes()[:start], nil)
+			conn.enqueue(queue, reply.Bytes()[:start], nil)
 			return
 		}
 		if kind == backendKeyData {
-			l.cancelKey.Store(string(reply.Bytes()[start+5:]))
+			conn.cancelKey.Store(string(reply.Bytes()[start+5:]))
 		}
 		var fault *Fault
-		if f, ok := l.faults.Load(number); ok {
+		if f, ok := conn.faults.Load(number); ok {
 			fault = f.(*Fault)
 			if fault.action == dropReply {
 				reply.Truncate(start)
@@ -171,19 +171,19 @@ func (l *link) readReplies(server net.Conn, queue chan<- packet) {
 		default:
 			fault = nil
 		}
-		l.enqueue(queue, reply.Bytes(), fault)
+		conn.enqueue(queue, reply.Bytes(), fault)
 		reply = new(bytes.Buffer)
 	}
 }
 
-func (l *link) writeReplies(queue <-chan packet) {
-	defer l.abort()
+func (conn *connection) writeReplies(queue <-chan packet) {
+	defer conn.abort()
 	for p := range queue {
-		if !l.arrive(p.due) {
+		if !conn.arrive(p.due) {
 			return
 		}
 		// The client may be gone while a fault still waits for its answer.
-		_, _ = l.client.Write(p.data)
+		_, _ = conn.client.Write(p.data)
 		if p.fault != nil {
 			if p.fault.action != stall {
 				return
@@ -191,24 +191,24 @@ func (l *link) writeReplies(queue <-chan packet) {
 			p.fault.finish()
 		}
 	}
-	l.proxy.passable(l.ctx)
+	conn.proxy.passable(conn.ctx)
 }
 
-func (l *link) enqueue(queue chan<- packet, data []byte, fault *Fault) {
-	due := time.Now().Add(time.Duration(l.proxy.latency.Load()))
+func (conn *connection) enqueue(queue chan<- packet, data []byte, fault *Fault) {
+	due := time.Now().Add(time.Duration(conn.proxy.latency.Load()))
 	select {
 	case queue <- packet{data, due, fault}:
-	case <-l.ctx.Done():
+	case <-conn.ctx.Done():
 	}
 }
 
-// arrive waits until a packet may be delivered, and reports whether the link
+// arrive waits until a packet may be delivered, and reports whether the connection
 // still stands.
-func (l *link) arrive(due time.Time) bool {
+func (conn *connection) arrive(due time.Time) bool {
 	if delay := time.Until(due); delay > 0 {
-		wait(l.ctx, time.After(delay))
+		wait(conn.ctx, time.After(delay))
 	}
-	return l.proxy.passable(l.ctx)
+	return conn.proxy.passable(conn.ctx)
 }
 
 // readMessage appends one message to out and returns its type.

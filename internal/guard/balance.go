@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/history"
 	"github.com/custody/custody/internal/record"
 )
 
@@ -25,16 +26,11 @@ type Member struct {
 	Before, After *Tally
 }
 
-// Move is a change in how much of an asset a member holds. Without a key it is a mint, or if negative a burn.
-type Move struct {
-	Asset  string
-	Key    record.Key
-	Amount int64
-	Reason string // of a mint or a burn
-}
+// Declaration is a mint, or if its amount is negative a burn.
+type Declaration = history.Supply
 
-// Declared returns the move of a mint, or of a burn.
-func Declared(asset string, n int64, reason string, burn bool) (Move, error) {
+// Declared validates a mint, or a burn.
+func Declared(asset string, n int64, reason string, burn bool) (Declaration, error) {
 	err := cmp.Or(record.CheckID("the asset", asset), record.CheckText("the reason", reason, MaxReason))
 	if n < 0 {
 		err = fault.New(fault.Invalid, "the amount of %.256q is %d; it must not be negative", asset, n)
@@ -42,19 +38,19 @@ func Declared(asset string, n int64, reason string, burn bool) (Move, error) {
 	if burn {
 		n = -n
 	}
-	return Move{Asset: asset, Amount: n, Reason: reason}, err
+	return Declaration{Asset: asset, Amount: n, Reason: reason}, err
 }
 
-// change is a Move that may not fit in 64 bits. Its member is nil for a mint or a burn.
+// change is how much of an asset a member gains. Its member is nil for a mint or a burn.
 type change struct {
 	asset  string
 	member *Member
 	amount sum
 }
 
-// Balance returns what moved, by asset, followed by the declared mints and burns. It returns fault.Unbalanced if an asset
+// Balance returns what moved, and what was minted and burned. It returns fault.Unbalanced if an asset
 // does not add up, or if a member is left with less than nothing and less than it had. It may reorder members.
-func Balance(members []Member, declared []Move) ([]Move, error) {
+func Balance(members []Member, declared []Declaration) (history.Assets, error) {
 	slices.SortFunc(members, func(a, b Member) int { return cmp.Compare(a.Key, b.Key) })
 	var changes []change
 	var problems []string
@@ -88,9 +84,9 @@ func Balance(members []Member, declared []Move) ([]Move, error) {
 		problems = append(problems[:namedAssets], fmt.Sprintf("and %d more", len(problems)-namedAssets))
 	}
 	if len(problems) > 0 {
-		return nil, fault.New(fault.Unbalanced, "%s", strings.Join(problems, "; "))
+		return history.Assets{}, fault.New(fault.Unbalanced, "%s", strings.Join(problems, "; "))
 	}
-	return movesOf(changes, declared)
+	return assetsOf(changes, declared)
 }
 
 func byAsset(a, b change) int { return cmp.Compare(a.asset, b.asset) }
@@ -180,8 +176,8 @@ func printable(s string) string {
 	return s
 }
 
-func movesOf(changes []change, declared []Move) ([]Move, error) {
-	moves := make([]Move, 0, len(changes))
+func assetsOf(changes []change, declared []Declaration) (history.Assets, error) {
+	assets := history.Assets{Moved: make([]history.Move, 0, len(changes))}
 	for _, c := range changes {
 		if c.member == nil {
 			continue
@@ -191,9 +187,17 @@ func movesOf(changes []change, declared []Move) ([]Move, error) {
 			err = fault.New(fault.Unbalanced, "%s: a change of %v does not fit in 64 bits", printable(c.asset), c.amount)
 		}
 		if err != nil {
-			return nil, record.About(err, c.member.Key)
+			return history.Assets{}, record.About(err, c.member.Key)
 		}
-		moves = append(moves, Move{Asset: c.asset, Key: c.member.Key, Amount: int64(c.amount.low)})
+		assets.Moved = append(assets.Moved, history.Move{Asset: c.asset, Key: c.member.Key, Amount: int64(c.amount.low)})
 	}
-	return append(moves, declared...), nil
+	for _, d := range declared {
+		if d.Amount > 0 {
+			assets.Minted = append(assets.Minted, d)
+		} else {
+			d.Amount = -d.Amount
+			assets.Burned = append(assets.Burned, d)
+		}
+	}
+	return assets, nil
 }

@@ -72,7 +72,7 @@ func (t *Tx) balance() (err error) {
 	if len(members) == 0 && len(t.declared) == 0 {
 		return nil
 	}
-	t.moves, err = guard.Balance(members, t.declared)
+	t.assets, err = guard.Balance(members, t.declared)
 	for _, m := range members {
 		m.Before.Free()
 		m.After.Free()

@@ -7,6 +7,7 @@ import (
 	"github.com/custody/custody/internal/guard"
 
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/history"
 	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/write"
 )
@@ -27,8 +28,8 @@ type Tx struct {
 	members            []member
 	records            map[record.Key]*Record
 	addressees         map[record.Key]record.Head // records that it has looked at only for their mail
-	declared           []guard.Move               // its mints and burns
-	moves              []guard.Move               // everything that it moves, once it has balanced
+	declared           []guard.Declaration        // its mints and burns
+	assets             history.Assets             // what it moves, once it has balanced
 	change             write.Change               // once it is staged: the steps of the members, in order, and then those of the records
 	leading, following *sharedCommit
 	database

@@ -25,6 +25,7 @@ type openFiles struct {
 	opened identity
 	real   string        // the database's path with links resolved
 	mode   atomic.Uint32 // of the database, as last given to the others
+	header header
 }
 
 func newOpenFiles(at location, real string) *openFiles {
@@ -43,7 +44,8 @@ func (f *openFiles) remember() error {
 	return f.check()
 }
 
-// check fails unless each file is still at its path. It also passes on a change of the database's permissions.
+// check fails unless each file is still at its path, and the database has not been overwritten.
+// It also passes on a change of the database's permissions.
 func (f *openFiles) check() error {
 	for i, name := range f.names {
 		info, err := os.Stat(name)
@@ -53,8 +55,13 @@ func (f *openFiles) check() error {
 				"%s was deleted, moved or replaced while the store was open; put it back, or stop every process that uses the store", name)
 		case err != nil:
 			return fault.Wrap(fault.Unavailable, err, "cannot find the SQLite file")
-		case i == 0 && f.mode.Swap(uint32(info.Mode())) != uint32(info.Mode()):
-			shareAccess(f.real, info)
+		case i == 0:
+			if f.mode.Swap(uint32(info.Mode())) != uint32(info.Mode()) {
+				shareAccess(f.real, info)
+			}
+			if err := f.header.check(name, info); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

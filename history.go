@@ -31,7 +31,7 @@ func (k *Kind[T]) History(ctx context.Context, id string) iter.Seq2[Point, error
 			yield(Point{}, fault.During(err, "History", k.name, id))
 			return
 		}
-		for s, err := range k.store.core.History.Restorable(ctx, record.NewKey(k.name, id)) {
+		for s, err := range k.store.core.History.Restorable(ctx, record.NewKey(k.name, id), 0) {
 			p := Point{s.Version, history.Time(s.Began), s.From.Commit, s.From.Name, s.From.Server, s.Deleted}
 			if !yield(valueOr(p, fault.During(err, "History", k.name, id))) {
 				return

@@ -48,6 +48,7 @@ func statusCommand(a *app) *cobra.Command {
 			}
 			t.row()
 			t.row(fmt.Sprintf("Letters: %d. Once-keys: %d. Audit entries: %d. Engine: %s.", s.Letters, s.OnceKeys, s.AuditEntries, s.Engine))
+			t.row(describeHistory(s.History))
 			return t.Flush()
 		}),
 	}
@@ -79,13 +80,17 @@ func describeHolder(s *admin.Server) string {
 }
 
 func getCommand(a *app) *cobra.Command {
-	return a.onRecord(&cobra.Command{
+	var at timeFlag
+	cmd := a.onRecord(&cobra.Command{
 		Use:   "get KIND ID",
 		Short: "Show a record and who holds it",
 		Long: `Show a record as it was last saved, and who holds it. Its holder may have newer changes in memory.
 The "read" stamp says what you saw: edit and delete take it.`,
-		Example: "  custody get player alice\n  custody get player alice --json | jq .value.gold",
+		Example: "  custody get player alice\n  custody get player alice --json | jq .value.gold\n  custody get player alice --at 2h",
 		RunE: a.operate(toRead, func(o *operation) error {
+			if !at.IsZero() {
+				return o.printPast(at.Time)
+			}
 			r, err := o.Get(o.ctx, o.args[0], o.args[1])
 			if err != nil {
 				return err
@@ -96,6 +101,8 @@ The "read" stamp says what you saw: edit and delete take it.`,
 			return printRecord(o.out, r)
 		}),
 	})
+	cmd.Flags().Var(&at, "at", "show its newest restore point not after this"+timeUsage)
+	return cmd
 }
 
 func printRecord(w io.Writer, r admin.Record) error {
@@ -244,13 +251,7 @@ func auditCommand(a *app) *cobra.Command {
 			return err
 		}),
 	})
-	record := cmd.Args
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			return nil
-		}
-		return record(cmd, args)
-	}
+	cmd.Args = orNone(cmd.Args)
 	cmd.Flags().UintVar(&limit, "limit", 0, "the most to show; 0 shows all")
 	cmd.Flags().StringVar(&filter.After, "after", "", "only entries older than the one with this ID")
 	return cmd

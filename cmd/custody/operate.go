@@ -109,7 +109,9 @@ func (f *changeFlags) add(cmd *cobra.Command, force string) {
 	host, _ := os.Hostname()
 	cmd.Flags().StringVar(&f.Actor, "actor", name+"@"+host, "who you are, for the audit log")
 	cmd.Flags().StringVar(&f.Reason, "reason", "", "why, for the audit log")
-	cmd.Flags().BoolVar(&f.force, "force", false, force)
+	if force != "" {
+		cmd.Flags().BoolVar(&f.force, "force", false, force)
+	}
 	cmd.Flags().DurationVar(&f.wait, "wait", 30*time.Second, "how long the holder gets to hand the record over")
 }
 
@@ -142,6 +144,16 @@ func (a *app) onRecord(cmd *cobra.Command) *cobra.Command {
 	}
 	cmd.ValidArgsFunction = a.complete
 	return cmd
+}
+
+// orNone accepts no arguments, or those that check does.
+func orNone(check cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return nil
+		}
+		return check(cmd, args)
+	}
 }
 
 func (a *app) complete(cmd *cobra.Command, args []string, typed string) (words []string, _ cobra.ShellCompDirective) {

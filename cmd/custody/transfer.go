@@ -28,16 +28,18 @@ type counted struct {
 func exportCommand(a *app) *cobra.Command {
 	var output string
 	cmd := &cobra.Command{
-		Use:   "export",
+		Use:   "export [KIND ID]",
 		Short: "Write one moment of the store as JSON Lines, while the game runs",
 		Long: `Write one moment of the store to standard output as JSON Lines, while the game runs.
 
-It has the records, tombstones, letters, once-keys and the audit log. It has no access tokens, no holders,
-and none of the game's own SQL tables.`,
+It has the records, tombstones, letters, once-keys and the audit log. It has no history, no access tokens, no holders,
+and none of the game's own SQL tables.
+
+With a kind and an ID, it writes everything that is held on that record: its value, its restore points, its letters and
+its audit entries. That is for reading, as in the answer to a player's request, and cannot be imported.`,
 		Example: "  custody export | gzip > game.jsonl.gz\n  custody export --db game.db | custody import - --db postgres://game@db.example.com/game",
-		Args:    asInUse,
 		RunE: a.operate(toRead, func(o *operation) error {
-			if output == "" && isTerminal(o.out) {
+			if output == "" && len(o.args) == 0 && isTerminal(o.out) {
 				_, err := dump.Export(o.ctx, o.core, safeWriter{o.out}, func() {})
 				return err
 			}
@@ -58,11 +60,15 @@ and none of the game's own SQL tables.`,
 			return a.result(o.out, counted{lines}, "Exported %d lines of data to %s.", lines, output)
 		}),
 	}
+	cmd.Args = orNone(a.onRecord(cmd).Args)
 	cmd.Flags().StringVarP(&output, "output", "o", "", "write to this new file instead")
 	return cmd
 }
 
 func (o *operation) export(w io.Writer) (int64, error) {
+	if len(o.args) == 2 {
+		return o.exportRecord(w)
+	}
 	bar := progress(o.note, "exporting", -1)
 	defer bar.Finish() //nolint:errcheck // a bar is only for show
 	buffered := bufio.NewWriterSize(w, 64<<10)

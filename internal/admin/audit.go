@@ -27,6 +27,7 @@ type Action string
 const (
 	Edited    Action = "edit"
 	Deleted   Action = "delete"
+	Erased    Action = "erase"
 	Fenced    Action = "fence"
 	TakenOver Action = "takeover" // a release, an edit or a deletion took the record from a holder that had expired
 )
@@ -63,6 +64,7 @@ type Entry struct {
 	Schema   int32          `json:"schema"`            // of Old and New
 	Old      jsontext.Value `json:"old,omitzero"`      // an object of the parts that were changed or removed
 	New      jsontext.Value `json:"new,omitzero"`      // an object of the parts that were changed or added
+	Erased   bool           `json:"erased,omitzero"`   // the record has been erased since, and Old and New with it
 
 	Repeated bool `json:"-"` // an earlier call made the change, and the one that returns this entry changed nothing
 }
@@ -83,10 +85,6 @@ func (e Entry) Loss() string {
 	return ""
 }
 
-func indexPrefix(key record.Key) record.Key {
-	return record.NewKey(record.AuditOfKind, fmt.Sprintf("%d:%s/", len(key), key))
-}
-
 // AuditSteps returns the steps, the entry's own last, that create the entry with this ID from its fields as a JSON object.
 func AuditSteps(id string, object []byte) ([]write.Step, error) {
 	if err := record.CheckName("the entry's ID", id); err != nil {
@@ -105,7 +103,7 @@ func AuditSteps(id string, object []byte) ([]write.Step, error) {
 		return nil, err
 	}
 	return []write.Step{
-		write.Create(indexPrefix(about)+record.Key(id), 0, nil),
+		write.Create(about.AuditIndex()+record.Key(id), 0, nil),
 		write.Create(record.NewKey(record.AuditKind, id), 0, parts),
 	}, nil
 }
@@ -157,7 +155,7 @@ func (a *Admin) Audit(ctx context.Context, f AuditFilter) iter.Seq2[Entry, error
 	if err != nil {
 		return failed[Entry](err)
 	}
-	prefix := indexPrefix(key)
+	prefix := key.AuditIndex()
 	return scan(ctx, a, engine.Range{Prefix: prefix, After: prefix + record.Key(f.After)}, func(index record.Record) (Entry, error) {
 		return a.AuditEntry(ctx, strings.TrimPrefix(string(index.Key), string(prefix)))
 	})

@@ -43,7 +43,7 @@ func endClaimRequest(claim string) request { return newRequest("seizure", claim)
 // committedEntry returns the entry of a request about a record, marked as Repeated, or nil. The answer is good for every
 // version of the record that was loaded before the call.
 func (a *Admin) committedEntry(ctx context.Context, key record.Key, req request) (*Entry, error) {
-	prefix := indexPrefix(key)
+	prefix := key.AuditIndex()
 	for index, err := range a.core.Scan(ctx, engine.Range{Prefix: prefix}) {
 		if err != nil {
 			return nil, err

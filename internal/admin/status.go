@@ -69,6 +69,7 @@ type Status struct {
 	Letters      int64          `json:"letters"`
 	OnceKeys     int64          `json:"once_keys"`
 	AuditEntries int64          `json:"audit_entries"`
+	History      HistoryStatus  `json:"history"`
 }
 
 // ServerCount is a server and how many records it holds.
@@ -100,6 +101,9 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 		return Status{}, err
 	}
 	s := Status{Engine: a.core.Traits.Dialect, Distributed: a.core.Traits.Sharded}
+	if s.History, err = a.historyStatus(ctx); err != nil {
+		return Status{}, err
+	}
 	counters := map[string]*int64{"letters": &s.Letters, "once_keys": &s.OnceKeys, "audit_entries": &s.AuditEntries}
 	for _, server := range servers {
 		s.Servers = append(s.Servers, ServerCount{server, census.Held[server.ID]})

@@ -16,21 +16,32 @@ func (c *Core) Prune(ctx context.Context, kind string, age time.Duration) (remov
 	if age < 0 {
 		return 0, fault.New(fault.Invalid, "the age is negative")
 	}
-	r := engine.Range{Prefix: record.NewKey(kind, ""), Before: max(time.Now().UnixMicro()-age.Microseconds(), 1), Limit: 500}
+	r := engine.Range{Prefix: record.NewKey(kind, ""), Before: max(time.Now().UnixMicro()-age.Microseconds(), 1)}
+	return c.purge(ctx, "Prune", r, nil)
+}
+
+// purge removes a range of reserved records with their history, or those of them that only accepts, if that is set.
+func (c *Core) purge(ctx context.Context, name string, r engine.Range, only func(record.Record) bool) (removed int, err error) {
+	r.Limit = 500
 	for done := false; !done && err == nil; {
 		err = c.Retry.Do(ctx, func() error {
 			page, err := c.Page(ctx, r)
 			if done = len(page.Records) == 0 && err == nil; len(page.Records) == 0 {
 				return err
 			}
-			steps := make([]write.Step, len(page.Records))
-			for i, old := range page.Records {
-				steps[i] = write.Purge(old.Key, write.StateOf(old))
+			var steps []write.Step
+			for _, old := range page.Records {
+				if only == nil || only(old) {
+					steps = append(steps, write.Purge(old.Key, write.StateOf(old)))
+				}
 			}
-			if err = c.CommitSteps(ctx, write.Cause{Name: "Prune", Past: write.Forgotten}, steps...); errors.Is(err, write.ErrStale) {
+			if len(steps) > 0 {
+				err = c.CommitSteps(ctx, write.Cause{Name: name, Past: write.Forgotten}, steps...)
+			}
+			if errors.Is(err, write.ErrStale) {
 				return nil // another server is pruning too: read the page again
 			} else if err == nil {
-				removed, r.After = removed+len(page.Records), page.Last()
+				removed, r.After = removed+len(steps), page.Last()
 			}
 			return err
 		})

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"math"
@@ -96,15 +97,20 @@ type State struct {
 
 // States streams a key's current state, whether or not it has a head, and then its points, newest first.
 func (h *Reader) States(ctx context.Context, key record.Key) iter.Seq2[State, error] {
+	return h.states(ctx, key, math.MaxInt64)
+}
+
+// states is States without the points that ended after a time. The origin of the first may then be unknown.
+func (h *Reader) states(ctx context.Context, key record.Key, until int64) iter.Seq2[State, error] {
 	return func(yield func(State, error) bool) {
 		r, err := h.load(ctx, key, false)
 		if err != nil {
 			yield(State{}, err)
 			return
 		}
-		s, before := State{Point: current(r)}, engine.NoteRange{Key: key, To: r.Changed, Descending: true}
+		s, before := State{Point: current(r)}, engine.NoteRange{Key: key, To: min(r.Changed, until), Descending: true}
 		if r.Version == 0 {
-			before.To = math.MaxInt64
+			before.To = until
 		}
 		for p, err := range notes(ctx, h, before, decodePoint) {
 			if err != nil {
@@ -140,10 +146,18 @@ func PointOf(h record.Head) Point {
 }
 
 // Restorable is States without those that tell a reader nothing: before the first creation, or erased.
-func (h *Reader) Restorable(ctx context.Context, key record.Key) iter.Seq2[State, error] {
+// Unless before is 0, it also leaves out those that began at or after it.
+func (h *Reader) Restorable(ctx context.Context, key record.Key, before int64) iter.Seq2[State, error] {
 	return func(yield func(State, error) bool) {
-		for s, err := range h.States(ctx, key) {
-			if (err != nil || s.Version > 0 && !s.Erased) && !yield(s, err) {
+		before, until := cmp.Or(before, math.MaxInt64), int64(math.MaxInt64)
+		if next, found, err := first(h.Since(ctx, key, before)); err != nil {
+			yield(State{}, err)
+			return
+		} else if found {
+			until = next.Ended
+		}
+		for s, err := range h.states(ctx, key, until) {
+			if (err != nil || s.Version > 0 && !s.Erased && s.Began < before) && !yield(s, err) {
 				return
 			}
 		}
@@ -285,6 +299,9 @@ func (h *Reader) Log(ctx context.Context, l LogRange) iter.Seq2[Commit, error] {
 		r.Before = min(r.Before, after)
 	} else {
 		r.After = max(r.After, after)
+	}
+	if err := record.CheckText("the commit's ID", l.After, record.MaxName); err != nil {
+		return func(yield func(Commit, error) bool) { yield(Commit{}, err) }
 	}
 	return notes(ctx, h, r, decodeCommit)
 }

@@ -39,6 +39,11 @@ func (k Key) Mail() Key {
 // A letter's key is this prefix and its ID.
 func (k Key) Mailbox(name string) Key { return k.Mail() + Key(name) + "/" }
 
+// AuditIndex returns the prefix of the keys that list the audit entries about k. Each ends in an entry's ID.
+func (k Key) AuditIndex() Key {
+	return AuditOfKind + "/" + Key(strconv.Itoa(len(k))) + ":" + k + "/"
+}
+
 // Letter takes a letter's key apart. It reports false for any other key.
 func (k Key) Letter() (to Key, mailbox, id string, ok bool) {
 	rest, ok := strings.CutPrefix(string(k), MailKind+"/")

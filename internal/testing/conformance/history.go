@@ -179,7 +179,7 @@ func historyShowsOnlyStatesThatWereStored(w *world) {
 		}
 	}
 	for _, key := range keys {
-		points := must(collect(c.History.Restorable(w.ctx, key)))(w)
+		points := must(collect(c.History.Restorable(w.ctx, key, 0)))(w)
 		w.Greater(len(points), 20)
 		for _, p := range points {
 			w.ElementsMatch(stored[fmt.Sprint(key, p.Version)], must(c.History.Read(w.ctx, p.Point))(w).Parts, "%s at version %d", key, p.Version)

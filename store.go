@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/custody/custody/internal/core"
-	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/observe"
 	"github.com/custody/custody/internal/retry"
@@ -19,7 +18,10 @@ import (
 )
 
 // Database is where a store lives. Get one from sqlite.File, postgres.URL or postgres.Pool.
-type Database = engine.Database
+type Database = interface {
+	// Driver names the package that made it: "sqlite" or "postgres".
+	Driver() string
+}
 
 // Store is one game server's use of a database. A process usually has one.
 type Store struct {

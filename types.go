@@ -9,7 +9,10 @@ import (
 
 // Type tells Custody how to store types that it would otherwise refuse. Make one with [Union] or custodyproto.Messages,
 // and list it in [KindOptions].Types.
-type Type codec.Type
+type Type interface {
+	// Stores says which types it is for.
+	Stores() string
+}
 
 // Union returns the Type that stores the interface I, wherever it occurs. Each variant is a value of one type that I may
 // hold, such as Sword{} or &Sword{}, under the name that is stored for it. A variant that is a struct, or points to one,
@@ -18,7 +21,7 @@ type Type codec.Type
 // A nil interface is null. Saving a type that is not listed is ErrInvalid, and loading a name that is not is ErrSchema.
 // A mistake in the union itself is reported by the call that is given it.
 func Union[I any](member string, variants map[string]I) Type {
-	return Type(codec.Union(member, variants))
+	return codec.Union(member, variants)
 }
 
 // Unknown, embedded in a struct, carries the members that this build has no field for, and stores them again. So an old
@@ -27,12 +30,14 @@ func Union[I any](member string, variants map[string]I) Type {
 //
 // The members go wherever the struct is copied, and a struct that is built anew field by field has none.
 // Unknown is comparable, and its zero value is empty.
-type Unknown codec.Unknown
+type Unknown struct {
+	kept codec.Unknown //nolint:unused // the codec reaches it by its offset
+}
 
 func codecTypes(types []Type) []codec.Type {
 	converted := make([]codec.Type, len(types))
 	for i, t := range types {
-		converted[i] = codec.Type(t)
+		converted[i], _ = t.(codec.Type) // the codec refuses the zero Type
 	}
 	return converted
 }

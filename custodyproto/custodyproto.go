@@ -15,4 +15,4 @@ import (
 // Nothing is dropped in silence. Stored JSON with a field or an enum name that this build lacks is ErrSchema, except
 // for a record's top-level fields, which stay stored. Saving a message that holds unknown fields from the wire is
 // ErrInvalid; proto.UnmarshalOptions.DiscardUnknown leaves those out.
-func Messages() custody.Type { return custody.Type(codec.Messages(find)) }
+func Messages() custody.Type { return codec.Messages(find) }

@@ -86,9 +86,9 @@ func validator(t *testing.T, schema []byte) func([]byte) error {
 }
 
 func TestBytesAreProtoJSONAndComeBack(t *testing.T) {
-	values, err := codec.NewValue[*gamepb.Player](codec.Type(Messages()))
+	values, err := codec.NewValue[*gamepb.Player](Messages().(codec.Type))
 	require.NoError(t, err)
-	records, err := codec.New[*gamepb.Player](codec.Type(Messages()))
+	records, err := codec.New[*gamepb.Player](Messages().(codec.Type))
 	require.NoError(t, err)
 	validate, validateRecord := validator(t, values.JSONSchema()), validator(t, records.JSONSchema())
 	r, old, loaded := rand.New(rand.NewPCG(1, 0)), records.Blank(), map[int][]byte{}
@@ -126,7 +126,7 @@ func TestBytesAreProtoJSONAndComeBack(t *testing.T) {
 }
 
 func TestSchemaAgreesWithTheDecoder(t *testing.T) {
-	values, err := codec.NewValue[*gamepb.Player](codec.Type(Messages()))
+	values, err := codec.NewValue[*gamepb.Player](Messages().(codec.Type))
 	require.NoError(t, err)
 	validate := validator(t, values.JSONSchema())
 	names := []string{"displayName", "display_name", "DisplayName", "gold", "bag", "hand", "rank", "skills", "bank", "notes", "level", "speed", "position", "seen", "settings", `zone":"","mount`}

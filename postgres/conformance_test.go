@@ -80,7 +80,7 @@ func (d distributing) Open(ctx context.Context, c engine.Config) (engine.Engine,
 			return nil, err
 		}
 	}
-	return d.Database.Open(ctx, c)
+	return engine.Open(ctx, d.Database, c)
 }
 
 func citus(t *testing.T) engine.Database { return distributing{URL(citusSchema(t))} }

@@ -34,7 +34,7 @@ func TestTheFirstSchemaHoldsTheStore(t *testing.T) {
 	assert.ErrorContains(t, err, `"staging"`, "PostgreSQL passes over a schema that is missing")
 
 	execute(t, dbURL, "CREATE SCHEMA staging")
-	_, err = staging.Open(ctx, engine.Config{Existing: true})
+	_, err = engine.Open(ctx, staging, engine.Config{Existing: true})
 	assert.ErrorContains(t, err, "holds no Custody store")
 	_, staged := openPlayers(t, staging)
 	_, err = staged.Get(ctx, "alice")

@@ -23,7 +23,7 @@ type writer struct {
 
 func newWriter(t testing.TB, db engine.Database) *writer {
 	t.Helper()
-	e, err := db.Open(t.Context(), engine.Config{Lease: time.Minute})
+	e, err := engine.Open(t.Context(), db, engine.Config{Lease: time.Minute})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, e.Close()) })
 	w := &writer{Engine: e, t: t, lane: engine.Lane{ID: rand.Int64()}}

@@ -25,7 +25,7 @@ func edited(t *testing.T, dbURL string, change func(*url.URL)) string {
 
 func openError(t *testing.T, db engine.Database) error {
 	t.Helper()
-	_, err := db.Open(t.Context(), engine.Config{})
+	_, err := engine.Open(t.Context(), db, engine.Config{})
 	require.Error(t, err)
 	return err
 }

@@ -71,7 +71,10 @@ type store struct {
 	close   context.CancelFunc
 }
 
-// Open implements [engine.Database].
+// Driver implements [custody.Database].
+func (source) Driver() string { return "postgres" }
+
+// Open implements [engine.Opener].
 func (src source) Open(ctx context.Context, c engine.Config) (engine.Engine, error) {
 	s, err := src.open(ctx, c)
 	if err != nil {

@@ -30,7 +30,7 @@ func TestNothingIsAcknowledgedOnceAFileHasGone(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			path, spare := tempPath(t), tempPath(t)
 			require.NoError(t, open(t, spare, long).Close())
-			s, err := File(path).Open(t.Context(), engine.Config{Lease: long})
+			s, err := engine.Open(t.Context(), File(path), engine.Config{Lease: long})
 			require.NoError(t, err)
 			l := openLane(t, s.(*store))
 			l.apply(put("k/a", 0, []byte("1")))
@@ -111,13 +111,13 @@ func TestAMovedFileTakesItsCommitsAlongAndSparesItsSuccessor(t *testing.T) {
 	successor := open(t, spare, long)
 	openLane(t, successor).apply(put("k/b", 0, []byte("1")))
 	require.NoError(t, successor.Close())
-	s, err := File(path).Open(t.Context(), engine.Config{Lease: long})
+	s, err := engine.Open(t.Context(), File(path), engine.Config{Lease: long})
 	require.NoError(t, err)
 	openLane(t, s.(*store)).apply(put("k/a", 0, []byte("1")))
 
 	require.NoError(t, os.Rename(path, path+".old"))
 	for range 2 { // first with nothing at the path
-		_, err = File(path).Open(t.Context(), engine.Config{Lease: long})
+		_, err = engine.Open(t.Context(), File(path), engine.Config{Lease: long})
 		assert.ErrorIs(t, err, fault.Config)
 		assert.ErrorContains(t, err, "stop it first")
 		_ = os.Rename(spare, path)
@@ -132,7 +132,7 @@ func TestAMovedFileTakesItsCommitsAlongAndSparesItsSuccessor(t *testing.T) {
 
 func TestAStoreWhoseFilesWereAllDeletedLeavesANewOneAlone(t *testing.T) {
 	path := tempPath(t)
-	old, err := File(path).Open(t.Context(), engine.Config{Lease: long})
+	old, err := engine.Open(t.Context(), File(path), engine.Config{Lease: long})
 	require.NoError(t, err)
 	for _, suffix := range []string{"", "-wal", "-shm", "-queue"} {
 		require.NoError(t, os.Remove(path+suffix))

@@ -18,7 +18,7 @@ func tempPath(t testing.TB) string { return filepath.Join(t.TempDir(), "game.db"
 
 func open(t testing.TB, path string, lease time.Duration) *store {
 	t.Helper()
-	e, err := File(path).Open(t.Context(), engine.Config{Lease: lease})
+	e, err := engine.Open(t.Context(), File(path), engine.Config{Lease: lease})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, e.Close()) })
 	return e.(*store)

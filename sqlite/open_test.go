@@ -67,7 +67,7 @@ func TestOpenNamesWhatIsWrongWithAPath(t *testing.T) {
 		filepath.Join(folder, "no", "game.db"): filepath.Join(folder, "no") + " does not exist",
 		filepath.Join(folder, "a\x00b"):        "the path",
 	} {
-		_, err := File(path).Open(t.Context(), engine.Config{})
+		_, err := engine.Open(t.Context(), File(path), engine.Config{})
 		assert.ErrorIs(t, err, fault.Config, path)
 		assert.ErrorContains(t, err, want)
 	}
@@ -79,14 +79,14 @@ func TestOpenNamesWhatIsWrongWithAPath(t *testing.T) {
 
 func TestExistingLeavesNoTrace(t *testing.T) {
 	path := tempPath(t)
-	_, err := File(path).Open(t.Context(), engine.Config{Existing: true})
+	_, err := engine.Open(t.Context(), File(path), engine.Config{Existing: true})
 	require.ErrorIs(t, err, fault.Config)
 	assert.Empty(t, names(t, filepath.Dir(path)))
 
 	plainly(t, path, `CREATE TABLE guilds (name); INSERT INTO guilds VALUES ('red')`)
 	before, err := os.ReadFile(path)
 	require.NoError(t, err)
-	_, err = File(path).Open(t.Context(), engine.Config{Existing: true})
+	_, err = engine.Open(t.Context(), File(path), engine.Config{Existing: true})
 	require.ErrorContains(t, err, "holds no Custody store")
 	after, err := os.ReadFile(path)
 	require.NoError(t, err)
@@ -101,10 +101,10 @@ func TestANewerFormatIsRefused(t *testing.T) {
 	s := open(t, path, long)
 	assert.Equal(t, engine.Format, scalar[int](t, s, `SELECT max(version_id) FROM custody_migrations`))
 	run(t, s, `INSERT INTO custody_migrations (version_id, is_applied) VALUES (99, 1)`)
-	_, err := File(path).Open(t.Context(), engine.Config{})
+	_, err := engine.Open(t.Context(), File(path), engine.Config{})
 	assert.ErrorIs(t, err, fault.Schema)
 	assert.ErrorContains(t, err, "has format 99")
-	_, err = File(path).Open(t.Context(), engine.Config{Existing: true})
+	_, err = engine.Open(t.Context(), File(path), engine.Config{Existing: true})
 	assert.ErrorIs(t, err, fault.Schema)
 }
 

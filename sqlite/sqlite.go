@@ -61,6 +61,9 @@ type store struct {
 	close func() error
 }
 
+// Driver implements [custody.Database].
+func (file) Driver() string { return "sqlite" }
+
 func (f file) Open(ctx context.Context, c engine.Config) (engine.Engine, error) {
 	at, err := locate(string(f), c.Existing)
 	if err != nil {

@@ -136,7 +136,7 @@ func (fl *flattener) addField(f field, sf reflect.StructField, path string) (err
 			n.transients = append(n.transients, field{node: newNode(sf.Type), offset: f.offset})
 		}
 		return nil
-	case sf.Type.ConvertibleTo(unknownType):
+	case isUnknown(sf.Type):
 		f.node, err = fl.plan(reflect.TypeFor[string](), path)
 		n.unknowns = append(n.unknowns, f)
 	case sf.Anonymous && name == "" || slices.Contains(options, "embed"):
@@ -166,7 +166,7 @@ func (fl *flattener) embed(f field, t reflect.Type, path string) (err *Error) {
 		inner = t.Elem()
 	}
 	switch {
-	case inner.ConvertibleTo(unknownType):
+	case isUnknown(inner):
 		return errorf("Unknown cannot be a pointer; remove the *").inField(path)
 	case inner.Kind() != reflect.Struct || methodsOf(inner) != 0 || IsMessage(inner):
 		return errorf("only a plain struct, or a pointer to one, can be embedded; make %v a named field", t).inField(path)

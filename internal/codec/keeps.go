@@ -14,7 +14,7 @@ func keepsUnknown(v reflect.Value) bool {
 		return false
 	}
 	switch {
-	case v.Type().ConvertibleTo(unknownType):
+	case isUnknown(v.Type()):
 		return !v.IsZero()
 	case methodsOf(v.Type()) != 0: // the codec did not fill it, and it may hold a cycle
 		return false

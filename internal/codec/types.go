@@ -10,6 +10,14 @@ import (
 // Type tells a codec how to store types that it would otherwise refuse. The zero Type is invalid.
 type Type struct{ rule *rule }
 
+// Stores says which types t is for.
+func (t Type) Stores() string {
+	if t.rule.iface == nil {
+		return "protobuf messages"
+	}
+	return t.rule.iface.String()
+}
+
 // A rule is a union, or the way to find messages.
 type rule struct {
 	id       string       // the same for rules that say the same
@@ -92,7 +100,7 @@ func newRules(types []Type) (rules, *Error) {
 	r := rules{types: slices.Clone(types)}
 	for i, t := range types {
 		if t.rule == nil {
-			return r, errorf("Types[%d] is the zero Type; make it with Union or custodyproto.Messages", i)
+			return r, errorf("Types[%d] is nil; make it with Union or custodyproto.Messages", i)
 		}
 		if t.rule.err != nil {
 			return r, errorf("%s", t.rule.err.Reason)

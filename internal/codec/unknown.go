@@ -14,7 +14,11 @@ type Unknown struct {
 	members string //nolint:unused // plans reach it by its offset
 }
 
-var unknownType = reflect.TypeFor[Unknown]()
+// isUnknown reports whether t is Unknown, or a struct whose only field hides one.
+func isUnknown(t reflect.Type) bool {
+	unknown := reflect.TypeFor[Unknown]()
+	return t.ConvertibleTo(unknown) || t.Kind() == reflect.Struct && t.NumField() == 1 && t.Field(0).Type == unknown && !t.Field(0).IsExported()
+}
 
 // keeper returns the field that takes the unknown members of the struct n, if it has one.
 // One behind an embedded pointer does not, because that would turn nil into a struct.

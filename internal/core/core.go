@@ -12,7 +12,6 @@ import (
 	"github.com/custody/custody/internal/background"
 	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/engine"
-	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/history"
 	"github.com/custody/custody/internal/lease"
 	"github.com/custody/custody/internal/testhook"
@@ -36,9 +35,6 @@ type Core struct {
 
 // Open opens the database and starts to keep this process's lease.
 func Open(ctx context.Context, db engine.Database, config Config) (*Core, error) {
-	if db == nil {
-		return nil, fault.New(fault.Invalid, "the database is nil; use sqlite.File or postgres.URL")
-	}
 	if err := config.complete(); err != nil {
 		return nil, err
 	}
@@ -75,7 +71,7 @@ func Open(ctx context.Context, db engine.Database, config Config) (*Core, error)
 // An address at which nothing answers is more likely a mistake, so it is reported at once.
 func (c *Config) openEngine(ctx context.Context, db engine.Database) (e engine.Engine, err error) {
 	spent := c.Retry.Do(ctx, func() error {
-		e, err = db.Open(ctx, engine.Config{Lease: c.Lease, Existing: c.Existing, ReadOnly: c.ReadOnly})
+		e, err = engine.Open(ctx, db, engine.Config{Lease: c.Lease, Existing: c.Existing, ReadOnly: c.ReadOnly})
 		if answer := (interface{ SQLState() string })(nil); errors.As(err, &answer) {
 			return err
 		}

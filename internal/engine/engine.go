@@ -9,13 +9,26 @@ import (
 	"database/sql"
 	"time"
 
+	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
 )
 
-// Database is a place that can hold a store.
-type Database interface {
+// Database is a place that can hold a store. It is the same type as custody.Database, which names nothing internal.
+type Database = interface{ Driver() string }
+
+// Opener is a Database that Custody can open.
+type Opener interface {
 	// Open creates or migrates Custody's tables. Many processes may call it at once.
 	Open(ctx context.Context, c Config) (Engine, error)
+}
+
+// Open opens a database, if it is one of Custody's.
+func Open(ctx context.Context, db Database, c Config) (Engine, error) {
+	opener, ok := db.(Opener)
+	if !ok {
+		return nil, fault.New(fault.Invalid, "the database is %T; use sqlite.File or postgres.URL", db)
+	}
+	return opener.Open(ctx, c)
 }
 
 // Config is what an engine needs to know of the store's options.

@@ -39,7 +39,7 @@ func newWorld(t *testing.T, db custody.Database) *world {
 	t.Cleanup(cancel)
 	w := &world{T: t, Assertions: require.New(t), ctx: ctx, db: db}
 	var err error
-	w.engine, err = db.Open(ctx, engine.Config{Lease: patience})
+	w.engine, err = engine.Open(ctx, db, engine.Config{Lease: patience})
 	w.NoError(err)
 	t.Cleanup(func() {
 		faults, err := w.engine.Verify(context.Background(), 10)

@@ -72,7 +72,7 @@ type fixture struct {
 // open opens the database. When the case ends, the engine is verified and closed.
 func (f *fixture) open(c engine.Config) engine.Engine {
 	f.Helper()
-	e, err := f.db.Open(f.ctx, c)
+	e, err := engine.Open(f.ctx, f.db, c)
 	require.NoError(f, err)
 	f.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), patience)

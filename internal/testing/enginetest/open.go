@@ -18,7 +18,7 @@ var openCases = []testCase{
 		var wg sync.WaitGroup
 		for id := range int64(4) {
 			wg.Go(func() {
-				e, err := f.db.Open(f.ctx, engine.Config{Lease: patience})
+				e, err := engine.Open(f.ctx, f.db, engine.Config{Lease: patience})
 				if assert.NoError(f, err) {
 					_, err = e.Beat(f.ctx, engine.Beat{Holder: id + 1, Lease: time.Hour})
 					assert.NoError(f, err)
@@ -32,10 +32,10 @@ var openCases = []testCase{
 	}},
 	{"Existing creates nothing, and finds what was stored", func(f *fixture) {
 		for range 2 {
-			_, err := f.db.Open(f.ctx, engine.Config{Lease: patience, Existing: true})
+			_, err := engine.Open(f.ctx, f.db, engine.Config{Lease: patience, Existing: true})
 			require.ErrorIs(f, err, fault.Config)
 		}
-		first, err := f.db.Open(f.ctx, engine.Config{Lease: patience})
+		first, err := engine.Open(f.ctx, f.db, engine.Config{Lease: patience})
 		require.NoError(f, err)
 		f.e = first
 		h := f.create(alice, part("gold", "1"))
@@ -64,7 +64,7 @@ var openCases = []testCase{
 		f.holds(alice, record.Head{})
 	}},
 	{"a closed engine refuses every call", func(f *fixture) {
-		e, err := f.db.Open(f.ctx, engine.Config{Lease: patience})
+		e, err := engine.Open(f.ctx, f.db, engine.Config{Lease: patience})
 		require.NoError(f, err)
 		b := f.writer(e).batch(group(write(alice, record.Head{})))
 		require.NoError(f, e.Close())

@@ -94,7 +94,7 @@ func ReplyLost() error {
 
 // Open opens the real database.
 func (d Database) Open(ctx context.Context, c engine.Config) (engine.Engine, error) {
-	e, err := d.Database.Open(ctx, c)
+	e, err := engine.Open(ctx, d.Database, c)
 	if err != nil {
 		return nil, err
 	}

@@ -77,7 +77,7 @@ func TestMistakesInUnionsAreNamed(t *testing.T) {
 	store := custodytest.Open(t)
 	for want, types := range map[string][]custody.Type{
 		"custody.Union":        nil,
-		"is nil":               {nil},
+		"Types[0] is nil":      {nil},
 		"is nil":               {custody.Union("Type", map[string]gear{"axe": nil})},
 		`both "a" and "b"`:     {custody.Union("Type", map[string]gear{"a": axe{}, "b": axe{}})},
 		"not an interface":     {custody.Union("Type", map[string]axe{"axe": {}})},

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"iter"
 
+	"github.com/custody/custody/internal/catalog"
 	"github.com/custody/custody/internal/codec"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/fault"
@@ -19,11 +20,12 @@ import (
 // An ID is 1 to 256 bytes of UTF-8 without NUL. A record is at most 16 MiB of JSON in at most 256 fields,
 // each nested at most 64 deep. Past a limit, and for NaN or invalid UTF-8, a call returns ErrInvalid.
 type Kind[T any] struct {
-	store  *Store
-	name   string
-	schema *schema.Schema[T]
-	types  []codec.Type
-	ops    struct{ create, get, put, delete, edit, claim, tryClaim, save, release operation }
+	store       *Store
+	name        string
+	schema      *schema.Schema[T]
+	types       []codec.Type
+	declaration *catalog.Declaration
+	ops         struct{ create, get, put, delete, edit, claim, tryClaim, save, release operation }
 }
 
 // KindOptions configure a Kind.
@@ -73,6 +75,7 @@ func NewKind[T any](s *Store, name string, o KindOptions[T]) (*Kind[T], error) {
 	if o.NoHistory {
 		s.core.KeepNoHistory(name)
 	}
+	k.declaration = catalog.NewDeclaration(s.core, s.core.ID, catalog.Subject{Kind: name}, k.schema.Number(), k.schema.JSONSchema)
 	if _, ok := any(new(T)).(Holdings); ok {
 		k.schema.Tally = tallyOf[T]
 	}
@@ -112,6 +115,7 @@ func (k *Kind[T]) put(t *txn.Tx, r *txn.Record, id string, v *T) (Record[T], err
 	if err != nil {
 		return Record[T]{}, err
 	}
+	k.declaration.After(t)
 	return Record[T]{ID: id, Version: r.Version, Value: *k.schema.Clone(stored), Stamp: record.Stamp(r.Token), intact: true}, nil
 }
 
@@ -222,6 +226,7 @@ func (k *Kind[T]) Edit(ctx context.Context, id string) (*T, error) {
 		return k.store.runner.Join(ctx, func(t *txn.Tx) error {
 			r, err := t.Existing(ctx, key, txn.Write)
 			if err == nil {
+				k.declaration.After(t)
 				v, err = txn.Edit(r, k.schema)
 			}
 			return err

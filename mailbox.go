@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/custody/custody/internal/catalog"
 	"github.com/custody/custody/internal/codec"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
@@ -24,6 +25,7 @@ type Mailbox[M any] struct {
 	store               *Store
 	kind, name          string
 	letters             *schema.Letters[M]
+	declaration         *catalog.Declaration
 	send, take, discard operation
 }
 
@@ -55,7 +57,8 @@ func NewMailbox[M, T any](k *Kind[T], name string, options ...MailboxOptions) (*
 		return nil, fault.During(err, "NewMailbox", k.name, "")
 	}
 	op := func(method string) operation { return k.store.operation(k.name, name+"."+method) }
-	return &Mailbox[M]{k.store, k.name, name, letters, op("Send"), op("Take"), op("Discard")}, nil
+	declaration := k.declaration.Mailbox(name, letters.Number(), letters.JSONSchema)
+	return &Mailbox[M]{k.store, k.name, name, letters, declaration, op("Send"), op("Take"), op("Discard")}, nil
 }
 
 // Mailboxes returns the sorted names of the mailboxes in which letters wait for a record, whether or not this build
@@ -77,6 +80,7 @@ func (b *Mailbox[M]) join(ctx context.Context, op operation, to string, fn func(
 			if err != nil {
 				return err
 			}
+			b.declaration.After(t)
 			return fn(ctx, t, key)
 		})
 	})

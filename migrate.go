@@ -80,6 +80,7 @@ func (k *Kind[T]) migrate(ctx context.Context, key record.Key) (migrated bool, e
 		upgrade, err := k.upgrade(ctx, r.Schema, r.Parts)
 		if err == nil {
 			r.Write(k.schema.Number(), upgrade)
+			k.declaration.After(t)
 		}
 		return err
 	})

@@ -35,7 +35,7 @@ func (k *Kind[T]) claim(ctx context.Context, op operation, id string, wait bool)
 	s := &Session[T]{kind: k, id: id}
 	err := k.on(ctx, op, id, func(ctx context.Context, key record.Key) (err error) {
 		if err = txn.Outside(ctx); err == nil {
-			s.held, err = session.Claim(ctx, k.store.sessions, k.schema, key, wait)
+			s.held, err = session.Claim(ctx, k.store.sessions, k.schema, k.declaration, key, wait)
 		}
 		return err
 	})

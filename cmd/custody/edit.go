@@ -40,7 +40,7 @@ func editCommand(a *app) *cobra.Command {
 
 With no flags, the value opens in $VISUAL or $EDITOR, and you confirm a diff. Scripts use --set or --file.
 The edit is refused if a part that it changes is no longer as you read it. Other parts keep what the player has done.
-An edit that adds, drops or retypes a field is refused unless forced. Every edit goes to the audit log.`,
+An edit that does not fit the declared type is refused unless forced. Every edit goes to the audit log.`,
 		Example: `  custody edit player alice --reason 'ticket 4711'
   custody edit player alice --read STAMP --set gold=500 --set 'title="Sir"'
   custody get player alice --json | jq '.value.gold += 100' | custody edit player alice --file -`,
@@ -64,7 +64,7 @@ An edit that adds, drops or retypes a field is refused unless forced. Every edit
 			return o.apply(&f, e, plan)
 		}),
 	})
-	f.add(cmd, "allow a change of shape, which the game might not load")
+	f.add(cmd, "allow a value that the game might not load")
 	cmd.Flags().StringVarP(&f.file, "file", "f", "", `what custody get --json printed, with its "value" changed; - is standard input`)
 	cmd.Flags().StringVar(&f.read, "read", "", readUsage+"; needed by --set and --unset")
 	cmd.Flags().StringArrayVar(&f.set, "set", nil, "set a top-level field, as NAME=JSON; may repeat")

@@ -74,8 +74,8 @@ func TestRefusedEditsDisturbNobody(t *testing.T) {
 	read := string(s.get("alice").Read)
 	edit := func(args ...string) []string { return append([]string{"edit", "player", "alice"}, args...) }
 
-	s.fails(exitRefused, "fraction", edit("--read", read, "--set", "gold=1.5")...)
-	s.fails(exitRefused, "would be added", edit("--read", read, "--set", "glod=1")...)
+	s.fails(exitRefused, "must be a whole number", edit("--read", read, "--set", "gold=1.5")...)
+	s.fails(exitRefused, "is not a field", edit("--read", read, "--set", "glod=1")...)
 	s.fails(exitRefused, "would be dropped", edit("--read", read, "--unset", "gold")...)
 	s.fails(exitUsage, "--read", edit("--set", "gold=1")...)
 	s.fails(exitUsage, "needs quotes", edit("--read", read, "--set", "name=Bob")...)
@@ -113,11 +113,11 @@ func TestEditInAnEditor(t *testing.T) {
 	assert.Contains(t, note, "bad JSON at line 5")
 	assert.EqualValues(t, 12, g.free("alice").Gold)
 
-	_, note = editor(`s/"gold": 12/"gold": -1/`).exits(exitRefused, "edit", "player", "alice", "--yes")
+	_, note = editor(`s/"gold": 12/"gold": 0.5/`).exits(exitRefused, "edit", "player", "alice", "--yes")
 	kept := regexp.MustCompile(`kept in (.*), which`).FindStringSubmatch(note)
 	require.NotNil(t, kept, note)
 	s.ok("edit", "player", "alice", "--file", kept[1], "--force")
-	assert.EqualValues(t, -1, g.free("alice").Gold)
+	assert.Contains(t, string(s.get("alice").Value), `"gold":0.5`)
 }
 
 func TestDelete(t *testing.T) {

@@ -46,7 +46,7 @@ func checkCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "check",
 		Short:   "Verify the store's tables and records, while the game runs",
-		Long:    "Verify the store's tables and records, while the game runs. It lists up to 100 faults, repairs none, and exits with 1 if it finds any.",
+		Long:    "Verify the store's tables and records, while the game runs, and that each record and letter fits its declared type.\nIt lists up to 100 faults, repairs none, and exits with 1 if it finds any.",
 		Example: "  custody check --db backups/game.db",
 		Args:    asInUse,
 		RunE: a.operate(toRead, func(o *operation) error {
@@ -63,7 +63,7 @@ func checkCommand(a *app) *cobra.Command {
 				}
 			}
 			if len(faults) > 0 {
-				return errors.Join(errors.New("the store is damaged"), err)
+				return errors.Join(errors.New("the store is damaged, or holds what the game cannot load"), err)
 			}
 			return err
 		}),

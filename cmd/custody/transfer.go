@@ -32,8 +32,8 @@ func exportCommand(a *app) *cobra.Command {
 		Short: "Write one moment of the store as JSON Lines, while the game runs",
 		Long: `Write one moment of the store to standard output as JSON Lines, while the game runs.
 
-It has the records, tombstones, letters, once-keys and the audit log. It has no history, no access tokens, no holders,
-and none of the game's own SQL tables.
+It has the records, tombstones, letters, once-keys, declared types and the audit log. It has no history, no access tokens,
+no holders, and none of the game's own SQL tables.
 
 With a kind and an ID, it writes everything that is held on that record: its value, its restore points, its letters and
 its audit entries. That is for reading, as in the answer to a player's request, and cannot be imported.`,
@@ -85,7 +85,11 @@ func (w safeWriter) Write(lines []byte) (int, error) {
 }
 
 func importCommand(a *app) *cobra.Command {
-	var dryRun bool
+	var (
+		dryRun  bool
+		options dump.Options
+		schema  uint16
+	)
 	cmd := &cobra.Command{
 		Use:   "import FILE",
 		Short: "Add an export, or records from another system, to the store",
@@ -93,6 +97,7 @@ func importCommand(a *app) *cobra.Command {
 
   {"kind": "player", "id": "alice", "value": {"gold": 100}}
 
+A line without "schema" is taken to be at the kind's current schema number, and every value must fit its declared type.
 The whole input is checked before anything is written. What the store has already is skipped, never overwritten,
 so an import can be run again. The exit code is 4 if a skipped line differs from what the store has.`,
 		Example: "  custody import players.jsonl\n  gunzip < game.jsonl.gz | custody import -",
@@ -108,13 +113,25 @@ so an import can be run again. The exit code is 4 if a skipped line differs from
 					_ = say(cmd.ErrOrStderr(), "Records of kind %q in the input: %d", kind, staged.Kinds[kind])
 				}
 			}
-			if dryRun {
-				return a.result(cmd.OutOrStdout(), counted{staged.Lines}, "All %d lines of data are valid. Nothing was written.", staged.Lines)
+			if cmd.Flags().Changed("schema") {
+				options.Schema = new(int32(schema))
 			}
-			return a.operate(core.Config{}, func(o *operation) error { return o.importStaged(staged) })(cmd, args)
+			if !dryRun {
+				return a.operate(core.Config{}, func(o *operation) error { return o.importStaged(staged, options) })(cmd, args)
+			}
+			verdict := "are valid, and fit what the store has declared"
+			err = a.operate(toRead, func(o *operation) error { return staged.Fit(o.ctx, o.core, options) })(cmd, args)
+			if fault.CodeOf(err) == fault.Config {
+				verdict = "are valid; no store could be opened, so their types were not checked"
+			} else if err != nil {
+				return err
+			}
+			return a.result(cmd.OutOrStdout(), counted{staged.Lines}, "All %d lines of data %s. Nothing was written.", staged.Lines, verdict)
 		},
 	}
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "check the input, and open no store")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "check the input, and write nothing")
+	cmd.Flags().Uint16Var(&schema, "schema", 0, `the schema number of the lines that have no "schema" (default: the kind's current one)`)
+	cmd.Flags().BoolVar(&options.Force, "force", false, "import values that the game might not load")
 	return cmd
 }
 
@@ -142,7 +159,10 @@ func stage(cmd *cobra.Command, path string) (*dump.Staged, error) {
 	return dump.Stage(cmd.Context(), new(progressbar.NewReader(r, bar)))
 }
 
-func (o *operation) importStaged(staged *dump.Staged) error {
+func (o *operation) importStaged(staged *dump.Staged, options dump.Options) error {
+	if err := staged.Fit(o.ctx, o.core, options); err != nil {
+		return err
+	}
 	bar := progress(o.note, "importing", max(staged.Lines, 1))
 	done, err := staged.Import(o.ctx, o.core, dump.Watcher{
 		Done: func(lines int) { _ = bar.Add(lines) },

@@ -1,27 +1,37 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
+	"github.com/custody/custody/internal/catalog/conform"
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
 )
 
-// Check verifies the tables and then every record, while the game runs. It returns a sentence for each fault, up to
+// Check verifies the tables and then every record, also against its declared type, while the game runs. It returns a sentence for each fault, up to
 // limit of them, and calls visited after each record.
 func (a *Admin) Check(ctx context.Context, limit int, visited func()) ([]string, error) {
 	faults, err := a.core.Verify(ctx, limit)
 	if err != nil {
 		return nil, err
 	}
+	rules := conform.NewCache(a.core)
 	for r, err := range a.core.Scan(ctx, engine.Range{Parts: true}) {
 		if err != nil || len(faults) >= limit {
 			return faults, err
 		}
-		if err := checkRecord(r); err != nil {
-			faults = append(faults, fmt.Sprintf("%q: %s", r.Key, Cause(err)))
+		if err = checkRecord(r); err == nil {
+			err = a.core.Retry.Do(ctx, func() error { return checkDeclared(ctx, rules, r) })
+		}
+		if ctx.Err() != nil || fault.CodeOf(err) == fault.Unavailable {
+			return faults, cmp.Or(err, ctx.Err())
+		} else if err != nil {
+			faults = append(faults, fmt.Sprintf("%q: %s", r.Key, strings.TrimPrefix(Cause(err), "custody: schema: ")))
 		}
 		visited()
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/custody/custody/internal/catalog/conform"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
@@ -66,7 +67,11 @@ func (a *Admin) Plan(ctx context.Context, e Edit) (Plan, error) {
 	if unread != nil {
 		return Plan{}, unread
 	}
-	plan, _, err := e.plan(read, r)
+	rules, err := a.Rules(ctx, e.Kind, "")
+	if err != nil {
+		return Plan{}, err
+	}
+	plan, _, err := e.plan(read, r, rules)
 	if len(plan.Changes) == 0 { // that may be because this edit was made before
 		err = cmp.Or(a.core.Confirm(ctx, r), err)
 	}
@@ -83,7 +88,7 @@ func target(kind, id string, stamp Stamp) (record.Key, parsedStamp, error) {
 }
 
 // plan also returns the parts to write.
-func (e Edit) plan(read parsedStamp, r record.Record) (plan Plan, writes []record.Part, err error) {
+func (e Edit) plan(read parsedStamp, r record.Record, rules *conform.Rules) (plan Plan, writes []record.Part, err error) {
 	wanted := map[string]bool{}
 	for _, p := range e.Parts {
 		if wanted[p.Name] {
@@ -113,7 +118,7 @@ func (e Edit) plan(read parsedStamp, r record.Record) (plan Plan, writes []recor
 	for _, p := range writes {
 		plan.Changes = append(plan.Changes, Change{p.Name, record.PartData(r.Parts, p.Name), p.Data})
 	}
-	plan.Misfits, err = mismatches(Join(partsNamed(r.Parts, writes)), Join(writes))
+	plan.Misfits, err = editMisfits(rules, r, writes)
 	return plan, writes, err
 }
 
@@ -136,9 +141,13 @@ func (a *Admin) Edit(ctx context.Context, e Edit) (Entry, error) {
 	if err != nil {
 		return Entry{}, err
 	}
+	rules, err := a.Rules(ctx, e.Kind, "")
+	if err != nil {
+		return Entry{}, err
+	}
 	entry := Entry{Action: Edited, By: e.By}
 	err = a.change(ctx, key, e.request(), &entry, func(r record.Record) (func(write.State) write.Step, error) {
-		plan, writes, err := e.plan(read, r)
+		plan, writes, err := e.plan(read, r, rules)
 		switch {
 		case err != nil:
 			return nil, err

@@ -17,7 +17,7 @@ import (
 const maxMismatches = 20
 
 // inferredType is what has been seen at one place in a value. The items of a list share a place.
-// Custody does not know the game's types, so only what has been seen there is known to load.
+// Where nobody has declared a type, only what has been seen there is known to load.
 type inferredType struct {
 	seen   map[jsontext.Kind]int // how often each type was
 	fields map[string]*inferredType

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/custody/custody/internal/catalog/conform"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
 )
@@ -66,7 +67,7 @@ func TestPlanAgainstWhatWasRead(t *testing.T) {
 		{rec(0, `{"a":1}`), `{"a":1,"b":3}`, ""},
 		{rec(0, `{"a":1,"b":9007199254740993,"c":1}`), `{"a":1,"b":9007199254740993,"c":2}`, ""},
 	} {
-		_, writes, err := Edit{Parts: split(c.wanted), Whole: true}.plan(read, c.now)
+		_, writes, err := Edit{Parts: split(c.wanted), Whole: true}.plan(read, c.now, new(conform.Rules))
 		if c.writes == "" {
 			assert.ErrorIs(t, err, fault.Conflict, c.wanted)
 			continue

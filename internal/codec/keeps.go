@@ -33,3 +33,13 @@ func keepsUnknown(v reflect.Value) bool {
 	}
 	return false
 }
+
+// HasField reports whether M is a struct, or points to one, with a field that is stored under this name.
+func (v *Value[M]) HasField(name string) bool {
+	n := v.root
+	if n.kind == kindPointer {
+		n = n.elem
+	}
+	_, found := n.byName[name]
+	return found
+}

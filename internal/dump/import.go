@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"iter"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -48,10 +50,10 @@ type Watcher struct {
 // written before any record, and only while the store has no head for the recipient.
 func (s *Staged) Import(ctx context.Context, c *core.Core, w Watcher) (Result, error) {
 	im := &importer{core: c, watcher: w}
-	for _, records := range []bool{false, true} {
+	for n := range phases {
 		writing, phase := errgroup.WithContext(ctx)
 		writing.SetLimit(1) // one chunk is written while the next is read
-		err := s.chunks(phase, records, func(chunk []item) {
+		err := s.chunks(phase, n, func(chunk []item) {
 			writing.Go(func() error { return im.write(phase, chunk) })
 		})
 		if err := cmp.Or(writing.Wait(), err); err != nil {
@@ -61,37 +63,70 @@ func (s *Staged) Import(ctx context.Context, c *core.Core, w Watcher) (Result, e
 	return im.Result, nil
 }
 
-// chunks passes on either the game's records or all the other lines, in key order, which touches the fewest pages.
-func (s *Staged) chunks(ctx context.Context, records bool, each func([]item)) error {
-	rows, _, err := s.spool.Prepare(`SELECT number, text FROM lines WHERE record = ? ORDER BY key`)
-	if err != nil {
-		return err
+// The phases of an import. Types come last, so that a repeat of an interrupted import is not held to those it brought.
+const (
+	otherPhase = iota
+	recordPhase
+	typesPhase
+	phases
+)
+
+func phaseOf(key record.Key) int {
+	if kind, _ := key.Split(); kind == record.TypesKind {
+		return typesPhase
+	} else if key.Reserved() {
+		return otherPhase
 	}
-	defer rows.Close()
-	if err := rows.BindBool(1, records); err != nil {
-		return err
+	return recordPhase
+}
+
+// items streams the lines that the end of a query selects.
+func (s *Staged) items(ctx context.Context, clauses string) iter.Seq2[item, error] {
+	return func(yield func(item, error) bool) {
+		rows, _, err := s.spool.Prepare(`SELECT number, framed, text FROM lines ` + clauses)
+		if err != nil {
+			yield(item{}, err)
+			return
+		}
+		defer rows.Close()
+		for ctx.Err() == nil && rows.Step() {
+			var it item
+			l, err := decode(rows.ColumnRawBlob(2))
+			if err == nil {
+				it, err = l.item()
+			}
+			if it.line = rows.ColumnInt64(0); rows.ColumnBool(1) { // in an export of format 1, no number means 0
+				it.unnumbered, it.exported = false, true
+			}
+			if !yield(it, err) {
+				return
+			}
+		}
+		if err := cmp.Or(rows.Err(), ctx.Err()); err != nil {
+			yield(item{}, err)
+		}
 	}
+}
+
+// chunks passes on the lines of one phase in key order, which touches the fewest pages.
+func (s *Staged) chunks(ctx context.Context, phase int, each func([]item)) error {
 	var chunk []item
-	for size := 0; ctx.Err() == nil && rows.Step(); {
-		text := rows.ColumnRawBlob(1)
-		l, err := decode(text)
+	size := 0
+	for it, err := range s.items(ctx, fmt.Sprintf(`WHERE phase = %d ORDER BY key`, phase)) {
+		if err == nil {
+			err = s.fitter.complete(ctx, &it)
+		}
 		if err != nil {
 			return err
 		}
-		it, err := l.item()
-		if err != nil {
-			return err
-		}
-		it.line = rows.ColumnInt64(0)
-		if chunk, size = append(chunk, it), size+len(text); len(chunk) == chunkLines || size >= chunkBytes {
+		if chunk, size = append(chunk, it), size+record.Size(it.Parts); len(chunk) == chunkLines || size >= chunkBytes {
 			each(chunk)
 			chunk, size = nil, 0
 		}
 	}
-	if err := cmp.Or(rows.Err(), ctx.Err()); err != nil || len(chunk) == 0 {
-		return err
+	if len(chunk) > 0 {
+		each(chunk)
 	}
-	each(chunk)
 	return nil
 }
 
@@ -196,6 +231,9 @@ func (im *importer) compare(ctx context.Context, items []item) error {
 	for i, it := range items {
 		var why string
 		switch r := stored[i]; {
+		case phaseOf(it.Key) == typesPhase: // the store's own servers have declared theirs
+			im.Same++
+			continue
 		case r.Version == 0:
 			why = "its recipient was in the store already, and may have taken it"
 		case r.Deleted && !it.After.Deleted:

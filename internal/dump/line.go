@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/custody/custody/internal/admin"
+	"github.com/custody/custody/internal/catalog"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/write"
@@ -35,6 +36,7 @@ const (
 	letterType = "letter"
 	onceType   = "once"
 	auditType  = "audit"
+	typesType  = "types"
 	endType    = "end"
 )
 
@@ -51,7 +53,7 @@ type line struct {
 	Request  string         `json:"request,omitzero"`
 	Version  int64          `json:"version,omitzero"`
 	Born     int64          `json:"born,omitzero"`
-	Schema   int32          `json:"schema,omitzero"`
+	Schema   *int32         `json:"schema,omitzero"`
 	Changed  time.Time      `json:"changed,omitzero"`
 	Deleted  bool           `json:"deleted,omitzero"`
 	Value    jsontext.Value `json:"value,omitzero"`
@@ -69,17 +71,20 @@ func lineOf(r record.Record) (l line, exported bool, err error) {
 		var to record.Key
 		to, l.Mailbox, l.Letter, _ = r.Key.Letter()
 		l.Kind, l.ID = to.Split()
-		l.Version, l.Schema, l.Value = r.Version, r.Schema, record.PartData(r.Parts, record.ValuePart)
+		l.Version, l.Schema, l.Value = r.Version, &r.Schema, record.PartData(r.Parts, record.ValuePart)
 	case l.Type == onceType:
 		l.Kind, l.Value = "", record.PartData(r.Parts, record.ValuePart)
 		l.Request = string(bytes.Trim(record.PartData(r.Parts, record.RequestPart), `"`))
+	case l.Type == typesType:
+		subject, _ := catalog.SubjectOf(r.Key)
+		l.Kind, l.ID, l.Mailbox, l.Value = subject.Kind, "", subject.Mailbox, record.PartData(r.Parts, record.ValuePart)
 	case l.Type == auditType:
 		l.Kind, l.Value = "", admin.Join(r.Parts)
 	case r.Key.Reserved():
 		return l, false, fault.New(fault.Schema, "%q is of a kind that this build cannot export", r.Key)
 	default:
-		if l.Version, l.Born, l.Schema, l.Deleted = r.Version, r.Born, r.Schema, r.Deleted; !r.Deleted {
-			l.Value = admin.Join(r.Parts)
+		if l.Version, l.Born, l.Deleted = r.Version, r.Born, r.Deleted; !r.Deleted {
+			l.Schema, l.Value = &r.Schema, admin.Join(r.Parts)
 		}
 	}
 	return l, true, nil
@@ -119,6 +124,9 @@ type item struct {
 	line int64
 	write.Step
 	with []write.Step // commit together with Step
+
+	unnumbered bool // its line has a value and no schema number
+	exported   bool // its line looks as an export writes it, and not as a person does
 }
 
 // item validates a line that is neither a header nor an end.
@@ -145,6 +153,8 @@ func (l line) item() (it item, err error) {
 			return it, invalid(`"request" must be one SHA-256 or two, as 64 or 128 hex digits`)
 		}
 		parts = append(parts, record.Part{Name: record.RequestPart, Data: []byte(`"` + hex.EncodeToString(hash) + `"`)})
+	case typesType:
+		key, parts, err = l.typesItem()
 	case auditType:
 		steps, err := admin.AuditSteps(l.ID, l.Value)
 		if err != nil {
@@ -152,7 +162,8 @@ func (l line) item() (it item, err error) {
 		}
 		key, parts, it.with = steps[1].Key, steps[1].Parts, steps[:1]
 	}
-	it.Step = write.Create(key, l.Schema, parts)
+	it.Step = write.Create(key, *cmp.Or(l.Schema, new(int32)), parts)
+	it.unnumbered, it.exported = l.Schema == nil && !l.Deleted, l.Version != 0 && !l.Changed.IsZero()
 	it.After.Version, it.After.Born, it.After.Deleted = max(l.Version, 1), l.Born, l.Deleted
 	if !l.Changed.IsZero() {
 		it.After.Changed = l.Changed.UnixMicro()
@@ -162,23 +173,23 @@ func (l line) item() (it item, err error) {
 
 // checkFields refuses a field that the line's type would ignore, and the lack of one that it needs.
 func (l line) checkFields() error {
-	record, letter := l.Type == recordType, l.Type == letterType
-	if !record && !letter && l.Type != onceType && l.Type != auditType {
+	record, letter, types := l.Type == recordType, l.Type == letterType, l.Type == typesType
+	if !record && !letter && !types && l.Type != onceType && l.Type != auditType {
 		return invalid(`the type %.64q is unknown; a record's line needs no "type"`, l.Type)
 	}
 	for _, f := range []struct {
 		name                   string
 		given, allowed, needed bool
 	}{
-		{"kind", l.Kind != "", record || letter, true},
-		{"id", l.ID != "", true, true},
+		{"kind", l.Kind != "", record || letter || types, true},
+		{"id", l.ID != "", !types, true},
 		{"value", l.Value != nil, true, !l.Deleted},
-		{"mailbox", l.Mailbox != "", letter, true},
+		{"mailbox", l.Mailbox != "", letter || types, letter},
 		{"letter", l.Letter != "", letter, true},
 		{"request", l.Request != "", l.Type == onceType, true},
 		{"version", l.Version != 0, record || letter, false},
 		{"born", l.Born != 0, record, false},
-		{"schema", l.Schema != 0, record || letter, false},
+		{"schema", l.Schema != nil, record || letter, false},
 		{"deleted", l.Deleted, record, false},
 		{"format", l.Format != 0, false, false},
 		{"encoding", l.Encoding != "", false, false},
@@ -198,7 +209,7 @@ func (l line) checkFields() error {
 		return invalid(`"version" must be from 1 to %d`, int64(maxVersion))
 	case l.Born < 0 || l.Born > l.Version:
 		return invalid(`"born" must be from 0 to "version"`)
-	case l.Schema < 0:
+	case l.Schema != nil && *l.Schema < 0:
 		return invalid(`"schema" is negative`)
 	}
 	return nil

@@ -30,9 +30,10 @@ func Text(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOver
 // Staged is a whole, valid input, kept in a temporary SQLite file that vanishes with the process.
 // That lets a pipe be read twice, and finds duplicates without holding every key in memory.
 type Staged struct {
-	Lines int64            // that carry data
-	Kinds map[string]int64 // the records of each of the first kinds, so that a misspelled one shows
-	spool *sqlite3.Conn
+	Lines  int64            // that carry data
+	Kinds  map[string]int64 // the records of each of the first kinds, so that a misspelled one shows
+	spool  *sqlite3.Conn
+	fitter *fitter // set by Fit
 }
 
 // Close frees the temporary file.
@@ -48,7 +49,7 @@ func Stage(ctx context.Context, r io.Reader) (*Staged, error) {
 	s := &Staged{Kinds: map[string]int64{}, spool: spool}
 	var found problems
 	err = spool.Exec(`PRAGMA temp_store=FILE; PRAGMA journal_mode=OFF;
-		CREATE TABLE lines (number INTEGER PRIMARY KEY, record INTEGER, key TEXT, text BLOB); BEGIN`)
+		CREATE TABLE lines (number INTEGER PRIMARY KEY, phase INTEGER, framed INTEGER, key TEXT, text BLOB); BEGIN`)
 	if err == nil {
 		err = s.fill(ctx, r, &found)
 	}
@@ -86,7 +87,7 @@ func (p *problems) add(number int64, err error) {
 func (p problems) full() bool { return len(p) >= maxProblems }
 
 func (s *Staged) fill(ctx context.Context, r io.Reader, found *problems) error {
-	insert, _, err := s.spool.Prepare(`INSERT INTO lines VALUES (?, ?, ?, ?)`)
+	insert, _, err := s.spool.Prepare(`INSERT INTO lines VALUES (?, ?, ?, ?, ?)`)
 	if err != nil {
 		return err
 	}
@@ -115,8 +116,8 @@ func (s *Staged) fill(ctx context.Context, r io.Reader, found *problems) error {
 			if !it.Key.Reserved() && (s.Kinds[kind] > 0 || len(s.Kinds) < maxKinds) {
 				s.Kinds[kind]++
 			}
-			err := cmp.Or(insert.BindInt64(1, number), insert.BindBool(2, !it.Key.Reserved()),
-				insert.BindText(3, string(it.Key)), insert.BindBlob(4, text), insert.Exec())
+			err := cmp.Or(insert.BindInt64(1, number), insert.BindInt(2, phaseOf(it.Key)), insert.BindBool(3, f.header != 0),
+				insert.BindText(4, string(it.Key)), insert.BindBlob(5, text), insert.Exec())
 			if err != nil {
 				return err
 			}
@@ -211,6 +212,8 @@ func describe(key record.Key) string {
 	switch kind {
 	case record.OnceKind:
 		kind = "once-key"
+	case record.TypesKind:
+		kind, id = "the list of types of", strings.TrimSuffix(id, "/")
 	case record.AuditKind:
 		kind = "audit entry"
 	}

@@ -13,6 +13,7 @@ const (
 	AuditKind   = "$audit"    // entries of the audit log
 	AuditOfKind = "$audit-of" // a head for each entry, under the key of the record that the entry is about
 	HistoryKind = "$history"  // the settings of history
+	TypesKind   = "$types"    // the catalog: the types declared for one kind or mailbox
 	TokenKind   = "$token"    // access tokens
 	LoginKind   = "$login"    // sign-ins to the console
 	IndexKind   = "$index"    // the definitions of indexes, and the progress of their builds
@@ -39,6 +40,7 @@ var reserved = map[string]Reserved{
 	AuditKind:   {Line: "audit", Counter: "audit_entries"},
 	AuditOfKind: {},
 	HistoryKind: {},
+	TypesKind:   {Line: "types"},
 	TokenKind:   {},
 	IndexKind:   {},
 	UniqueKind:  {Parts: []string{ValuePart}},

@@ -51,7 +51,7 @@ func (l *Letters[M]) migrate(from int32, data []byte) (_ []byte, err error) {
 		return nil, err
 	}
 	// A panic would keep a list from the letters behind this one.
-	panicked := shield.Recover(func() { err = l.run(members, from, l.Number()) })
+	panicked := shield.Recover(func() { err = l.run(members, from, l.Number(), l.HasField) })
 	if err = cmp.Or(panicked, err); err != nil {
 		return nil, err
 	}

@@ -27,16 +27,33 @@ func newMigrations(all []Migration) (migrations, error) {
 // Number is the schema number that this server writes.
 func (m migrations) Number() int32 { return int32(len(m)) }
 
-// run takes fields from one schema number to another, in place.
-func (m migrations) run(fields map[string]json.RawMessage, from, to int32) error {
+// run takes fields from one schema number to another, in place. needed reports whether the type reads a field.
+func (m migrations) run(fields map[string]json.RawMessage, from, to int32, needed func(string) bool) error {
 	for n := from; n < to; n++ {
+		before := maps.Clone(fields)
 		if err := m[n](fields); err != nil {
 			return fault.Wrap(fault.Schema, err, "migration %d failed", n+1)
+		}
+		if name := overwritten(before, fields, needed); name != "" {
+			return fault.New(fault.Schema, "migration %d would erase %q by assigning it a field that is not stored; "+
+				"if the value has been through that migration, import it with its schema number, and to remove a field, use delete", n+1, name)
 		}
 		// A rename of a field that was never stored leaves nil.
 		maps.DeleteFunc(fields, func(_ string, data json.RawMessage) bool { return data == nil })
 	}
 	return nil
+}
+
+// overwritten returns a needed field whose data a migration has replaced with nil and kept nowhere, or "".
+// That is what a rename does to a value that has the new name already.
+func overwritten(before, after map[string]json.RawMessage, needed func(string) bool) string {
+	for name, data := range after {
+		kept := func(other json.RawMessage) bool { return bytes.Equal(other, before[name]) }
+		if data == nil && before[name] != nil && needed(name) && !slices.ContainsFunc(slices.Collect(maps.Values(after)), kept) {
+			return name
+		}
+	}
+	return ""
 }
 
 // migrate brings parts up to date. A part without a field stays, since the game may have dropped that field at any time.
@@ -47,11 +64,11 @@ func (s *Schema[T]) migrate(from int32, stored []record.Part) ([]record.Part, er
 		byName[p.Name] = bytes.Clone(p.Data)
 	}
 	newest := s.Number()
-	if err := s.run(byName, from, newest-1); err != nil {
+	if err := s.run(byName, from, newest-1, s.takes); err != nil {
 		return nil, err
 	}
 	before := maps.Clone(byName)
-	if err := s.run(byName, newest-1, newest); err != nil {
+	if err := s.run(byName, newest-1, newest, s.takes); err != nil {
 		return nil, err
 	}
 	parts := make([]record.Part, 0, len(byName))

@@ -52,7 +52,10 @@ func (s *service) claim(ctx context.Context, r *pb.ClaimRequest, h holder, claim
 			if err == nil && stored.Exists() {
 				err = errRepeated
 			}
-			return cmp.Or(err, record.CheckSchema(loaded.Schema, r.GetSchema()), checkDeliverable(loaded, limit))
+			if err = cmp.Or(err, record.CheckSchema(loaded.Schema, r.GetSchema()), checkDeliverable(loaded, limit)); err != nil {
+				return err
+			}
+			return s.types.admitClaim(ctx, r, h, loaded.Head)
 		},
 	}
 	loaded, err := s.core.Claim(ctx, claim)

@@ -114,7 +114,7 @@ func (s *service) stage(ctx context.Context, tx *txn.Tx, t *transaction) (*pb.Ou
 	for i := range t.steps {
 		step, stage := &t.steps[i], s.stageHeld
 		if step.Token == 0 {
-			stage = stageFree
+			stage = s.stageFree
 		}
 		written, err := stage(ctx, tx, step)
 		if err != nil {
@@ -134,6 +134,9 @@ func (s *service) stage(ctx context.Context, tx *txn.Tx, t *transaction) (*pb.Ou
 	}
 	for _, m := range t.Sends {
 		to := record.NewKey(m.Kind, m.Id)
+		if err := s.types.checkLetter(ctx, m); err != nil {
+			return nil, record.About(err, to)
+		}
 		id, err := tx.Send(ctx, to, m.Mailbox, m.GetSchema(), []byte(m.Value), nil)
 		if err != nil {
 			return nil, record.About(err, to)
@@ -151,28 +154,31 @@ func (s *service) stage(ctx context.Context, tx *txn.Tx, t *transaction) (*pb.Ou
 }
 
 // stageFree checks or writes a record without a lease.
-func stageFree(ctx context.Context, tx *txn.Tx, s *step) (*pb.Written, error) {
-	r, err := tx.Record(ctx, s.Key, txn.Create)
+func (s *service) stageFree(ctx context.Context, tx *txn.Tx, step *step) (*pb.Written, error) {
+	r, err := tx.Record(ctx, step.Key, txn.Create)
 	switch {
 	case err != nil:
-	case s.on.Version > 0:
-		if r, err = tx.Expect(ctx, s.Key, s.on.Version, s.on.Stamp); err == nil && s.write == nil {
-			_, err = tx.Record(ctx, s.Key, txn.Read)
+	case step.on.Version > 0:
+		if r, err = tx.Expect(ctx, step.Key, step.on.Version, step.on.Stamp); err == nil && step.write == nil {
+			_, err = tx.Record(ctx, step.Key, txn.Read)
 		}
 	case r.Exists():
 		err = fault.New(fault.Exists, "")
 	}
-	if err != nil || s.write == nil {
+	if err != nil || step.write == nil {
 		return nil, err
 	}
-	if s.write.Delete {
+	if step.write.Delete {
 		r.Delete()
 		return &pb.Written{Version: r.Version}, nil
 	}
-	if err := record.CheckSchema(r.Schema, s.write.GetSchema()); err != nil {
+	if err := record.CheckSchema(r.Schema, step.write.GetSchema()); err != nil {
 		return nil, err
 	}
-	r.Write(s.write.GetSchema(), s.changes)
+	if err := s.types.checkWrite(ctx, step, r.Head, step.write.GetSchema()); err != nil {
+		return nil, err
+	}
+	r.Write(step.write.GetSchema(), step.changes)
 	return &pb.Written{Version: r.Version, Stamp: record.Stamp(r.Token)}, nil
 }
 
@@ -193,6 +199,9 @@ func (s *service) stageHeld(ctx context.Context, tx *txn.Tx, step *step) (*pb.Wr
 		if err != nil {
 			return nil, err
 		}
+	}
+	if err := s.types.checkWrite(ctx, step, m.staged.Before.Head, m.staged.After.Schema); err != nil {
+		return nil, err
 	}
 	return &pb.Written{Version: m.staged.After.Version}, join(ctx, tx, step.Key, m)
 }

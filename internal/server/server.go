@@ -74,6 +74,7 @@ type service struct {
 	core     *core.Core
 	runner   *txn.Runner
 	states   *states
+	types    *types
 	meters   *meters
 	room     *room
 	pagers   *semaphore.Weighted // a page's size is known only once it is loaded, so few load at a time
@@ -92,6 +93,7 @@ func New(c *core.Core, o Options) *Server {
 	}
 	s := &Server{options: o, tokens: auth.New(c), mux: http.NewServeMux(), errors: connecthttp.NewErrorWriter(wire...)}
 	s.service = &service{core: c, runner: txn.NewRunner(c), states: newStates(), meters: newMeters(c), room: newRoom(o.MaxBytes)}
+	s.service.types = newTypes(c)
 	s.service.pagers = semaphore.NewWeighted(max(o.MaxBytes/2/(usualReply/2+record.MaxRecordSize), 2))
 	s.service.draining, s.drain = context.WithCancel(context.Background())
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/custody/custody/internal/background"
+	"github.com/custody/custody/internal/catalog"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/lease"
 	"github.com/custody/custody/internal/record"
@@ -24,7 +25,7 @@ type Session[T any] struct {
 }
 
 // Claim takes custody of a record. With wait, it asks a live holder to hand over.
-func Claim[T any](ctx context.Context, m *Manager, sc *schema.Schema[T], key record.Key, wait bool) (*Session[T], error) {
+func Claim[T any](ctx context.Context, m *Manager, sc *schema.Schema[T], d *catalog.Declaration, key record.Key, wait bool) (*Session[T], error) {
 	s := &Session[T]{schema: sc}
 	h := &s.Hold
 	h.Lease, h.m, h.schema, h.wheelSlot = lease.Lease{Key: key, Token: record.Random()}, m, sc.Number(), rand.IntN(wheelSlots)
@@ -45,7 +46,10 @@ func Claim[T any](ctx context.Context, m *Manager, sc *schema.Schema[T], key rec
 		if doc, upgrade, err = sc.Decode(r.Schema, r.Parts); err != nil {
 			return err
 		}
-		return sc.Validate(doc.Value)
+		if err = sc.Validate(doc.Value); err != nil {
+			return err
+		}
+		return d.Claim(ctx, r.Head, wait)
 	}
 	r, err := m.core.Claim(ctx, lease.Claim{
 		Lease: h.Lease, Holder: m.core.ID, Wait: wait, Stop: m.closing, Accept: accept, Cause: write.Cause{Name: "Claim"},

@@ -139,6 +139,9 @@ func (r *Runner) outermost(ctx context.Context, p *plan, fn func(context.Context
 		err := t.attempt(ctx, fn)
 		switch {
 		case err == nil:
+			for _, fn := range t.afterCommit {
+				fn(ctx)
+			}
 			return nil
 		case err == errRestart: //nolint:errorlint // attempt returns it bare
 			if restarts++; restarts > maxRestarts {

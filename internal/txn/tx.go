@@ -32,6 +32,7 @@ type Tx struct {
 	assets             history.Assets             // what it moves, once it has balanced
 	change             write.Change               // once it is staged: the steps of the members, in order, and then those of the records
 	leading, following *sharedCommit
+	afterCommit        map[any]func(context.Context)
 	database
 }
 

@@ -151,7 +151,9 @@ func (w *world) rewind(to record.Record) {
 
 func (w *world) census() engine.Census {
 	w.Helper()
-	return must(w.engine.Census(w.ctx))(w)
+	census := must(w.engine.Census(w.ctx))(w)
+	delete(census.Kinds, record.TypesKind) // every case declares its kinds
+	return census
 }
 
 // collect drains a list up to its first error.

@@ -751,6 +751,123 @@ func (x *Hint) GetAck() string {
 	return ""
 }
 
+type DeclareRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The type binds other writers while this holder is live. Without a holder, it counts only as the last one declared.
+	Holder string `protobuf:"bytes,1,opt,name=holder,proto3" json:"holder,omitempty"`
+	Kind   string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	// Set to declare the letters of this mailbox, and not the kind's records.
+	Mailbox string `protobuf:"bytes,3,opt,name=mailbox,proto3" json:"mailbox,omitempty"`
+	// The schema number that the type describes. Required.
+	Schema *int32 `protobuf:"varint,4,opt,name=schema,proto3,oneof" json:"schema,omitempty"`
+	// The text of a JSON Schema, draft 2020-12 by default, that refers to no other document.
+	// For a kind it describes the object of a record's parts.
+	JsonSchema    string `protobuf:"bytes,5,opt,name=json_schema,json=jsonSchema,proto3" json:"json_schema,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeclareRequest) Reset() {
+	*x = DeclareRequest{}
+	mi := &file_custody_v1_custody_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeclareRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeclareRequest) ProtoMessage() {}
+
+func (x *DeclareRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeclareRequest.ProtoReflect.Descriptor instead.
+func (*DeclareRequest) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *DeclareRequest) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+func (x *DeclareRequest) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *DeclareRequest) GetMailbox() string {
+	if x != nil {
+		return x.Mailbox
+	}
+	return ""
+}
+
+func (x *DeclareRequest) GetSchema() int32 {
+	if x != nil && x.Schema != nil {
+		return *x.Schema
+	}
+	return 0
+}
+
+func (x *DeclareRequest) GetJsonSchema() string {
+	if x != nil {
+		return x.JsonSchema
+	}
+	return ""
+}
+
+type DeclareResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeclareResponse) Reset() {
+	*x = DeclareResponse{}
+	mi := &file_custody_v1_custody_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeclareResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeclareResponse) ProtoMessage() {}
+
+func (x *DeclareResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeclareResponse.ProtoReflect.Descriptor instead.
+func (*DeclareResponse) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{12}
+}
+
 type ClaimRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unique to this claim, and the same in each repeat of it.
@@ -768,7 +885,7 @@ type ClaimRequest struct {
 
 func (x *ClaimRequest) Reset() {
 	*x = ClaimRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[11]
+	mi := &file_custody_v1_custody_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -780,7 +897,7 @@ func (x *ClaimRequest) String() string {
 func (*ClaimRequest) ProtoMessage() {}
 
 func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[11]
+	mi := &file_custody_v1_custody_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -793,7 +910,7 @@ func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimRequest.ProtoReflect.Descriptor instead.
 func (*ClaimRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{11}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ClaimRequest) GetRequestId() string {
@@ -849,7 +966,7 @@ type ClaimResponse struct {
 
 func (x *ClaimResponse) Reset() {
 	*x = ClaimResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[12]
+	mi := &file_custody_v1_custody_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -861,7 +978,7 @@ func (x *ClaimResponse) String() string {
 func (*ClaimResponse) ProtoMessage() {}
 
 func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[12]
+	mi := &file_custody_v1_custody_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -874,7 +991,7 @@ func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimResponse.ProtoReflect.Descriptor instead.
 func (*ClaimResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{12}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ClaimResponse) GetLease() string {
@@ -908,7 +1025,7 @@ type VerifyRequest struct {
 
 func (x *VerifyRequest) Reset() {
 	*x = VerifyRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[13]
+	mi := &file_custody_v1_custody_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -920,7 +1037,7 @@ func (x *VerifyRequest) String() string {
 func (*VerifyRequest) ProtoMessage() {}
 
 func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[13]
+	mi := &file_custody_v1_custody_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -933,7 +1050,7 @@ func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyRequest.ProtoReflect.Descriptor instead.
 func (*VerifyRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{13}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *VerifyRequest) GetLeases() []string {
@@ -953,7 +1070,7 @@ type VerifyResponse struct {
 
 func (x *VerifyResponse) Reset() {
 	*x = VerifyResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[14]
+	mi := &file_custody_v1_custody_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -965,7 +1082,7 @@ func (x *VerifyResponse) String() string {
 func (*VerifyResponse) ProtoMessage() {}
 
 func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[14]
+	mi := &file_custody_v1_custody_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -978,7 +1095,7 @@ func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyResponse.ProtoReflect.Descriptor instead.
 func (*VerifyResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{14}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *VerifyResponse) GetStandings() []*Standing {
@@ -1001,7 +1118,7 @@ type Standing struct {
 
 func (x *Standing) Reset() {
 	*x = Standing{}
-	mi := &file_custody_v1_custody_proto_msgTypes[15]
+	mi := &file_custody_v1_custody_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1013,7 +1130,7 @@ func (x *Standing) String() string {
 func (*Standing) ProtoMessage() {}
 
 func (x *Standing) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[15]
+	mi := &file_custody_v1_custody_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1026,7 +1143,7 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Standing.ProtoReflect.Descriptor instead.
 func (*Standing) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{15}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Standing) GetCurrent() bool {
@@ -1059,7 +1176,7 @@ type SurrenderRequest struct {
 
 func (x *SurrenderRequest) Reset() {
 	*x = SurrenderRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[16]
+	mi := &file_custody_v1_custody_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1071,7 +1188,7 @@ func (x *SurrenderRequest) String() string {
 func (*SurrenderRequest) ProtoMessage() {}
 
 func (x *SurrenderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[16]
+	mi := &file_custody_v1_custody_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1084,7 +1201,7 @@ func (x *SurrenderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurrenderRequest.ProtoReflect.Descriptor instead.
 func (*SurrenderRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{16}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SurrenderRequest) GetLease() string {
@@ -1102,7 +1219,7 @@ type SurrenderResponse struct {
 
 func (x *SurrenderResponse) Reset() {
 	*x = SurrenderResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[17]
+	mi := &file_custody_v1_custody_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1114,7 +1231,7 @@ func (x *SurrenderResponse) String() string {
 func (*SurrenderResponse) ProtoMessage() {}
 
 func (x *SurrenderResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[17]
+	mi := &file_custody_v1_custody_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1127,7 +1244,7 @@ func (x *SurrenderResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurrenderResponse.ProtoReflect.Descriptor instead.
 func (*SurrenderResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{17}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{19}
 }
 
 type GetRequest struct {
@@ -1140,7 +1257,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[18]
+	mi := &file_custody_v1_custody_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1152,7 +1269,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[18]
+	mi := &file_custody_v1_custody_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1165,7 +1282,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{18}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GetRequest) GetKind() string {
@@ -1191,7 +1308,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[19]
+	mi := &file_custody_v1_custody_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1203,7 +1320,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[19]
+	mi := &file_custody_v1_custody_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1216,7 +1333,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{19}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GetResponse) GetRecord() *Record {
@@ -1241,7 +1358,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[20]
+	mi := &file_custody_v1_custody_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1253,7 +1370,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[20]
+	mi := &file_custody_v1_custody_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1266,7 +1383,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{20}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListRequest) GetKind() string {
@@ -1308,7 +1425,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[21]
+	mi := &file_custody_v1_custody_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1320,7 +1437,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[21]
+	mi := &file_custody_v1_custody_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1333,7 +1450,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{21}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListResponse) GetRecords() []*Record {
@@ -1364,7 +1481,7 @@ type ListMailRequest struct {
 
 func (x *ListMailRequest) Reset() {
 	*x = ListMailRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[22]
+	mi := &file_custody_v1_custody_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1376,7 +1493,7 @@ func (x *ListMailRequest) String() string {
 func (*ListMailRequest) ProtoMessage() {}
 
 func (x *ListMailRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[22]
+	mi := &file_custody_v1_custody_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1389,7 +1506,7 @@ func (x *ListMailRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMailRequest.ProtoReflect.Descriptor instead.
 func (*ListMailRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{22}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListMailRequest) GetKind() string {
@@ -1438,7 +1555,7 @@ type ListMailResponse struct {
 
 func (x *ListMailResponse) Reset() {
 	*x = ListMailResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[23]
+	mi := &file_custody_v1_custody_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1450,7 +1567,7 @@ func (x *ListMailResponse) String() string {
 func (*ListMailResponse) ProtoMessage() {}
 
 func (x *ListMailResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[23]
+	mi := &file_custody_v1_custody_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1463,7 +1580,7 @@ func (x *ListMailResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMailResponse.ProtoReflect.Descriptor instead.
 func (*ListMailResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{23}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListMailResponse) GetLetters() []*Letter {
@@ -1496,7 +1613,7 @@ type Letter struct {
 
 func (x *Letter) Reset() {
 	*x = Letter{}
-	mi := &file_custody_v1_custody_proto_msgTypes[24]
+	mi := &file_custody_v1_custody_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1508,7 +1625,7 @@ func (x *Letter) String() string {
 func (*Letter) ProtoMessage() {}
 
 func (x *Letter) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[24]
+	mi := &file_custody_v1_custody_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1521,7 +1638,7 @@ func (x *Letter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Letter.ProtoReflect.Descriptor instead.
 func (*Letter) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{24}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Letter) GetId() string {
@@ -1564,7 +1681,7 @@ type ListMailboxesRequest struct {
 
 func (x *ListMailboxesRequest) Reset() {
 	*x = ListMailboxesRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[25]
+	mi := &file_custody_v1_custody_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1576,7 +1693,7 @@ func (x *ListMailboxesRequest) String() string {
 func (*ListMailboxesRequest) ProtoMessage() {}
 
 func (x *ListMailboxesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[25]
+	mi := &file_custody_v1_custody_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1589,7 +1706,7 @@ func (x *ListMailboxesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMailboxesRequest.ProtoReflect.Descriptor instead.
 func (*ListMailboxesRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{25}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListMailboxesRequest) GetKind() string {
@@ -1624,7 +1741,7 @@ type ListMailboxesResponse struct {
 
 func (x *ListMailboxesResponse) Reset() {
 	*x = ListMailboxesResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[26]
+	mi := &file_custody_v1_custody_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1636,7 +1753,7 @@ func (x *ListMailboxesResponse) String() string {
 func (*ListMailboxesResponse) ProtoMessage() {}
 
 func (x *ListMailboxesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[26]
+	mi := &file_custody_v1_custody_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1649,7 +1766,7 @@ func (x *ListMailboxesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMailboxesResponse.ProtoReflect.Descriptor instead.
 func (*ListMailboxesResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{26}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListMailboxesResponse) GetMailboxes() []string {
@@ -1677,7 +1794,7 @@ type GetOnceRequest struct {
 
 func (x *GetOnceRequest) Reset() {
 	*x = GetOnceRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[27]
+	mi := &file_custody_v1_custody_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1689,7 +1806,7 @@ func (x *GetOnceRequest) String() string {
 func (*GetOnceRequest) ProtoMessage() {}
 
 func (x *GetOnceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[27]
+	mi := &file_custody_v1_custody_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1702,7 +1819,7 @@ func (x *GetOnceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOnceRequest.ProtoReflect.Descriptor instead.
 func (*GetOnceRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{27}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *GetOnceRequest) GetKey() string {
@@ -1729,7 +1846,7 @@ type GetOnceResponse struct {
 
 func (x *GetOnceResponse) Reset() {
 	*x = GetOnceResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[28]
+	mi := &file_custody_v1_custody_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1741,7 +1858,7 @@ func (x *GetOnceResponse) String() string {
 func (*GetOnceResponse) ProtoMessage() {}
 
 func (x *GetOnceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[28]
+	mi := &file_custody_v1_custody_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1754,7 +1871,7 @@ func (x *GetOnceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOnceResponse.ProtoReflect.Descriptor instead.
 func (*GetOnceResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{28}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *GetOnceResponse) GetResult() string {
@@ -1774,7 +1891,7 @@ type CommitRequest struct {
 
 func (x *CommitRequest) Reset() {
 	*x = CommitRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[29]
+	mi := &file_custody_v1_custody_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1786,7 +1903,7 @@ func (x *CommitRequest) String() string {
 func (*CommitRequest) ProtoMessage() {}
 
 func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[29]
+	mi := &file_custody_v1_custody_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1799,7 +1916,7 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
 func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{29}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *CommitRequest) GetTransactions() []*Transaction {
@@ -1819,7 +1936,7 @@ type CommitResponse struct {
 
 func (x *CommitResponse) Reset() {
 	*x = CommitResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[30]
+	mi := &file_custody_v1_custody_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1831,7 +1948,7 @@ func (x *CommitResponse) String() string {
 func (*CommitResponse) ProtoMessage() {}
 
 func (x *CommitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[30]
+	mi := &file_custody_v1_custody_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1844,7 +1961,7 @@ func (x *CommitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitResponse.ProtoReflect.Descriptor instead.
 func (*CommitResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{30}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *CommitResponse) GetOutcomes() []*Outcome {
@@ -1872,7 +1989,7 @@ type Transaction struct {
 
 func (x *Transaction) Reset() {
 	*x = Transaction{}
-	mi := &file_custody_v1_custody_proto_msgTypes[31]
+	mi := &file_custody_v1_custody_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1884,7 +2001,7 @@ func (x *Transaction) String() string {
 func (*Transaction) ProtoMessage() {}
 
 func (x *Transaction) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[31]
+	mi := &file_custody_v1_custody_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1897,7 +2014,7 @@ func (x *Transaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction.ProtoReflect.Descriptor instead.
 func (*Transaction) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{31}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Transaction) GetRequestId() string {
@@ -1960,7 +2077,7 @@ type Basis struct {
 
 func (x *Basis) Reset() {
 	*x = Basis{}
-	mi := &file_custody_v1_custody_proto_msgTypes[32]
+	mi := &file_custody_v1_custody_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1972,7 +2089,7 @@ func (x *Basis) String() string {
 func (*Basis) ProtoMessage() {}
 
 func (x *Basis) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[32]
+	mi := &file_custody_v1_custody_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1985,7 +2102,7 @@ func (x *Basis) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Basis.ProtoReflect.Descriptor instead.
 func (*Basis) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{32}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Basis) GetLease() string {
@@ -2043,7 +2160,7 @@ type Write struct {
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_custody_v1_custody_proto_msgTypes[33]
+	mi := &file_custody_v1_custody_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2055,7 +2172,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[33]
+	mi := &file_custody_v1_custody_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2068,7 +2185,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{33}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Write) GetOn() *Basis {
@@ -2129,7 +2246,7 @@ type Send struct {
 
 func (x *Send) Reset() {
 	*x = Send{}
-	mi := &file_custody_v1_custody_proto_msgTypes[34]
+	mi := &file_custody_v1_custody_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2141,7 +2258,7 @@ func (x *Send) String() string {
 func (*Send) ProtoMessage() {}
 
 func (x *Send) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[34]
+	mi := &file_custody_v1_custody_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2154,7 +2271,7 @@ func (x *Send) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Send.ProtoReflect.Descriptor instead.
 func (*Send) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{34}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Send) GetKind() string {
@@ -2205,7 +2322,7 @@ type Take struct {
 
 func (x *Take) Reset() {
 	*x = Take{}
-	mi := &file_custody_v1_custody_proto_msgTypes[35]
+	mi := &file_custody_v1_custody_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2217,7 +2334,7 @@ func (x *Take) String() string {
 func (*Take) ProtoMessage() {}
 
 func (x *Take) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[35]
+	mi := &file_custody_v1_custody_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2230,7 +2347,7 @@ func (x *Take) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Take.ProtoReflect.Descriptor instead.
 func (*Take) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{35}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Take) GetKind() string {
@@ -2275,7 +2392,7 @@ type Once struct {
 
 func (x *Once) Reset() {
 	*x = Once{}
-	mi := &file_custody_v1_custody_proto_msgTypes[36]
+	mi := &file_custody_v1_custody_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2287,7 +2404,7 @@ func (x *Once) String() string {
 func (*Once) ProtoMessage() {}
 
 func (x *Once) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[36]
+	mi := &file_custody_v1_custody_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2300,7 +2417,7 @@ func (x *Once) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Once.ProtoReflect.Descriptor instead.
 func (*Once) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{36}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Once) GetKey() string {
@@ -2341,7 +2458,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_custody_v1_custody_proto_msgTypes[37]
+	mi := &file_custody_v1_custody_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2353,7 +2470,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[37]
+	mi := &file_custody_v1_custody_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2366,7 +2483,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{37}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Outcome) GetError() *Error {
@@ -2409,7 +2526,7 @@ type Written struct {
 
 func (x *Written) Reset() {
 	*x = Written{}
-	mi := &file_custody_v1_custody_proto_msgTypes[38]
+	mi := &file_custody_v1_custody_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2421,7 +2538,7 @@ func (x *Written) String() string {
 func (*Written) ProtoMessage() {}
 
 func (x *Written) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[38]
+	mi := &file_custody_v1_custody_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2434,7 +2551,7 @@ func (x *Written) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Written.ProtoReflect.Descriptor instead.
 func (*Written) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{38}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Written) GetVersion() int64 {
@@ -2508,7 +2625,16 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rREASON_WANTED\x10\x01\x12\x0f\n" +
 	"\vREASON_LOST\x10\x02\x12\x0f\n" +
-	"\vREASON_MAIL\x10\x03\"\xaa\x01\n" +
+	"\vREASON_MAIL\x10\x03\"\x9f\x01\n" +
+	"\x0eDeclareRequest\x12\x16\n" +
+	"\x06holder\x18\x01 \x01(\tR\x06holder\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x18\n" +
+	"\amailbox\x18\x03 \x01(\tR\amailbox\x12\x1b\n" +
+	"\x06schema\x18\x04 \x01(\x05H\x00R\x06schema\x88\x01\x01\x12\x1f\n" +
+	"\vjson_schema\x18\x05 \x01(\tR\n" +
+	"jsonSchemaB\t\n" +
+	"\a_schema\"\x11\n" +
+	"\x0fDeclareResponse\"\xaa\x01\n" +
 	"\fClaimRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x16\n" +
@@ -2626,12 +2752,13 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\x0freplayed_result\x18\x04 \x01(\tR\x0ereplayedResult\"9\n" +
 	"\aWritten\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12\x14\n" +
-	"\x05stamp\x18\x02 \x01(\tR\x05stamp2\x9f\a\n" +
+	"\x05stamp\x18\x02 \x01(\tR\x05stamp2\xe3\a\n" +
 	"\x0eCustodyService\x12W\n" +
 	"\x0eRegisterHolder\x12!.custody.v1.RegisterHolderRequest\x1a\".custody.v1.RegisterHolderResponse\x12H\n" +
 	"\tHeartbeat\x12\x1c.custody.v1.HeartbeatRequest\x1a\x1d.custody.v1.HeartbeatResponse\x12Q\n" +
 	"\fRetireHolder\x12\x1f.custody.v1.RetireHolderRequest\x1a .custody.v1.RetireHolderResponse\x129\n" +
-	"\x04Poll\x12\x17.custody.v1.PollRequest\x1a\x18.custody.v1.PollResponse\x12<\n" +
+	"\x04Poll\x12\x17.custody.v1.PollRequest\x1a\x18.custody.v1.PollResponse\x12B\n" +
+	"\aDeclare\x12\x1a.custody.v1.DeclareRequest\x1a\x1b.custody.v1.DeclareResponse\x12<\n" +
 	"\x05Claim\x12\x18.custody.v1.ClaimRequest\x1a\x19.custody.v1.ClaimResponse\x12?\n" +
 	"\x06Verify\x12\x19.custody.v1.VerifyRequest\x1a\x1a.custody.v1.VerifyResponse\x12H\n" +
 	"\tSurrender\x12\x1c.custody.v1.SurrenderRequest\x1a\x1d.custody.v1.SurrenderResponse\x126\n" +
@@ -2656,7 +2783,7 @@ func file_custody_v1_custody_proto_rawDescGZIP() []byte {
 }
 
 var file_custody_v1_custody_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_custody_v1_custody_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
+var file_custody_v1_custody_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
 var file_custody_v1_custody_proto_goTypes = []any{
 	(Hint_Reason)(0),               // 0: custody.v1.Hint.Reason
 	(*Error)(nil),                  // 1: custody.v1.Error
@@ -2670,85 +2797,89 @@ var file_custody_v1_custody_proto_goTypes = []any{
 	(*PollRequest)(nil),            // 9: custody.v1.PollRequest
 	(*PollResponse)(nil),           // 10: custody.v1.PollResponse
 	(*Hint)(nil),                   // 11: custody.v1.Hint
-	(*ClaimRequest)(nil),           // 12: custody.v1.ClaimRequest
-	(*ClaimResponse)(nil),          // 13: custody.v1.ClaimResponse
-	(*VerifyRequest)(nil),          // 14: custody.v1.VerifyRequest
-	(*VerifyResponse)(nil),         // 15: custody.v1.VerifyResponse
-	(*Standing)(nil),               // 16: custody.v1.Standing
-	(*SurrenderRequest)(nil),       // 17: custody.v1.SurrenderRequest
-	(*SurrenderResponse)(nil),      // 18: custody.v1.SurrenderResponse
-	(*GetRequest)(nil),             // 19: custody.v1.GetRequest
-	(*GetResponse)(nil),            // 20: custody.v1.GetResponse
-	(*ListRequest)(nil),            // 21: custody.v1.ListRequest
-	(*ListResponse)(nil),           // 22: custody.v1.ListResponse
-	(*ListMailRequest)(nil),        // 23: custody.v1.ListMailRequest
-	(*ListMailResponse)(nil),       // 24: custody.v1.ListMailResponse
-	(*Letter)(nil),                 // 25: custody.v1.Letter
-	(*ListMailboxesRequest)(nil),   // 26: custody.v1.ListMailboxesRequest
-	(*ListMailboxesResponse)(nil),  // 27: custody.v1.ListMailboxesResponse
-	(*GetOnceRequest)(nil),         // 28: custody.v1.GetOnceRequest
-	(*GetOnceResponse)(nil),        // 29: custody.v1.GetOnceResponse
-	(*CommitRequest)(nil),          // 30: custody.v1.CommitRequest
-	(*CommitResponse)(nil),         // 31: custody.v1.CommitResponse
-	(*Transaction)(nil),            // 32: custody.v1.Transaction
-	(*Basis)(nil),                  // 33: custody.v1.Basis
-	(*Write)(nil),                  // 34: custody.v1.Write
-	(*Send)(nil),                   // 35: custody.v1.Send
-	(*Take)(nil),                   // 36: custody.v1.Take
-	(*Once)(nil),                   // 37: custody.v1.Once
-	(*Outcome)(nil),                // 38: custody.v1.Outcome
-	(*Written)(nil),                // 39: custody.v1.Written
-	nil,                            // 40: custody.v1.Record.PartsEntry
-	nil,                            // 41: custody.v1.Write.SetEntry
+	(*DeclareRequest)(nil),         // 12: custody.v1.DeclareRequest
+	(*DeclareResponse)(nil),        // 13: custody.v1.DeclareResponse
+	(*ClaimRequest)(nil),           // 14: custody.v1.ClaimRequest
+	(*ClaimResponse)(nil),          // 15: custody.v1.ClaimResponse
+	(*VerifyRequest)(nil),          // 16: custody.v1.VerifyRequest
+	(*VerifyResponse)(nil),         // 17: custody.v1.VerifyResponse
+	(*Standing)(nil),               // 18: custody.v1.Standing
+	(*SurrenderRequest)(nil),       // 19: custody.v1.SurrenderRequest
+	(*SurrenderResponse)(nil),      // 20: custody.v1.SurrenderResponse
+	(*GetRequest)(nil),             // 21: custody.v1.GetRequest
+	(*GetResponse)(nil),            // 22: custody.v1.GetResponse
+	(*ListRequest)(nil),            // 23: custody.v1.ListRequest
+	(*ListResponse)(nil),           // 24: custody.v1.ListResponse
+	(*ListMailRequest)(nil),        // 25: custody.v1.ListMailRequest
+	(*ListMailResponse)(nil),       // 26: custody.v1.ListMailResponse
+	(*Letter)(nil),                 // 27: custody.v1.Letter
+	(*ListMailboxesRequest)(nil),   // 28: custody.v1.ListMailboxesRequest
+	(*ListMailboxesResponse)(nil),  // 29: custody.v1.ListMailboxesResponse
+	(*GetOnceRequest)(nil),         // 30: custody.v1.GetOnceRequest
+	(*GetOnceResponse)(nil),        // 31: custody.v1.GetOnceResponse
+	(*CommitRequest)(nil),          // 32: custody.v1.CommitRequest
+	(*CommitResponse)(nil),         // 33: custody.v1.CommitResponse
+	(*Transaction)(nil),            // 34: custody.v1.Transaction
+	(*Basis)(nil),                  // 35: custody.v1.Basis
+	(*Write)(nil),                  // 36: custody.v1.Write
+	(*Send)(nil),                   // 37: custody.v1.Send
+	(*Take)(nil),                   // 38: custody.v1.Take
+	(*Once)(nil),                   // 39: custody.v1.Once
+	(*Outcome)(nil),                // 40: custody.v1.Outcome
+	(*Written)(nil),                // 41: custody.v1.Written
+	nil,                            // 42: custody.v1.Record.PartsEntry
+	nil,                            // 43: custody.v1.Write.SetEntry
 }
 var file_custody_v1_custody_proto_depIdxs = []int32{
-	40, // 0: custody.v1.Record.parts:type_name -> custody.v1.Record.PartsEntry
+	42, // 0: custody.v1.Record.parts:type_name -> custody.v1.Record.PartsEntry
 	11, // 1: custody.v1.PollResponse.hints:type_name -> custody.v1.Hint
 	0,  // 2: custody.v1.Hint.reason:type_name -> custody.v1.Hint.Reason
 	2,  // 3: custody.v1.ClaimResponse.record:type_name -> custody.v1.Record
-	16, // 4: custody.v1.VerifyResponse.standings:type_name -> custody.v1.Standing
+	18, // 4: custody.v1.VerifyResponse.standings:type_name -> custody.v1.Standing
 	2,  // 5: custody.v1.GetResponse.record:type_name -> custody.v1.Record
 	2,  // 6: custody.v1.ListResponse.records:type_name -> custody.v1.Record
-	25, // 7: custody.v1.ListMailResponse.letters:type_name -> custody.v1.Letter
-	32, // 8: custody.v1.CommitRequest.transactions:type_name -> custody.v1.Transaction
-	38, // 9: custody.v1.CommitResponse.outcomes:type_name -> custody.v1.Outcome
-	34, // 10: custody.v1.Transaction.writes:type_name -> custody.v1.Write
-	33, // 11: custody.v1.Transaction.checks:type_name -> custody.v1.Basis
-	35, // 12: custody.v1.Transaction.sends:type_name -> custody.v1.Send
-	36, // 13: custody.v1.Transaction.takes:type_name -> custody.v1.Take
-	37, // 14: custody.v1.Transaction.once:type_name -> custody.v1.Once
-	33, // 15: custody.v1.Write.on:type_name -> custody.v1.Basis
-	41, // 16: custody.v1.Write.set:type_name -> custody.v1.Write.SetEntry
+	27, // 7: custody.v1.ListMailResponse.letters:type_name -> custody.v1.Letter
+	34, // 8: custody.v1.CommitRequest.transactions:type_name -> custody.v1.Transaction
+	40, // 9: custody.v1.CommitResponse.outcomes:type_name -> custody.v1.Outcome
+	36, // 10: custody.v1.Transaction.writes:type_name -> custody.v1.Write
+	35, // 11: custody.v1.Transaction.checks:type_name -> custody.v1.Basis
+	37, // 12: custody.v1.Transaction.sends:type_name -> custody.v1.Send
+	38, // 13: custody.v1.Transaction.takes:type_name -> custody.v1.Take
+	39, // 14: custody.v1.Transaction.once:type_name -> custody.v1.Once
+	35, // 15: custody.v1.Write.on:type_name -> custody.v1.Basis
+	43, // 16: custody.v1.Write.set:type_name -> custody.v1.Write.SetEntry
 	1,  // 17: custody.v1.Outcome.error:type_name -> custody.v1.Error
-	39, // 18: custody.v1.Outcome.writes:type_name -> custody.v1.Written
+	41, // 18: custody.v1.Outcome.writes:type_name -> custody.v1.Written
 	3,  // 19: custody.v1.CustodyService.RegisterHolder:input_type -> custody.v1.RegisterHolderRequest
 	5,  // 20: custody.v1.CustodyService.Heartbeat:input_type -> custody.v1.HeartbeatRequest
 	7,  // 21: custody.v1.CustodyService.RetireHolder:input_type -> custody.v1.RetireHolderRequest
 	9,  // 22: custody.v1.CustodyService.Poll:input_type -> custody.v1.PollRequest
-	12, // 23: custody.v1.CustodyService.Claim:input_type -> custody.v1.ClaimRequest
-	14, // 24: custody.v1.CustodyService.Verify:input_type -> custody.v1.VerifyRequest
-	17, // 25: custody.v1.CustodyService.Surrender:input_type -> custody.v1.SurrenderRequest
-	19, // 26: custody.v1.CustodyService.Get:input_type -> custody.v1.GetRequest
-	21, // 27: custody.v1.CustodyService.List:input_type -> custody.v1.ListRequest
-	23, // 28: custody.v1.CustodyService.ListMail:input_type -> custody.v1.ListMailRequest
-	26, // 29: custody.v1.CustodyService.ListMailboxes:input_type -> custody.v1.ListMailboxesRequest
-	28, // 30: custody.v1.CustodyService.GetOnce:input_type -> custody.v1.GetOnceRequest
-	30, // 31: custody.v1.CustodyService.Commit:input_type -> custody.v1.CommitRequest
-	4,  // 32: custody.v1.CustodyService.RegisterHolder:output_type -> custody.v1.RegisterHolderResponse
-	6,  // 33: custody.v1.CustodyService.Heartbeat:output_type -> custody.v1.HeartbeatResponse
-	8,  // 34: custody.v1.CustodyService.RetireHolder:output_type -> custody.v1.RetireHolderResponse
-	10, // 35: custody.v1.CustodyService.Poll:output_type -> custody.v1.PollResponse
-	13, // 36: custody.v1.CustodyService.Claim:output_type -> custody.v1.ClaimResponse
-	15, // 37: custody.v1.CustodyService.Verify:output_type -> custody.v1.VerifyResponse
-	18, // 38: custody.v1.CustodyService.Surrender:output_type -> custody.v1.SurrenderResponse
-	20, // 39: custody.v1.CustodyService.Get:output_type -> custody.v1.GetResponse
-	22, // 40: custody.v1.CustodyService.List:output_type -> custody.v1.ListResponse
-	24, // 41: custody.v1.CustodyService.ListMail:output_type -> custody.v1.ListMailResponse
-	27, // 42: custody.v1.CustodyService.ListMailboxes:output_type -> custody.v1.ListMailboxesResponse
-	29, // 43: custody.v1.CustodyService.GetOnce:output_type -> custody.v1.GetOnceResponse
-	31, // 44: custody.v1.CustodyService.Commit:output_type -> custody.v1.CommitResponse
-	32, // [32:45] is the sub-list for method output_type
-	19, // [19:32] is the sub-list for method input_type
+	12, // 23: custody.v1.CustodyService.Declare:input_type -> custody.v1.DeclareRequest
+	14, // 24: custody.v1.CustodyService.Claim:input_type -> custody.v1.ClaimRequest
+	16, // 25: custody.v1.CustodyService.Verify:input_type -> custody.v1.VerifyRequest
+	19, // 26: custody.v1.CustodyService.Surrender:input_type -> custody.v1.SurrenderRequest
+	21, // 27: custody.v1.CustodyService.Get:input_type -> custody.v1.GetRequest
+	23, // 28: custody.v1.CustodyService.List:input_type -> custody.v1.ListRequest
+	25, // 29: custody.v1.CustodyService.ListMail:input_type -> custody.v1.ListMailRequest
+	28, // 30: custody.v1.CustodyService.ListMailboxes:input_type -> custody.v1.ListMailboxesRequest
+	30, // 31: custody.v1.CustodyService.GetOnce:input_type -> custody.v1.GetOnceRequest
+	32, // 32: custody.v1.CustodyService.Commit:input_type -> custody.v1.CommitRequest
+	4,  // 33: custody.v1.CustodyService.RegisterHolder:output_type -> custody.v1.RegisterHolderResponse
+	6,  // 34: custody.v1.CustodyService.Heartbeat:output_type -> custody.v1.HeartbeatResponse
+	8,  // 35: custody.v1.CustodyService.RetireHolder:output_type -> custody.v1.RetireHolderResponse
+	10, // 36: custody.v1.CustodyService.Poll:output_type -> custody.v1.PollResponse
+	13, // 37: custody.v1.CustodyService.Declare:output_type -> custody.v1.DeclareResponse
+	15, // 38: custody.v1.CustodyService.Claim:output_type -> custody.v1.ClaimResponse
+	17, // 39: custody.v1.CustodyService.Verify:output_type -> custody.v1.VerifyResponse
+	20, // 40: custody.v1.CustodyService.Surrender:output_type -> custody.v1.SurrenderResponse
+	22, // 41: custody.v1.CustodyService.Get:output_type -> custody.v1.GetResponse
+	24, // 42: custody.v1.CustodyService.List:output_type -> custody.v1.ListResponse
+	26, // 43: custody.v1.CustodyService.ListMail:output_type -> custody.v1.ListMailResponse
+	29, // 44: custody.v1.CustodyService.ListMailboxes:output_type -> custody.v1.ListMailboxesResponse
+	31, // 45: custody.v1.CustodyService.GetOnce:output_type -> custody.v1.GetOnceResponse
+	33, // 46: custody.v1.CustodyService.Commit:output_type -> custody.v1.CommitResponse
+	33, // [33:47] is the sub-list for method output_type
+	19, // [19:33] is the sub-list for method input_type
 	19, // [19:19] is the sub-list for extension type_name
 	19, // [19:19] is the sub-list for extension extendee
 	0,  // [0:19] is the sub-list for field type_name
@@ -2760,15 +2891,16 @@ func file_custody_v1_custody_proto_init() {
 		return
 	}
 	file_custody_v1_custody_proto_msgTypes[11].OneofWrappers = []any{}
-	file_custody_v1_custody_proto_msgTypes[33].OneofWrappers = []any{}
-	file_custody_v1_custody_proto_msgTypes[34].OneofWrappers = []any{}
+	file_custody_v1_custody_proto_msgTypes[13].OneofWrappers = []any{}
+	file_custody_v1_custody_proto_msgTypes[35].OneofWrappers = []any{}
+	file_custody_v1_custody_proto_msgTypes[36].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_custody_v1_custody_proto_rawDesc), len(file_custody_v1_custody_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   41,
+			NumMessages:   43,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -35,6 +35,8 @@ const (
 	CustodyServiceRetireHolderProcedure = "/custody.v1.CustodyService/RetireHolder"
 	// CustodyServicePollProcedure is the procedure name of the CustodyService's Poll RPC.
 	CustodyServicePollProcedure = "/custody.v1.CustodyService/Poll"
+	// CustodyServiceDeclareProcedure is the procedure name of the CustodyService's Declare RPC.
+	CustodyServiceDeclareProcedure = "/custody.v1.CustodyService/Declare"
 	// CustodyServiceClaimProcedure is the procedure name of the CustodyService's Claim RPC.
 	CustodyServiceClaimProcedure = "/custody.v1.CustodyService/Claim"
 	// CustodyServiceVerifyProcedure is the procedure name of the CustodyService's Verify RPC.
@@ -83,6 +85,13 @@ var (
 			StreamType: connect.StreamTypeUnary,
 			Schema:     v1.File_custody_v1_custody_proto.Services().ByName("CustodyService").Methods().ByName("Poll"),
 			Procedure:  CustodyServicePollProcedure,
+		}
+	})
+	custodyServiceDeclareSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_custody_v1_custody_proto.Services().ByName("CustodyService").Methods().ByName("Declare"),
+			Procedure:  CustodyServiceDeclareProcedure,
 		}
 	})
 	custodyServiceClaimSpec = sync.OnceValue(func() connect.Spec {
@@ -160,6 +169,8 @@ type CustodyServiceClient interface {
 	RetireHolder(context.Context, *v1.RetireHolderRequest) (*v1.RetireHolderResponse, error)
 	// Poll waits for hints about a holder's claims.
 	Poll(context.Context, *v1.PollRequest) (*v1.PollResponse, error)
+	// Declare states the type that the caller reads a kind or a mailbox as, so that other writers are held to it.
+	Declare(context.Context, *v1.DeclareRequest) (*v1.DeclareResponse, error)
 	// Claim takes custody of a record.
 	Claim(context.Context, *v1.ClaimRequest) (*v1.ClaimResponse, error)
 	// Verify says which claims are still current.
@@ -196,6 +207,8 @@ type CustodyServiceHandler interface {
 	RetireHolder(context.Context, *v1.RetireHolderRequest) (*v1.RetireHolderResponse, error)
 	// Poll waits for hints about a holder's claims.
 	Poll(context.Context, *v1.PollRequest) (*v1.PollResponse, error)
+	// Declare states the type that the caller reads a kind or a mailbox as, so that other writers are held to it.
+	Declare(context.Context, *v1.DeclareRequest) (*v1.DeclareResponse, error)
 	// Claim takes custody of a record.
 	Claim(context.Context, *v1.ClaimRequest) (*v1.ClaimResponse, error)
 	// Verify says which claims are still current.
@@ -225,6 +238,7 @@ func RegisterCustodyServiceHandler(server *connect.Server, svc CustodyServiceHan
 		connect.Method{Spec: custodyServiceHeartbeatSpec(), Handler: adapter.heartbeat},
 		connect.Method{Spec: custodyServiceRetireHolderSpec(), Handler: adapter.retireHolder},
 		connect.Method{Spec: custodyServicePollSpec(), Handler: adapter.poll},
+		connect.Method{Spec: custodyServiceDeclareSpec(), Handler: adapter.declare},
 		connect.Method{Spec: custodyServiceClaimSpec(), Handler: adapter.claim},
 		connect.Method{Spec: custodyServiceVerifySpec(), Handler: adapter.verify},
 		connect.Method{Spec: custodyServiceSurrenderSpec(), Handler: adapter.surrender},
@@ -254,6 +268,10 @@ func (UnimplementedCustodyServiceHandler) RetireHolder(context.Context, *v1.Reti
 
 func (UnimplementedCustodyServiceHandler) Poll(context.Context, *v1.PollRequest) (*v1.PollResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "custody.v1.CustodyService.Poll is not implemented")
+}
+
+func (UnimplementedCustodyServiceHandler) Declare(context.Context, *v1.DeclareRequest) (*v1.DeclareResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "custody.v1.CustodyService.Declare is not implemented")
 }
 
 func (UnimplementedCustodyServiceHandler) Claim(context.Context, *v1.ClaimRequest) (*v1.ClaimResponse, error) {
@@ -323,6 +341,14 @@ func (c *custodyServiceClient) RetireHolder(ctx context.Context, req *v1.RetireH
 func (c *custodyServiceClient) Poll(ctx context.Context, req *v1.PollRequest) (*v1.PollResponse, error) {
 	var res v1.PollResponse
 	if err := c.client.CallUnary(ctx, custodyServicePollSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *custodyServiceClient) Declare(ctx context.Context, req *v1.DeclareRequest) (*v1.DeclareResponse, error) {
+	var res v1.DeclareResponse
+	if err := c.client.CallUnary(ctx, custodyServiceDeclareSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -444,6 +470,18 @@ func (h custodyServiceHandler) poll(ctx context.Context, _ connect.Spec, stream 
 		return err
 	}
 	res, err := h.svc.Poll(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h custodyServiceHandler) declare(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.DeclareRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.Declare(ctx, &req)
 	if err != nil {
 		return err
 	}

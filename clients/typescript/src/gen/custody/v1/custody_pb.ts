@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file custody/v1/custody.proto.
  */
 export const file_custody_v1_custody: GenFile = /*@__PURE__*/
-  fileDesc("ChhjdXN0b2R5L3YxL2N1c3RvZHkucHJvdG8SCmN1c3RvZHkudjEiYAoFRXJyb3ISDAoEY29kZRgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEgwKBGtpbmQYAyABKAkSCgoCaWQYBCABKAkSDgoGaG9sZGVyGAUgASgJEg4KBnJlcGVhdBgGIAEoCCK+AQoGUmVjb3JkEgwKBGtpbmQYASABKAkSCgoCaWQYAiABKAkSDwoHdmVyc2lvbhgDIAEoAxINCgVzdGFtcBgEIAEoCRIOCgZzY2hlbWEYBSABKAUSLAoFcGFydHMYBiADKAsyHS5jdXN0b2R5LnYxLlJlY29yZC5QYXJ0c0VudHJ5Eg4KBmhvbGRlchgHIAEoCRosCgpQYXJ0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiNwoVUmVnaXN0ZXJIb2xkZXJSZXF1ZXN0EgwKBG5hbWUYASABKAkSEAoIbGVhc2VfbXMYAiABKAUiTQoWUmVnaXN0ZXJIb2xkZXJSZXNwb25zZRIOCgZob2xkZXIYASABKAkSFAoMaGVhcnRiZWF0X21zGAIgASgFEg0KBWVwb2NoGAMgASgDIjkKEEhlYXJ0YmVhdFJlcXVlc3QSDgoGaG9sZGVyGAEgASgJEhUKDWFmdGVyX2ZhaWx1cmUYAiABKAgiMgoRSGVhcnRiZWF0UmVzcG9uc2USDgoGbGFwc2VkGAEgASgIEg0KBWVwb2NoGAIgASgDIiUKE1JldGlyZUhvbGRlclJlcXVlc3QSDgoGaG9sZGVyGAEgASgJIhYKFFJldGlyZUhvbGRlclJlc3BvbnNlIjwKC1BvbGxSZXF1ZXN0Eg4KBmhvbGRlchgBIAEoCRIMCgRhY2tzGAIgAygJEg8KB3dhaXRfbXMYAyABKAUiLwoMUG9sbFJlc3BvbnNlEh8KBWhpbnRzGAEgAygLMhAuY3VzdG9keS52MS5IaW50IrwBCgRIaW50EicKBnJlYXNvbhgBIAEoDjIXLmN1c3RvZHkudjEuSGludC5SZWFzb24SDQoFbGVhc2UYAiABKAkSDAoEa2luZBgDIAEoCRIKCgJpZBgEIAEoCRILCgNhY2sYBSABKAkiVQoGUmVhc29uEhYKElJFQVNPTl9VTlNQRUNJRklFRBAAEhEKDVJFQVNPTl9XQU5URUQQARIPCgtSRUFTT05fTE9TVBACEg8KC1JFQVNPTl9NQUlMEAMifQoMQ2xhaW1SZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSDgoGaG9sZGVyGAIgASgJEgwKBGtpbmQYAyABKAkSCgoCaWQYBCABKAkSEwoGc2NoZW1hGAUgASgFSACIAQESDwoHd2FpdF9tcxgGIAEoBUIJCgdfc2NoZW1hIlQKDUNsYWltUmVzcG9uc2USDQoFbGVhc2UYASABKAkSIgoGcmVjb3JkGAIgASgLMhIuY3VzdG9keS52MS5SZWNvcmQSEAoIaGFzX21haWwYAyABKAgiHwoNVmVyaWZ5UmVxdWVzdBIOCgZsZWFzZXMYASADKAkiOQoOVmVyaWZ5UmVzcG9uc2USJwoJc3RhbmRpbmdzGAEgAygLMhQuY3VzdG9keS52MS5TdGFuZGluZyI+CghTdGFuZGluZxIPCgdjdXJyZW50GAEgASgIEg8KB3ZlcnNpb24YAiABKAMSEAoIaGFzX21haWwYAyABKAgiIQoQU3VycmVuZGVyUmVxdWVzdBINCgVsZWFzZRgBIAEoCSITChFTdXJyZW5kZXJSZXNwb25zZSImCgpHZXRSZXF1ZXN0EgwKBGtpbmQYASABKAkSCgoCaWQYAiABKAkiMQoLR2V0UmVzcG9uc2USIgoGcmVjb3JkGAEgASgLMhIuY3VzdG9keS52MS5SZWNvcmQiSQoLTGlzdFJlcXVlc3QSDAoEa2luZBgBIAEoCRIOCgZwcmVmaXgYAiABKAkSDQoFYWZ0ZXIYAyABKAkSDQoFbGltaXQYBCABKAUiQQoMTGlzdFJlc3BvbnNlEiMKB3JlY29yZHMYASADKAsyEi5jdXN0b2R5LnYxLlJlY29yZBIMCgRuZXh0GAIgASgJIloKD0xpc3RNYWlsUmVxdWVzdBIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJEg8KB21haWxib3gYAyABKAkSDQoFYWZ0ZXIYBCABKAkSDQoFbGltaXQYBSABKAUiRQoQTGlzdE1haWxSZXNwb25zZRIjCgdsZXR0ZXJzGAEgAygLMhIuY3VzdG9keS52MS5MZXR0ZXISDAoEbmV4dBgCIAEoCSJECgZMZXR0ZXISCgoCaWQYASABKAkSDwoHc2VudF91cxgCIAEoAxINCgV2YWx1ZRgDIAEoCRIOCgZzY2hlbWEYBCABKAUiPwoUTGlzdE1haWxib3hlc1JlcXVlc3QSDAoEa2luZBgBIAEoCRIKCgJpZBgCIAEoCRINCgVhZnRlchgDIAEoCSI4ChVMaXN0TWFpbGJveGVzUmVzcG9uc2USEQoJbWFpbGJveGVzGAEgAygJEgwKBG5leHQYAiABKAkiLgoOR2V0T25jZVJlcXVlc3QSCwoDa2V5GAEgASgJEg8KB3JlcXVlc3QYAiABKAkiIQoPR2V0T25jZVJlc3BvbnNlEg4KBnJlc3VsdBgBIAEoCSI+Cg1Db21taXRSZXF1ZXN0Ei0KDHRyYW5zYWN0aW9ucxgBIAMoCzIXLmN1c3RvZHkudjEuVHJhbnNhY3Rpb24iNwoOQ29tbWl0UmVzcG9uc2USJQoIb3V0Y29tZXMYASADKAsyEy5jdXN0b2R5LnYxLk91dGNvbWUiyQEKC1RyYW5zYWN0aW9uEhIKCnJlcXVlc3RfaWQYASABKAkSIQoGd3JpdGVzGAIgAygLMhEuY3VzdG9keS52MS5Xcml0ZRIhCgZjaGVja3MYAyADKAsyES5jdXN0b2R5LnYxLkJhc2lzEh8KBXNlbmRzGAQgAygLMhAuY3VzdG9keS52MS5TZW5kEh8KBXRha2VzGAUgAygLMhAuY3VzdG9keS52MS5UYWtlEh4KBG9uY2UYBiABKAsyEC5jdXN0b2R5LnYxLk9uY2UiUAoFQmFzaXMSDQoFbGVhc2UYASABKAkSDAoEa2luZBgCIAEoCRIKCgJpZBgDIAEoCRIPCgd2ZXJzaW9uGAQgASgDEg0KBXN0YW1wGAUgASgJIswBCgVXcml0ZRIdCgJvbhgBIAEoCzIRLmN1c3RvZHkudjEuQmFzaXMSEwoGc2NoZW1hGAIgASgFSACIAQESJwoDc2V0GAMgAygLMhouY3VzdG9keS52MS5Xcml0ZS5TZXRFbnRyeRIOCgZyZW1vdmUYBCADKAkSDwoHcmVsZWFzZRgFIAEoCBIOCgZkZWxldGUYBiABKAgaKgoIU2V0RW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4AUIJCgdfc2NoZW1hImAKBFNlbmQSDAoEa2luZBgBIAEoCRIKCgJpZBgCIAEoCRIPCgdtYWlsYm94GAMgASgJEg0KBXZhbHVlGAQgASgJEhMKBnNjaGVtYRgFIAEoBUgAiAEBQgkKB19zY2hlbWEiRAoEVGFrZRIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJEg8KB21haWxib3gYAyABKAkSEQoJbGV0dGVyX2lkGAQgASgJIjQKBE9uY2USCwoDa2V5GAEgASgJEg8KB3JlcXVlc3QYAiABKAkSDgoGcmVzdWx0GAMgASgJIn0KB091dGNvbWUSIAoFZXJyb3IYASABKAsyES5jdXN0b2R5LnYxLkVycm9yEiMKBndyaXRlcxgCIAMoCzITLmN1c3RvZHkudjEuV3JpdHRlbhISCgpsZXR0ZXJfaWRzGAMgAygJEhcKD3JlcGxheWVkX3Jlc3VsdBgEIAEoCSIpCgdXcml0dGVuEg8KB3ZlcnNpb24YASABKAMSDQoFc3RhbXAYAiABKAkynwcKDkN1c3RvZHlTZXJ2aWNlElcKDlJlZ2lzdGVySG9sZGVyEiEuY3VzdG9keS52MS5SZWdpc3RlckhvbGRlclJlcXVlc3QaIi5jdXN0b2R5LnYxLlJlZ2lzdGVySG9sZGVyUmVzcG9uc2USSAoJSGVhcnRiZWF0EhwuY3VzdG9keS52MS5IZWFydGJlYXRSZXF1ZXN0Gh0uY3VzdG9keS52MS5IZWFydGJlYXRSZXNwb25zZRJRCgxSZXRpcmVIb2xkZXISHy5jdXN0b2R5LnYxLlJldGlyZUhvbGRlclJlcXVlc3QaIC5jdXN0b2R5LnYxLlJldGlyZUhvbGRlclJlc3BvbnNlEjkKBFBvbGwSFy5jdXN0b2R5LnYxLlBvbGxSZXF1ZXN0GhguY3VzdG9keS52MS5Qb2xsUmVzcG9uc2USPAoFQ2xhaW0SGC5jdXN0b2R5LnYxLkNsYWltUmVxdWVzdBoZLmN1c3RvZHkudjEuQ2xhaW1SZXNwb25zZRI/CgZWZXJpZnkSGS5jdXN0b2R5LnYxLlZlcmlmeVJlcXVlc3QaGi5jdXN0b2R5LnYxLlZlcmlmeVJlc3BvbnNlEkgKCVN1cnJlbmRlchIcLmN1c3RvZHkudjEuU3VycmVuZGVyUmVxdWVzdBodLmN1c3RvZHkudjEuU3VycmVuZGVyUmVzcG9uc2USNgoDR2V0EhYuY3VzdG9keS52MS5HZXRSZXF1ZXN0GhcuY3VzdG9keS52MS5HZXRSZXNwb25zZRI5CgRMaXN0EhcuY3VzdG9keS52MS5MaXN0UmVxdWVzdBoYLmN1c3RvZHkudjEuTGlzdFJlc3BvbnNlEkUKCExpc3RNYWlsEhsuY3VzdG9keS52MS5MaXN0TWFpbFJlcXVlc3QaHC5jdXN0b2R5LnYxLkxpc3RNYWlsUmVzcG9uc2USVAoNTGlzdE1haWxib3hlcxIgLmN1c3RvZHkudjEuTGlzdE1haWxib3hlc1JlcXVlc3QaIS5jdXN0b2R5LnYxLkxpc3RNYWlsYm94ZXNSZXNwb25zZRJCCgdHZXRPbmNlEhouY3VzdG9keS52MS5HZXRPbmNlUmVxdWVzdBobLmN1c3RvZHkudjEuR2V0T25jZVJlc3BvbnNlEj8KBkNvbW1pdBIZLmN1c3RvZHkudjEuQ29tbWl0UmVxdWVzdBoaLmN1c3RvZHkudjEuQ29tbWl0UmVzcG9uc2VCTFABWjtnaXRodWIuY29tL3NlZWQtOTNkZTJmODIvY3VzdG9keS9wcm90by9jdXN0b2R5L3YxO2N1c3RvZHl2MaoCCkN1c3RvZHkuVjFiBnByb3RvMw");
+  fileDesc("ChhjdXN0b2R5L3YxL2N1c3RvZHkucHJvdG8SCmN1c3RvZHkudjEiYAoFRXJyb3ISDAoEY29kZRgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEgwKBGtpbmQYAyABKAkSCgoCaWQYBCABKAkSDgoGaG9sZGVyGAUgASgJEg4KBnJlcGVhdBgGIAEoCCK+AQoGUmVjb3JkEgwKBGtpbmQYASABKAkSCgoCaWQYAiABKAkSDwoHdmVyc2lvbhgDIAEoAxINCgVzdGFtcBgEIAEoCRIOCgZzY2hlbWEYBSABKAUSLAoFcGFydHMYBiADKAsyHS5jdXN0b2R5LnYxLlJlY29yZC5QYXJ0c0VudHJ5Eg4KBmhvbGRlchgHIAEoCRosCgpQYXJ0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiNwoVUmVnaXN0ZXJIb2xkZXJSZXF1ZXN0EgwKBG5hbWUYASABKAkSEAoIbGVhc2VfbXMYAiABKAUiTQoWUmVnaXN0ZXJIb2xkZXJSZXNwb25zZRIOCgZob2xkZXIYASABKAkSFAoMaGVhcnRiZWF0X21zGAIgASgFEg0KBWVwb2NoGAMgASgDIjkKEEhlYXJ0YmVhdFJlcXVlc3QSDgoGaG9sZGVyGAEgASgJEhUKDWFmdGVyX2ZhaWx1cmUYAiABKAgiMgoRSGVhcnRiZWF0UmVzcG9uc2USDgoGbGFwc2VkGAEgASgIEg0KBWVwb2NoGAIgASgDIiUKE1JldGlyZUhvbGRlclJlcXVlc3QSDgoGaG9sZGVyGAEgASgJIhYKFFJldGlyZUhvbGRlclJlc3BvbnNlIjwKC1BvbGxSZXF1ZXN0Eg4KBmhvbGRlchgBIAEoCRIMCgRhY2tzGAIgAygJEg8KB3dhaXRfbXMYAyABKAUiLwoMUG9sbFJlc3BvbnNlEh8KBWhpbnRzGAEgAygLMhAuY3VzdG9keS52MS5IaW50IrwBCgRIaW50EicKBnJlYXNvbhgBIAEoDjIXLmN1c3RvZHkudjEuSGludC5SZWFzb24SDQoFbGVhc2UYAiABKAkSDAoEa2luZBgDIAEoCRIKCgJpZBgEIAEoCRILCgNhY2sYBSABKAkiVQoGUmVhc29uEhYKElJFQVNPTl9VTlNQRUNJRklFRBAAEhEKDVJFQVNPTl9XQU5URUQQARIPCgtSRUFTT05fTE9TVBACEg8KC1JFQVNPTl9NQUlMEAMidAoORGVjbGFyZVJlcXVlc3QSDgoGaG9sZGVyGAEgASgJEgwKBGtpbmQYAiABKAkSDwoHbWFpbGJveBgDIAEoCRITCgZzY2hlbWEYBCABKAVIAIgBARITCgtqc29uX3NjaGVtYRgFIAEoCUIJCgdfc2NoZW1hIhEKD0RlY2xhcmVSZXNwb25zZSJ9CgxDbGFpbVJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIOCgZob2xkZXIYAiABKAkSDAoEa2luZBgDIAEoCRIKCgJpZBgEIAEoCRITCgZzY2hlbWEYBSABKAVIAIgBARIPCgd3YWl0X21zGAYgASgFQgkKB19zY2hlbWEiVAoNQ2xhaW1SZXNwb25zZRINCgVsZWFzZRgBIAEoCRIiCgZyZWNvcmQYAiABKAsyEi5jdXN0b2R5LnYxLlJlY29yZBIQCghoYXNfbWFpbBgDIAEoCCIfCg1WZXJpZnlSZXF1ZXN0Eg4KBmxlYXNlcxgBIAMoCSI5Cg5WZXJpZnlSZXNwb25zZRInCglzdGFuZGluZ3MYASADKAsyFC5jdXN0b2R5LnYxLlN0YW5kaW5nIj4KCFN0YW5kaW5nEg8KB2N1cnJlbnQYASABKAgSDwoHdmVyc2lvbhgCIAEoAxIQCghoYXNfbWFpbBgDIAEoCCIhChBTdXJyZW5kZXJSZXF1ZXN0Eg0KBWxlYXNlGAEgASgJIhMKEVN1cnJlbmRlclJlc3BvbnNlIiYKCkdldFJlcXVlc3QSDAoEa2luZBgBIAEoCRIKCgJpZBgCIAEoCSIxCgtHZXRSZXNwb25zZRIiCgZyZWNvcmQYASABKAsyEi5jdXN0b2R5LnYxLlJlY29yZCJJCgtMaXN0UmVxdWVzdBIMCgRraW5kGAEgASgJEg4KBnByZWZpeBgCIAEoCRINCgVhZnRlchgDIAEoCRINCgVsaW1pdBgEIAEoBSJBCgxMaXN0UmVzcG9uc2USIwoHcmVjb3JkcxgBIAMoCzISLmN1c3RvZHkudjEuUmVjb3JkEgwKBG5leHQYAiABKAkiWgoPTGlzdE1haWxSZXF1ZXN0EgwKBGtpbmQYASABKAkSCgoCaWQYAiABKAkSDwoHbWFpbGJveBgDIAEoCRINCgVhZnRlchgEIAEoCRINCgVsaW1pdBgFIAEoBSJFChBMaXN0TWFpbFJlc3BvbnNlEiMKB2xldHRlcnMYASADKAsyEi5jdXN0b2R5LnYxLkxldHRlchIMCgRuZXh0GAIgASgJIkQKBkxldHRlchIKCgJpZBgBIAEoCRIPCgdzZW50X3VzGAIgASgDEg0KBXZhbHVlGAMgASgJEg4KBnNjaGVtYRgEIAEoBSI/ChRMaXN0TWFpbGJveGVzUmVxdWVzdBIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJEg0KBWFmdGVyGAMgASgJIjgKFUxpc3RNYWlsYm94ZXNSZXNwb25zZRIRCgltYWlsYm94ZXMYASADKAkSDAoEbmV4dBgCIAEoCSIuCg5HZXRPbmNlUmVxdWVzdBILCgNrZXkYASABKAkSDwoHcmVxdWVzdBgCIAEoCSIhCg9HZXRPbmNlUmVzcG9uc2USDgoGcmVzdWx0GAEgASgJIj4KDUNvbW1pdFJlcXVlc3QSLQoMdHJhbnNhY3Rpb25zGAEgAygLMhcuY3VzdG9keS52MS5UcmFuc2FjdGlvbiI3Cg5Db21taXRSZXNwb25zZRIlCghvdXRjb21lcxgBIAMoCzITLmN1c3RvZHkudjEuT3V0Y29tZSLJAQoLVHJhbnNhY3Rpb24SEgoKcmVxdWVzdF9pZBgBIAEoCRIhCgZ3cml0ZXMYAiADKAsyES5jdXN0b2R5LnYxLldyaXRlEiEKBmNoZWNrcxgDIAMoCzIRLmN1c3RvZHkudjEuQmFzaXMSHwoFc2VuZHMYBCADKAsyEC5jdXN0b2R5LnYxLlNlbmQSHwoFdGFrZXMYBSADKAsyEC5jdXN0b2R5LnYxLlRha2USHgoEb25jZRgGIAEoCzIQLmN1c3RvZHkudjEuT25jZSJQCgVCYXNpcxINCgVsZWFzZRgBIAEoCRIMCgRraW5kGAIgASgJEgoKAmlkGAMgASgJEg8KB3ZlcnNpb24YBCABKAMSDQoFc3RhbXAYBSABKAkizAEKBVdyaXRlEh0KAm9uGAEgASgLMhEuY3VzdG9keS52MS5CYXNpcxITCgZzY2hlbWEYAiABKAVIAIgBARInCgNzZXQYAyADKAsyGi5jdXN0b2R5LnYxLldyaXRlLlNldEVudHJ5Eg4KBnJlbW92ZRgEIAMoCRIPCgdyZWxlYXNlGAUgASgIEg4KBmRlbGV0ZRgGIAEoCBoqCghTZXRFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBQgkKB19zY2hlbWEiYAoEU2VuZBIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJEg8KB21haWxib3gYAyABKAkSDQoFdmFsdWUYBCABKAkSEwoGc2NoZW1hGAUgASgFSACIAQFCCQoHX3NjaGVtYSJECgRUYWtlEgwKBGtpbmQYASABKAkSCgoCaWQYAiABKAkSDwoHbWFpbGJveBgDIAEoCRIRCglsZXR0ZXJfaWQYBCABKAkiNAoET25jZRILCgNrZXkYASABKAkSDwoHcmVxdWVzdBgCIAEoCRIOCgZyZXN1bHQYAyABKAkifQoHT3V0Y29tZRIgCgVlcnJvchgBIAEoCzIRLmN1c3RvZHkudjEuRXJyb3ISIwoGd3JpdGVzGAIgAygLMhMuY3VzdG9keS52MS5Xcml0dGVuEhIKCmxldHRlcl9pZHMYAyADKAkSFwoPcmVwbGF5ZWRfcmVzdWx0GAQgASgJIikKB1dyaXR0ZW4SDwoHdmVyc2lvbhgBIAEoAxINCgVzdGFtcBgCIAEoCTLjBwoOQ3VzdG9keVNlcnZpY2USVwoOUmVnaXN0ZXJIb2xkZXISIS5jdXN0b2R5LnYxLlJlZ2lzdGVySG9sZGVyUmVxdWVzdBoiLmN1c3RvZHkudjEuUmVnaXN0ZXJIb2xkZXJSZXNwb25zZRJICglIZWFydGJlYXQSHC5jdXN0b2R5LnYxLkhlYXJ0YmVhdFJlcXVlc3QaHS5jdXN0b2R5LnYxLkhlYXJ0YmVhdFJlc3BvbnNlElEKDFJldGlyZUhvbGRlchIfLmN1c3RvZHkudjEuUmV0aXJlSG9sZGVyUmVxdWVzdBogLmN1c3RvZHkudjEuUmV0aXJlSG9sZGVyUmVzcG9uc2USOQoEUG9sbBIXLmN1c3RvZHkudjEuUG9sbFJlcXVlc3QaGC5jdXN0b2R5LnYxLlBvbGxSZXNwb25zZRJCCgdEZWNsYXJlEhouY3VzdG9keS52MS5EZWNsYXJlUmVxdWVzdBobLmN1c3RvZHkudjEuRGVjbGFyZVJlc3BvbnNlEjwKBUNsYWltEhguY3VzdG9keS52MS5DbGFpbVJlcXVlc3QaGS5jdXN0b2R5LnYxLkNsYWltUmVzcG9uc2USPwoGVmVyaWZ5EhkuY3VzdG9keS52MS5WZXJpZnlSZXF1ZXN0GhouY3VzdG9keS52MS5WZXJpZnlSZXNwb25zZRJICglTdXJyZW5kZXISHC5jdXN0b2R5LnYxLlN1cnJlbmRlclJlcXVlc3QaHS5jdXN0b2R5LnYxLlN1cnJlbmRlclJlc3BvbnNlEjYKA0dldBIWLmN1c3RvZHkudjEuR2V0UmVxdWVzdBoXLmN1c3RvZHkudjEuR2V0UmVzcG9uc2USOQoETGlzdBIXLmN1c3RvZHkudjEuTGlzdFJlcXVlc3QaGC5jdXN0b2R5LnYxLkxpc3RSZXNwb25zZRJFCghMaXN0TWFpbBIbLmN1c3RvZHkudjEuTGlzdE1haWxSZXF1ZXN0GhwuY3VzdG9keS52MS5MaXN0TWFpbFJlc3BvbnNlElQKDUxpc3RNYWlsYm94ZXMSIC5jdXN0b2R5LnYxLkxpc3RNYWlsYm94ZXNSZXF1ZXN0GiEuY3VzdG9keS52MS5MaXN0TWFpbGJveGVzUmVzcG9uc2USQgoHR2V0T25jZRIaLmN1c3RvZHkudjEuR2V0T25jZVJlcXVlc3QaGy5jdXN0b2R5LnYxLkdldE9uY2VSZXNwb25zZRI/CgZDb21taXQSGS5jdXN0b2R5LnYxLkNvbW1pdFJlcXVlc3QaGi5jdXN0b2R5LnYxLkNvbW1pdFJlc3BvbnNlQkxQAVo7Z2l0aHViLmNvbS9zZWVkLTkzZGUyZjgyL2N1c3RvZHkvcHJvdG8vY3VzdG9keS92MTtjdXN0b2R5djGqAgpDdXN0b2R5LlYxYgZwcm90bzM");
 
 /**
  * Error says why a call or a transaction failed.
@@ -387,6 +387,65 @@ export const Hint_ReasonSchema: GenEnum<Hint_Reason> = /*@__PURE__*/
   enumDesc(file_custody_v1_custody, 10, 0);
 
 /**
+ * @generated from message custody.v1.DeclareRequest
+ */
+export type DeclareRequest = Message<"custody.v1.DeclareRequest"> & {
+  /**
+   * The type binds other writers while this holder is live. Without a holder, it counts only as the last one declared.
+   *
+   * @generated from field: string holder = 1;
+   */
+  holder: string;
+
+  /**
+   * @generated from field: string kind = 2;
+   */
+  kind: string;
+
+  /**
+   * Set to declare the letters of this mailbox, and not the kind's records.
+   *
+   * @generated from field: string mailbox = 3;
+   */
+  mailbox: string;
+
+  /**
+   * The schema number that the type describes. Required.
+   *
+   * @generated from field: optional int32 schema = 4;
+   */
+  schema?: number | undefined;
+
+  /**
+   * The text of a JSON Schema, draft 2020-12 by default, that refers to no other document.
+   * For a kind it describes the object of a record's parts.
+   *
+   * @generated from field: string json_schema = 5;
+   */
+  jsonSchema: string;
+};
+
+/**
+ * Describes the message custody.v1.DeclareRequest.
+ * Use `create(DeclareRequestSchema)` to create a new message.
+ */
+export const DeclareRequestSchema: GenMessage<DeclareRequest> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 11);
+
+/**
+ * @generated from message custody.v1.DeclareResponse
+ */
+export type DeclareResponse = Message<"custody.v1.DeclareResponse"> & {
+};
+
+/**
+ * Describes the message custody.v1.DeclareResponse.
+ * Use `create(DeclareResponseSchema)` to create a new message.
+ */
+export const DeclareResponseSchema: GenMessage<DeclareResponse> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 12);
+
+/**
  * @generated from message custody.v1.ClaimRequest
  */
 export type ClaimRequest = Message<"custody.v1.ClaimRequest"> & {
@@ -432,7 +491,7 @@ export type ClaimRequest = Message<"custody.v1.ClaimRequest"> & {
  * Use `create(ClaimRequestSchema)` to create a new message.
  */
 export const ClaimRequestSchema: GenMessage<ClaimRequest> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 11);
+  messageDesc(file_custody_v1_custody, 13);
 
 /**
  * @generated from message custody.v1.ClaimResponse
@@ -459,7 +518,7 @@ export type ClaimResponse = Message<"custody.v1.ClaimResponse"> & {
  * Use `create(ClaimResponseSchema)` to create a new message.
  */
 export const ClaimResponseSchema: GenMessage<ClaimResponse> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 12);
+  messageDesc(file_custody_v1_custody, 14);
 
 /**
  * @generated from message custody.v1.VerifyRequest
@@ -478,7 +537,7 @@ export type VerifyRequest = Message<"custody.v1.VerifyRequest"> & {
  * Use `create(VerifyRequestSchema)` to create a new message.
  */
 export const VerifyRequestSchema: GenMessage<VerifyRequest> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 13);
+  messageDesc(file_custody_v1_custody, 15);
 
 /**
  * @generated from message custody.v1.VerifyResponse
@@ -497,7 +556,7 @@ export type VerifyResponse = Message<"custody.v1.VerifyResponse"> & {
  * Use `create(VerifyResponseSchema)` to create a new message.
  */
 export const VerifyResponseSchema: GenMessage<VerifyResponse> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 14);
+  messageDesc(file_custody_v1_custody, 16);
 
 /**
  * Standing is the state of one claim.
@@ -528,7 +587,7 @@ export type Standing = Message<"custody.v1.Standing"> & {
  * Use `create(StandingSchema)` to create a new message.
  */
 export const StandingSchema: GenMessage<Standing> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 15);
+  messageDesc(file_custody_v1_custody, 17);
 
 /**
  * @generated from message custody.v1.SurrenderRequest
@@ -545,7 +604,7 @@ export type SurrenderRequest = Message<"custody.v1.SurrenderRequest"> & {
  * Use `create(SurrenderRequestSchema)` to create a new message.
  */
 export const SurrenderRequestSchema: GenMessage<SurrenderRequest> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 16);
+  messageDesc(file_custody_v1_custody, 18);
 
 /**
  * @generated from message custody.v1.SurrenderResponse
@@ -558,7 +617,7 @@ export type SurrenderResponse = Message<"custody.v1.SurrenderResponse"> & {
  * Use `create(SurrenderResponseSchema)` to create a new message.
  */
 export const SurrenderResponseSchema: GenMessage<SurrenderResponse> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 17);
+  messageDesc(file_custody_v1_custody, 19);
 
 /**
  * @generated from message custody.v1.GetRequest
@@ -580,7 +639,7 @@ export type GetRequest = Message<"custody.v1.GetRequest"> & {
  * Use `create(GetRequestSchema)` to create a new message.
  */
 export const GetRequestSchema: GenMessage<GetRequest> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 18);
+  messageDesc(file_custody_v1_custody, 20);
 
 /**
  * @generated from message custody.v1.GetResponse
@@ -597,7 +656,7 @@ export type GetResponse = Message<"custody.v1.GetResponse"> & {
  * Use `create(GetResponseSchema)` to create a new message.
  */
 export const GetResponseSchema: GenMessage<GetResponse> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 19);
+  messageDesc(file_custody_v1_custody, 21);
 
 /**
  * @generated from message custody.v1.ListRequest
@@ -635,7 +694,7 @@ export type ListRequest = Message<"custody.v1.ListRequest"> & {
  * Use `create(ListRequestSchema)` to create a new message.
  */
 export const ListRequestSchema: GenMessage<ListRequest> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 20);
+  messageDesc(file_custody_v1_custody, 22);
 
 /**
  * @generated from message custody.v1.ListResponse
@@ -659,7 +718,7 @@ export type ListResponse = Message<"custody.v1.ListResponse"> & {
  * Use `create(ListResponseSchema)` to create a new message.
  */
 export const ListResponseSchema: GenMessage<ListResponse> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 21);
+  messageDesc(file_custody_v1_custody, 23);
 
 /**
  * @generated from message custody.v1.ListMailRequest
@@ -698,7 +757,7 @@ export type ListMailRequest = Message<"custody.v1.ListMailRequest"> & {
  * Use `create(ListMailRequestSchema)` to create a new message.
  */
 export const ListMailRequestSchema: GenMessage<ListMailRequest> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 22);
+  messageDesc(file_custody_v1_custody, 24);
 
 /**
  * @generated from message custody.v1.ListMailResponse
@@ -722,7 +781,7 @@ export type ListMailResponse = Message<"custody.v1.ListMailResponse"> & {
  * Use `create(ListMailResponseSchema)` to create a new message.
  */
 export const ListMailResponseSchema: GenMessage<ListMailResponse> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 23);
+  messageDesc(file_custody_v1_custody, 25);
 
 /**
  * Letter is a letter that waits.
@@ -762,7 +821,7 @@ export type Letter = Message<"custody.v1.Letter"> & {
  * Use `create(LetterSchema)` to create a new message.
  */
 export const LetterSchema: GenMessage<Letter> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 24);
+  messageDesc(file_custody_v1_custody, 26);
 
 /**
  * @generated from message custody.v1.ListMailboxesRequest
@@ -791,7 +850,7 @@ export type ListMailboxesRequest = Message<"custody.v1.ListMailboxesRequest"> & 
  * Use `create(ListMailboxesRequestSchema)` to create a new message.
  */
 export const ListMailboxesRequestSchema: GenMessage<ListMailboxesRequest> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 25);
+  messageDesc(file_custody_v1_custody, 27);
 
 /**
  * @generated from message custody.v1.ListMailboxesResponse
@@ -815,7 +874,7 @@ export type ListMailboxesResponse = Message<"custody.v1.ListMailboxesResponse"> 
  * Use `create(ListMailboxesResponseSchema)` to create a new message.
  */
 export const ListMailboxesResponseSchema: GenMessage<ListMailboxesResponse> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 26);
+  messageDesc(file_custody_v1_custody, 28);
 
 /**
  * @generated from message custody.v1.GetOnceRequest
@@ -839,7 +898,7 @@ export type GetOnceRequest = Message<"custody.v1.GetOnceRequest"> & {
  * Use `create(GetOnceRequestSchema)` to create a new message.
  */
 export const GetOnceRequestSchema: GenMessage<GetOnceRequest> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 27);
+  messageDesc(file_custody_v1_custody, 29);
 
 /**
  * @generated from message custody.v1.GetOnceResponse
@@ -858,7 +917,7 @@ export type GetOnceResponse = Message<"custody.v1.GetOnceResponse"> & {
  * Use `create(GetOnceResponseSchema)` to create a new message.
  */
 export const GetOnceResponseSchema: GenMessage<GetOnceResponse> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 28);
+  messageDesc(file_custody_v1_custody, 30);
 
 /**
  * @generated from message custody.v1.CommitRequest
@@ -877,7 +936,7 @@ export type CommitRequest = Message<"custody.v1.CommitRequest"> & {
  * Use `create(CommitRequestSchema)` to create a new message.
  */
 export const CommitRequestSchema: GenMessage<CommitRequest> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 29);
+  messageDesc(file_custody_v1_custody, 31);
 
 /**
  * @generated from message custody.v1.CommitResponse
@@ -896,7 +955,7 @@ export type CommitResponse = Message<"custody.v1.CommitResponse"> & {
  * Use `create(CommitResponseSchema)` to create a new message.
  */
 export const CommitResponseSchema: GenMessage<CommitResponse> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 30);
+  messageDesc(file_custody_v1_custody, 32);
 
 /**
  * Transaction commits whole or not at all. A record may be in only one of its writes and checks.
@@ -945,7 +1004,7 @@ export type Transaction = Message<"custody.v1.Transaction"> & {
  * Use `create(TransactionSchema)` to create a new message.
  */
 export const TransactionSchema: GenMessage<Transaction> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 31);
+  messageDesc(file_custody_v1_custody, 33);
 
 /**
  * Basis names a record and the state in which it must be. It is one of:
@@ -988,7 +1047,7 @@ export type Basis = Message<"custody.v1.Basis"> & {
  * Use `create(BasisSchema)` to create a new message.
  */
 export const BasisSchema: GenMessage<Basis> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 32);
+  messageDesc(file_custody_v1_custody, 34);
 
 /**
  * Write changes, creates, releases or deletes a record.
@@ -1042,7 +1101,7 @@ export type Write = Message<"custody.v1.Write"> & {
  * Use `create(WriteSchema)` to create a new message.
  */
 export const WriteSchema: GenMessage<Write> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 33);
+  messageDesc(file_custody_v1_custody, 35);
 
 /**
  * Send posts a letter to a record, whoever holds it.
@@ -1085,7 +1144,7 @@ export type Send = Message<"custody.v1.Send"> & {
  * Use `create(SendSchema)` to create a new message.
  */
 export const SendSchema: GenMessage<Send> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 34);
+  messageDesc(file_custody_v1_custody, 36);
 
 /**
  * Take removes a letter, which must still be waiting.
@@ -1119,7 +1178,7 @@ export type Take = Message<"custody.v1.Take"> & {
  * Use `create(TakeSchema)` to create a new message.
  */
 export const TakeSchema: GenMessage<Take> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 35);
+  messageDesc(file_custody_v1_custody, 37);
 
 /**
  * Once makes a transaction commit at most once for a key, whichever process sends it.
@@ -1152,7 +1211,7 @@ export type Once = Message<"custody.v1.Once"> & {
  * Use `create(OnceSchema)` to create a new message.
  */
 export const OnceSchema: GenMessage<Once> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 36);
+  messageDesc(file_custody_v1_custody, 38);
 
 /**
  * Outcome is what became of a transaction.
@@ -1194,7 +1253,7 @@ export type Outcome = Message<"custody.v1.Outcome"> & {
  * Use `create(OutcomeSchema)` to create a new message.
  */
 export const OutcomeSchema: GenMessage<Outcome> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 37);
+  messageDesc(file_custody_v1_custody, 39);
 
 /**
  * Written is the basis for the next write to a record.
@@ -1220,7 +1279,7 @@ export type Written = Message<"custody.v1.Written"> & {
  * Use `create(WrittenSchema)` to create a new message.
  */
 export const WrittenSchema: GenMessage<Written> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 38);
+  messageDesc(file_custody_v1_custody, 40);
 
 /**
  * CustodyService keeps no state between calls: any instance answers any of them, and every call may be repeated.
@@ -1268,6 +1327,16 @@ export const CustodyService: GenService<{
     methodKind: "unary";
     input: typeof PollRequestSchema;
     output: typeof PollResponseSchema;
+  },
+  /**
+   * Declare states the type that the caller reads a kind or a mailbox as, so that other writers are held to it.
+   *
+   * @generated from rpc custody.v1.CustodyService.Declare
+   */
+  declare: {
+    methodKind: "unary";
+    input: typeof DeclareRequestSchema;
+    output: typeof DeclareResponseSchema;
   },
   /**
    * Claim takes custody of a record.

@@ -62,14 +62,14 @@ type gameConn struct {
 }
 
 func (c *gameConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	if err := c.tx.intact(); err != nil {
+	if err := c.tx.admit(query); err != nil {
 		return nil, err
 	}
 	return c.stdConn.ExecContext(ctx, query, args)
 }
 
 func (c *gameConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	if err := c.tx.intact(); err != nil {
+	if err := c.tx.admit(query); err != nil {
 		return nil, err
 	}
 	return c.stdConn.QueryContext(ctx, query, args)

@@ -25,6 +25,7 @@ type tx struct {
 	loan           *sqlloan.Loan
 	conn           connection // only for use under the loan's lock, or after its end
 	ended          bool       // by Commit or Rollback
+	spoiled        bool       // by a statement that would have ended it; guarded like conn
 
 	finish func() // ends the transaction and gives the connection back, once
 	lost   error  // set by finish
@@ -96,10 +97,16 @@ func (t *tx) begin(ctx context.Context) error {
 	return err
 }
 
-// intact fails if the game has ended the transaction itself, after which its statements would commit one by one.
+// admit refuses a query that would end the transaction, and then everything else in it.
+func (t *tx) admit(query string) error {
+	t.spoiled = t.spoiled || !t.options.Autocommit && endsTransaction(query)
+	return t.intact()
+}
+
+// intact fails if the game has tried to end the transaction itself, after which its statements would commit one by one.
 func (t *tx) intact() error {
-	if !t.options.Autocommit && !t.conn.IsClosed() && t.conn.PgConn().TxStatus() == 'I' {
-		return fault.New(fault.TxScope, "the game's SQL ended the transaction; leave COMMIT and ROLLBACK to Custody")
+	if t.spoiled || !t.options.Autocommit && !t.conn.IsClosed() && t.conn.PgConn().TxStatus() == 'I' {
+		return fault.New(fault.TxScope, "the game's SQL tried to end the transaction; leave COMMIT and ROLLBACK to Custody")
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/observe"
 	"github.com/custody/custody/internal/retry"
+	"github.com/custody/custody/internal/search"
 	"github.com/custody/custody/internal/session"
 	"github.com/custody/custody/internal/shield"
 	"github.com/custody/custody/internal/txn"
@@ -28,6 +29,7 @@ type Store struct {
 	core     *core.Core
 	runner   *txn.Runner
 	sessions *session.Manager
+	search   *search.Searcher
 	observer *observe.Observer
 	types    kindTypes
 
@@ -60,7 +62,7 @@ func open(ctx context.Context, db Database, o Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{core: c, runner: txn.NewRunner(c), sessions: session.NewManager(c), observer: observer}
+	s := &Store{core: c, runner: txn.NewRunner(c), sessions: session.NewManager(c), search: search.New(c), observer: observer}
 	if o.TracerProvider != nil {
 		observer.Trace(o.TracerProvider)
 	}

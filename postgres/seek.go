@@ -3,6 +3,7 @@ package postgres
 import (
 	"bytes"
 	"context"
+	"fmt"
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/record"
@@ -49,19 +50,20 @@ func seekStatement(s engine.Seek, found *engine.Found) statement {
 		direction = " DESC"
 	}
 	values := [][]byte{int8Arg(s.Index), textArg(s.From), textArg(s.To)}
-	if s.Want != engine.Count {
-		values = append(values, int8Arg(int64(s.Limit)))
-	}
 	// The position replaces the bound on its side. With both, the scan might start at the bound.
 	if after := s.After; after.Key != "" && s.Descending && after.Value < s.To {
-		high, values = "(value, key) < ($3::bytea, $5::text)", append(values, textArg(after.Key))
+		high, values = "(value, key) < ($3::bytea, $4::text)", append(values, textArg(after.Key))
 		values[2] = textArg(after.Value)
 	} else if after.Key != "" && !s.Descending && after.Value >= s.From {
-		low, values = "(value, key) > ($2::bytea, $5::text)", append(values, textArg(after.Key))
+		low, values = "(value, key) > ($2::bytea, $4::text)", append(values, textArg(after.Key))
 		values[1] = textArg(after.Value)
 	}
 	from := " FROM custody_entries WHERE idx = $1::int8 AND " + low + " AND " + high
-	page := from + " ORDER BY value" + direction + ", key" + direction + " LIMIT $4::int8"
+	if s.Want != engine.Count {
+		values = append(values, int8Arg(int64(s.Limit)))
+	}
+	limit := fmt.Sprintf("$%d::int8", len(values))
+	page := from + " ORDER BY value" + direction + ", key" + direction + " LIMIT " + limit
 	add := func(r row) {
 		found.Hits = append(found.Hits, engine.Hit{Position: engine.Position{Value: string(r[0]), Key: record.Key(r[1])}})
 		found.More = len(found.Hits) == s.Limit
@@ -74,7 +76,7 @@ func seekStatement(s engine.Seek, found *engine.Found) statement {
 	case engine.Ladder:
 		return statement{
 			sql: `SELECT value, rank, n FROM (SELECT value, rank() OVER w, row_number() OVER w AS n, lead(false, 1, true) OVER w AS last` +
-				from + ` WINDOW w AS (ORDER BY value` + direction + ` ROWS UNBOUNDED PRECEDING)) e WHERE n % $4::int8 = 0 OR last`,
+				from + ` WINDOW w AS (ORDER BY value` + direction + ` ROWS UNBOUNDED PRECEDING)) e WHERE n % ` + limit + ` = 0 OR last`,
 			args: values,
 			each: func(r row) {
 				if found.Count = r.int8(2); found.Count%int64(s.Limit) == 0 {

@@ -50,13 +50,16 @@ func Open(ctx context.Context, db engine.Database, config Config) (*Core, error)
 	})
 	c.Committer = write.New(e, c.loader, c.Keeper, write.Config{
 		Holder: c.ID, Server: c.Server, Timeout: c.Timeout(), MaxWait: c.MaxWait, Retry: &c.Retry, OnBatch: c.OnBatch,
-		OnResolved: c.Hooks.Resolved,
+		OnResolved: c.Hooks.Resolved, Logger: c.Logger,
 	})
 	c.History = history.NewReader(c, e)
 	c.FollowHistory(history.Defaults())
 	if !c.ReadOnly {
 		if err = c.startHistory(ctx); err == nil {
 			err = c.Start(ctx, c.Committer)
+		}
+		if err == nil {
+			_, _ = c.ReloadIndexes(ctx) // otherwise the first commit does it
 		}
 		if err != nil {
 			c.stop()

@@ -51,6 +51,9 @@ const (
 	Lost
 	// Mail says that a letter was sent to a record.
 	Mail
+	// Redefined says that the indexes of a kind have changed. Dismissing it says that the holder has read them,
+	// and has saved every change that they would refuse. It names any one of the holder's records of that kind.
+	Redefined
 )
 
 // Signal is a note to a holder about the claim that Token names. It stays until it is dismissed or swept.

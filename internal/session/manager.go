@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/custody/custody/internal/background"
@@ -21,6 +22,7 @@ type Manager struct {
 	closing             chan struct{}
 	progress            chan struct{} // receives when a session has ended
 	epoch               int64         // of the database, when it was last searched for stray claims
+	heeding             atomic.Bool   // it is acting on a signal about indexes
 
 	mu      sync.Mutex
 	byToken map[int64]*Hold

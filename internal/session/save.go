@@ -83,7 +83,7 @@ func (h *Hold) flightLocked(release bool, slot chan struct{}) *flight {
 func (f *flight) send(ctx context.Context) error {
 	h := f.h
 	change := write.Change{Steps: f.step[:], Cause: write.Cause{Name: "Save"}}
-	err := h.m.core.Commit(ctx, write.Request{Changes: []write.Change{change}, Watcher: f})
+	err := h.m.core.Commit(ctx, write.Request{Changes: []write.Change{change}, Watcher: f, Accepted: true})
 	if err != nil && fault.CodeOf(err) == fault.OutcomeUnknown {
 		return err
 	}

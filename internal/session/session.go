@@ -112,6 +112,9 @@ func (s *Session[T]) Update(ctx context.Context, wait bool, fn func(*T) error) e
 		return err
 	}
 	next, changes, err := s.schema.Next(*old, draft)
+	if err == nil {
+		err = h.m.core.Indexes().CheckUpdate(h.Key, changes)
+	}
 	if err != nil {
 		return err
 	}

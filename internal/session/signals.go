@@ -28,6 +28,7 @@ func (m *Manager) keepPolling() {
 		}
 		for more := true; more; {
 			signals, err := c.Signals(ctx, c.ID)
+			signals = m.heedIndexes(signals)
 			for _, s := range signals {
 				m.obey(s)
 			}

@@ -65,5 +65,6 @@ func (s *Step) then(next *Step) *Step {
 	}
 	both := *next
 	both.Before, both.Parts = s.Before, record.Merge(s.Parts, next.Parts)
+	both.shared = true
 	return &both
 }

@@ -3,6 +3,7 @@ package write
 import (
 	"slices"
 
+	"github.com/custody/custody/internal/index"
 	"github.com/custody/custody/internal/record"
 )
 
@@ -11,7 +12,9 @@ import (
 type State struct {
 	record.Head
 	parts  []partState
-	copied []string // the parts that are known to have been copied aside since Point
+	copied []string      // the parts that are known to have been copied aside since Point
+	keys   []index.Keys  // in the indexes that they are known for
+	loaded []record.Part // the parts themselves, until the first commit
 }
 
 type partState struct {
@@ -21,7 +24,7 @@ type partState struct {
 
 // StateOf returns the state of a record. For a step that changes parts, r must have been loaded with its parts.
 func StateOf(r record.Record) State {
-	s := State{Head: r.Head, parts: make([]partState, len(r.Parts))}
+	s := State{Head: r.Head, loaded: r.Parts, parts: make([]partState, len(r.Parts))}
 	for i, p := range r.Parts {
 		s.parts[i] = partState{name: p.Name, size: int32(len(p.Data))}
 	}

@@ -15,8 +15,11 @@ type Step struct {
 	// Parts are the parts that change, each name once. Nil data removes one. Commit does not change them.
 	Parts []record.Part
 
-	mode  engine.Mode
-	right right
+	mode    engine.Mode
+	right   right
+	shared  bool // it stands for the steps of several changes
+	entries []engine.Entry
+	filling *Filling
 }
 
 // right is what entitles a step to write a record that has a holder.

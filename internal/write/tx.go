@@ -6,6 +6,7 @@ import (
 	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/index"
 	"github.com/custody/custody/internal/record"
 )
 
@@ -14,15 +15,17 @@ type Tx struct {
 	engine.Statements
 	tx            *batch.Tx
 	readCommitted bool
+	indexes       *index.Set // as they were known before it began
 }
 
 // Begin starts a transaction. It is rolled back if ctx ends before its commit.
 func (c *Committer) Begin(ctx context.Context, readCommitted bool) (*Tx, error) {
+	indexes := c.Indexes()
 	tx, err := c.writer.Begin(ctx, readCommitted)
 	if err != nil {
 		return nil, err
 	}
-	return &Tx{Statements: tx, tx: tx, readCommitted: readCommitted}, nil
+	return &Tx{Statements: tx, tx: tx, readCommitted: readCommitted, indexes: indexes}, nil
 }
 
 // Lock locks heads in a transaction, waiting at most MaxWait. After an error, the transaction must be rolled back.

@@ -4,11 +4,14 @@ package write
 import (
 	"context"
 	"errors"
+	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/history"
+	"github.com/custody/custody/internal/index"
 	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/retry"
 )
@@ -39,6 +42,8 @@ type Request struct {
 	Watcher Watcher // may be nil
 	In      *Tx     // the database transaction to commit with, if there is one
 	NoWait  bool    // return fault.Busy at once if a record is locked
+	// Accepted says that the game was told long ago that the changes were accepted, so no index may refuse them.
+	Accepted bool
 }
 
 // Holders is what a Committer must know of the servers that hold records.
@@ -49,6 +54,8 @@ type Holders interface {
 	Announce(holder int64)
 	// AlertAgain leaves a signal for whoever holds each alert's record now.
 	AlertAgain([]engine.Alert)
+	// Epoch changes when the database has restarted or failed over.
+	Epoch() int64
 }
 
 // Config tunes a Committer.
@@ -59,6 +66,7 @@ type Config struct {
 	MaxWait time.Duration // for a locked record, or for a lost reply to be resolved
 	Retry   *retry.Policy
 	OnBatch func(groups int)
+	Logger  *slog.Logger
 	// OnResolved, if set, is told each time a commit whose reply was lost has been settled.
 	OnResolved func()
 }
@@ -71,12 +79,15 @@ type Committer struct {
 	loader  *batch.Loader
 	holders Holders
 	rules   historyRules
+	indexes atomic.Pointer[knownIndexes]
 }
 
 // New starts a committer.
 func New(db engine.Engine, loader *batch.Loader, holders Holders, c Config) *Committer {
 	writer := batch.NewWriter(db, batch.Config{Holder: c.Holder, Timeout: c.Timeout, Patience: c.MaxWait, OnBatch: c.OnBatch, OnResolved: c.OnResolved})
-	return &Committer{config: c, traits: db.Traits(), writer: writer, loader: loader, holders: holders}
+	committer := &Committer{config: c, traits: db.Traits(), writer: writer, loader: loader, holders: holders}
+	committer.indexes.Store(&knownIndexes{Set: new(index.Set)})
+	return committer
 }
 
 // Close fails what is queued and waits for what is in flight.
@@ -89,13 +100,20 @@ func (c *Committer) CommitSteps(ctx context.Context, cause Cause, steps ...Step)
 
 // Commit returns nil once the changes are durable, and does not retry. Every error but fault.OutcomeUnknown means that
 // nothing was applied: a *Refusal if a condition failed, fault.Held for a write to a live holder's record,
-// or fault.Invalid past a limit. The steps belong to Commit until the outcome is known.
+// fault.Exists for another record's unique value, or fault.Invalid past a limit.
+// The steps belong to Commit until the outcome is known.
 func (c *Committer) Commit(ctx context.Context, r Request) error {
 	steps, err := order(r.Changes)
 	if err != nil {
 		return err
 	}
+	return c.commitIndexed(ctx, r, steps)
+}
+
+// commitOnce commits steps whose entries have been derived.
+func (c *Committer) commitOnce(ctx context.Context, r Request, steps []*Step, d *derivation) error {
 	g, evicted, err := c.group(ctx, steps)
+	g.Indexed, g.Definitions = d.indexed, d.Version
 	if err == nil {
 		err = c.keepHistory(&g, r.Changes, steps)
 	}
@@ -138,6 +156,7 @@ func (c *Committer) group(ctx context.Context, steps []*Step) (g engine.Group, e
 			return g, nil, record.About(err, s.Key)
 		}
 		g.Ops[i] = engine.Op{Key: s.Key, Mode: s.mode, Version: s.Before.Version, Token: s.Before.Token, Next: s.After.Head, Parts: parts}
+		g.Ops[i].Entries = s.entries
 		if s.takesOver() {
 			g.Alerts = append(g.Alerts, engine.Alert{ID: record.Random(), Key: s.Key, Reason: engine.Lost})
 			evicted = append(evicted, s.Before.Holder)

@@ -18,7 +18,7 @@ func Run(t *testing.T, open func(t *testing.T) custody.Database) {
 	for _, c := range slices.Concat(
 		historyCases, eraseCases,
 		storeCases, recordCases, valueCases, sessionCases, handoffCases, takeoverCases, txCases, isolationCases,
-		carelessCases,
+		carelessCases, indexCases,
 		hotCases, batchCases, replyCases, outageCases, mixedCases, mailCases, onceCases, migrationCases, sqlCases,
 		rebirthCases, guardCases, offlineCases,
 	) {

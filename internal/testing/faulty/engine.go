@@ -50,6 +50,11 @@ func (w *wrapper) Scan(ctx context.Context, r engine.Range) (engine.Page, error)
 	return intercept(ctx, w, c, &c.Page, func(ctx context.Context) (engine.Page, error) { return w.Engine.Scan(ctx, r) })
 }
 
+func (w *wrapper) Seek(ctx context.Context, seeks ...engine.Seek) ([]engine.Found, error) {
+	c := &Call{Method: Seek}
+	return intercept(ctx, w, c, &c.Found, func(ctx context.Context) ([]engine.Found, error) { return w.Engine.Seek(ctx, seeks...) })
+}
+
 func (w *wrapper) Apply(ctx context.Context, b engine.Batch) ([]engine.Verdict, error) {
 	c := &Call{Method: Apply, Batch: b}
 	return intercept(ctx, w, c, &c.Verdicts, func(ctx context.Context) ([]engine.Verdict, error) {

@@ -34,6 +34,7 @@ type Method string
 const (
 	Load     Method = "Load"
 	Scan     Method = "Scan"
+	Seek     Method = "Seek"
 	Apply    Method = "Apply"
 	OpenLane Method = "OpenLane"
 	Resolve  Method = "Resolve"
@@ -67,6 +68,7 @@ type Call struct {
 	// The results.
 	Verdicts []engine.Verdict // of Apply and Commit
 	Page     engine.Page      // of Scan
+	Found    []engine.Found   // of Seek
 	Holders  []engine.Holder  // of Holders
 	Signals  []engine.Signal  // of Signals
 }

@@ -46,7 +46,7 @@ func (s *service) claim(ctx context.Context, r *pb.ClaimRequest, h holder, claim
 	defer cancel()
 	claim := lease.Claim{
 		Lease: claimed, Holder: h.id, Wait: r.WaitMs > 0, Stop: wait.Done(),
-		With: func() []write.Step { return []write.Step{noted} }, Cause: write.Cause{Name: "Claim"},
+		With: func() []write.Step { return []write.Step{noted} }, Cause: write.Cause{Name: "Claim", Server: h.name},
 		Accept: func(loaded record.Record) error {
 			stored, err := s.core.Load(ctx, engine.Query{Key: rec.key})
 			if err == nil && stored.Exists() {

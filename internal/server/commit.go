@@ -65,7 +65,7 @@ func (s *service) transact(ctx context.Context, in *pb.Transaction) (*pb.Outcome
 	predicted := t.predicted()
 	var outcome *pb.Outcome
 	// A once-key may be used between the reads of one attempt, so then a refusal counts only if those reads still hold.
-	err = s.runner.Run(ctx, txn.Options{Name: "Commit", Own: t.Once == nil}, func(ctx context.Context) error {
+	err = s.runner.Run(ctx, txn.Options{Name: "Commit", Server: callerOf(ctx), Own: t.Once == nil}, func(ctx context.Context) error {
 		return s.runner.Join(ctx, func(tx *txn.Tx) error {
 			rec := &receiptMember{receipt: t.receipt}
 			if err := join(ctx, tx, t.receipt.key, rec); err != nil {
@@ -88,7 +88,7 @@ func (s *service) transact(ctx context.Context, in *pb.Transaction) (*pb.Outcome
 
 // saveBare commits a save that has no receipt.
 func (s *service) saveBare(ctx context.Context, t *transaction) (outcome *pb.Outcome, err error) {
-	err = s.runner.Do(ctx, "Commit", func(tx *txn.Tx) (err error) {
+	err = s.runner.DoFor(ctx, "Commit", callerOf(ctx), func(tx *txn.Tx) (err error) {
 		outcome, err = s.stage(ctx, tx, t)
 		return err
 	})

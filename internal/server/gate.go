@@ -54,8 +54,10 @@ func (g gate) ruleOf(pattern string) rule {
 	case rpc.CustodyServiceGetProcedure, rpc.CustodyServiceListProcedure, rpc.CustodyServiceListMailProcedure,
 		rpc.CustodyServiceListMailboxesProcedure, rpc.CustodyServiceGetOnceProcedure:
 		return rule{auth.ReadOnly, g.work, reads, maxOtherBody}
+	case rpc.HistoryServiceListPointsProcedure, rpc.HistoryServiceGetAtProcedure, rpc.HistoryServiceListLogProcedure:
+		return rule{auth.ReadOnly, g.work, reads, maxOtherBody}
 	}
-	if strings.Contains(pattern, rpc.CustodyServiceName) {
+	if strings.Contains(pattern, rpc.CustodyServiceName) || strings.Contains(pattern, rpc.HistoryServiceName) {
 		return rule{auth.Server, g.work, writes, maxOtherBody}
 	}
 	return rule{auth.ReadOnly, g.watch, reads, maxOtherBody} // metrics, health and reflection
@@ -79,7 +81,8 @@ func (g gate) Handle(pattern string, next http.Handler) {
 			body.reply = w.Header()
 			body.reply.Set("Connection", "close")
 		}
-		handler, err := next, authorize(r, rule.role, check)
+		handler := next
+		who, err := authorize(r, rule.role, check)
 		if unchecked != nil && err != nil && err.Code() == connect.CodeUnavailable {
 			handler, err = unchecked, nil
 		}
@@ -95,7 +98,7 @@ func (g gate) Handle(pattern string, next http.Handler) {
 			return
 		}
 		defer rule.slots.Release(1)
-		ctx, share := rule.lane.open(r.Context())
+		ctx, share := rule.lane.open(context.WithValue(r.Context(), callerKey{}, "token "+who.Name))
 		defer share.close()
 		// net/http looks at the body of its own request to tell whether the connection can take another.
 		call := r.WithContext(ctx)
@@ -104,23 +107,23 @@ func (g gate) Handle(pattern string, next http.Handler) {
 	})
 }
 
-// authorize says why a call's token is refused, if it is.
-func authorize(r *http.Request, need auth.Role, check func(context.Context, string) (auth.Identity, error)) *connect.Error {
+// authorize returns whose token a call has, or why it is refused.
+func authorize(r *http.Request, need auth.Role, check func(context.Context, string) (auth.Identity, error)) (who auth.Identity, _ *connect.Error) {
 	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
-		return refusal(connect.CodeUnauthenticated, "unauthenticated", `send the header "Authorization: Bearer TOKEN"; "custody token create" makes a token`)
+		return who, refusal(connect.CodeUnauthenticated, "unauthenticated", `send the header "Authorization: Bearer TOKEN"; "custody token create" makes a token`)
 	}
 	who, err := check(r.Context(), strings.TrimSpace(secret))
 	switch {
 	case errors.Is(err, auth.ErrBadToken):
-		return refusal(connect.CodeUnauthenticated, "unauthenticated", "%v", err)
+		return who, refusal(connect.CodeUnauthenticated, "unauthenticated", "%v", err)
 	case err != nil:
 		// The caller is a stranger so far, and the cause may name hosts.
-		return refusal(connect.CodeUnavailable, "unavailable", "the token could not be checked, because the database is unreachable")
+		return who, refusal(connect.CodeUnavailable, "unavailable", "the token could not be checked, because the database is unreachable")
 	case !who.Role.Allows(need):
-		return refusal(connect.CodePermissionDenied, "permission_denied", "the token %q has the role %s, and this call takes %s", who.Name, who.Role, need)
+		return who, refusal(connect.CodePermissionDenied, "permission_denied", "the token %q has the role %s, and this call takes %s", who.Name, who.Role, need)
 	}
-	return nil
+	return who, nil
 }
 
 // admit takes a slot, or says why the call is refused.

@@ -99,6 +99,7 @@ func New(c *core.Core, o Options) *Server {
 
 	rpc, gate := connect.NewServer(s.service.intercept), newGate(s)
 	custodyv1connect.RegisterCustodyServiceHandler(rpc, s.service)
+	custodyv1connect.RegisterHistoryServiceHandler(rpc, s.service)
 	grpcreflect.Register(rpc)
 	connecthttp.Mount(gate, rpc, wire...)
 	connecthttp.Mount(gate, s.healthService(), wire...)

@@ -39,7 +39,7 @@ func (t *Tx) stage() error {
 		t.endLastLease(r)
 		steps = append(steps, r.step())
 	}
-	t.change = write.Change{Steps: steps, Cause: write.Cause{Name: t.Name, SQL: t.sqlWrote(steps), Assets: t.assets}}
+	t.change = write.Change{Steps: steps, Cause: write.Cause{Name: t.Name, Server: t.Server, SQL: t.sqlWrote(steps), Assets: t.assets}}
 	return nil
 }
 

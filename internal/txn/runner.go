@@ -49,6 +49,7 @@ func (r *Runner) Interrupt() { r.end() }
 // Options are those of an outermost transaction.
 type Options struct {
 	Name          string // of the operation
+	Server        string // who asked for it, if that is not this process
 	ReadCommitted bool   // for the game's SQL
 	Own           bool   // the function is Custody's: it reads one record and has no side effects
 }
@@ -117,10 +118,15 @@ func (r *Runner) Run(ctx context.Context, o Options, fn func(context.Context) er
 
 // Do calls fn with the transaction in ctx, or with one of its own that has this name. fn must stage nothing if it fails.
 func (r *Runner) Do(ctx context.Context, name string, fn func(*Tx) error) error {
+	return r.DoFor(ctx, name, "", fn)
+}
+
+// DoFor is Do on behalf of another server.
+func (r *Runner) DoFor(ctx context.Context, name, server string, fn func(*Tx) error) error {
 	if scopeOf(ctx) != nil {
 		return r.Join(ctx, fn)
 	}
-	return r.outermost(ctx, &plan{Options: Options{Name: name, Own: true}}, func(_ context.Context, t *Tx) error { return fn(t) })
+	return r.outermost(ctx, &plan{Options: Options{Name: name, Server: server, Own: true}}, func(_ context.Context, t *Tx) error { return fn(t) })
 }
 
 // outermost runs attempts until one has a result.

@@ -29,15 +29,18 @@ func trading[T any](ctx context.Context, s *site, sh shape[T]) (*trial, error) {
 		return nil, err
 	}
 	return &trial{workers: n, verify: r.verify, op: func(ctx context.Context, w int) error {
-		giver, taker := 2*w, 2*w+1
-		err := r.store.Tx(ctx, func(ctx context.Context) error {
-			if err := r.edit(ctx, giver, -1); err != nil {
-				return err
-			}
-			return r.edit(ctx, taker, 1)
-		})
-		return r.note(giver, -1, r.note(taker, 1, err))
+		return r.trade(ctx, 2*w, 2*w+1)
 	}}, nil
+}
+
+func (r *realm[T]) trade(ctx context.Context, giver, taker int) error {
+	err := r.store.Tx(ctx, func(ctx context.Context) error {
+		if err := r.edit(ctx, giver, -1); err != nil {
+			return err
+		}
+		return r.edit(ctx, taker, 1)
+	})
+	return r.note(giver, -1, r.note(taker, 1, err))
 }
 
 func lockedTrade(ctx context.Context, s *site) (*trial, error) {

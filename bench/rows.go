@@ -19,6 +19,8 @@ func rows() []row {
 			custody: custodyTrade, baselines: []baseline{{"locked", lockedTrade, target{4, 8}}},
 		},
 		guardRow(),
+		historyRow("history-save", "Update and Save of a 1 KB part with history, 512 writers", "saves", custodySave(usual, 512), 0.9),
+		historyRow("history-trade", "Two-player trade with history, 256 writers", "trades", custodyTrade, 0.6),
 		{
 			name: "login", title: "Login, one change and logout, 256 at once", unit: "visits",
 			custody: custodyLogin, baselines: []baseline{{"locked", lockedLogin, target{2, 4}}},
@@ -84,6 +86,7 @@ func rows() []row {
 		besideRow("isolation-large", "64 writers save beside a 16 MiB record that is rewritten each round", savesBesideLarge),
 		besideRow("isolation-lock", "64 writers save while another record is locked for five rounds", savesBesideLock,
 			baseline{"an open transaction, no lock", savesBesideIdleTx, target{floor: 0.75}}),
+		{name: "history-disk", title: "The disk that four weeks of history take (long)", long: true, study: historyDisk},
 		{name: "scale", title: "100,000 sessions, a fifth changing in each autosave period (long)", long: true, study: scale},
 		{name: "endurance", title: "From empty to a million small records in 600 rounds' time (long)", long: true, study: endurance},
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"strings"
+	"time"
 
 	"github.com/custody/custody"
 	"github.com/custody/custody/internal/record"
@@ -18,6 +19,9 @@ func (l *local) found(ctx context.Context) error {
 		}
 		return err
 	})
+	if err == nil { // so that intervals end within a round
+		err = l.store.SetHistorySettings(ctx, custody.HistorySettings{Interval: 200 * time.Millisecond})
+	}
 	for i := 0; err == nil && i < len(records); i++ {
 		a := account{Purse: startingGold}
 		for n := range itemsEach {

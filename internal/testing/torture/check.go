@@ -96,7 +96,7 @@ func check(first, last world, history []*entry) error {
 	// Each step relies on what those before it have shown.
 	for _, step := range []func(){
 		func() { c.gather(history) }, c.traceChains, c.traceTenures, c.checkOutcomes,
-		c.checkOnce, c.checkLetters, c.checkHolders, c.checkSerializable, c.checkLinearizable,
+		c.checkOnce, c.checkLetters, c.checkHolders, c.checkSerializable, c.checkLinearizable, c.checkPoints,
 	} {
 		if step(); len(c.violations) > 0 {
 			break

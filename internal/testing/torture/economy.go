@@ -98,6 +98,7 @@ func moveItem(from, to *[]int64) {
 type world struct {
 	accounts map[string]*account // records and vaults
 	letters  []*account
+	points   restorePoints // only at the end of a round
 }
 
 // balance checks that gold is conserved and that each item exists once.

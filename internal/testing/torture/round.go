@@ -68,7 +68,7 @@ func (r *round) stream() *rand.Rand {
 }
 
 func (r *round) play(ctx context.Context) error {
-	before := r.tally.totals()
+	before, began := r.tally.totals(), time.Now()
 	first, err := r.auditor.audit(ctx)
 	if err != nil {
 		return err
@@ -92,6 +92,9 @@ func (r *round) play(ctx context.Context) error {
 		return auditErr
 	}
 	checking := time.Now()
+	if last.points, err = r.auditor.restorePoints(ctx, began); err != nil {
+		return errors.Join(auditErr, err)
+	}
 	if err := errors.Join(auditErr, check(first, last, r.withoutDoubtfulGets(r.history))); err != nil {
 		return err
 	}

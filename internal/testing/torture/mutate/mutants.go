@@ -53,6 +53,9 @@ var mutants = []mutant{
 	{"wait for the standby before an answer without a commit", harness("standby"), []patch{
 		{"internal/write/standby.go", "return c.traits.Replicated != nil && c.traits.Replicated()", "return false", 1},
 	}},
+	{"copy of the parts that a logged commit overwrites", harness("sqlite"), []patch{
+		{"internal/write/history.go", "k.Parts = s.copyAside()", "s.copyAside()", 1},
+	}},
 	{"freeze before release", harness("sqlite"), []patch{
 		{"internal/session/hold.go", "if h.phase >= releasing {", "if false {", 1},
 	}},

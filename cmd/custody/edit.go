@@ -172,7 +172,7 @@ func deleteCommand(a *app) *cobra.Command {
 		Long: `Delete a record, also while its player is online: the holder saves and hands over first.
 
 It shows the record and asks. Scripts pass --read instead. The deletion is refused if any part is no longer as you
-read it. The audit log keeps the last value.`,
+read it. History and the audit log keep the last value; to remove that too, use erase.`,
 		Example: "  custody delete player alice --reason 'ticket 4711'\n  custody delete player alice --read STAMP",
 		RunE: a.operate(toWrite, func(o *operation) error {
 			d := admin.Deletion{Kind: o.args[0], ID: o.args[1], Read: admin.Stamp(read), Force: f.force, By: f.By}

@@ -8,8 +8,16 @@ import (
 	"github.com/custody/custody"
 )
 
-// Erase deletes a hero, frees the name and empties the mailboxes. Refuse the account's logins before calling it.
+// Erase removes a hero for good, with its history. Refuse the account's logins before calling it.
 func (g *Game) Erase(ctx context.Context, account string) error {
+	if err := g.retire(ctx, account); err != nil {
+		return err
+	}
+	return g.heroes.Erase(ctx, account)
+}
+
+// retire deletes a hero, frees the name and empties the mailboxes.
+func (g *Game) retire(ctx context.Context, account string) error {
 	s, err := g.heroes.Claim(ctx, account)
 	if errors.Is(err, custody.ErrNotFound) {
 		return g.emptyMail(ctx, account)
@@ -87,11 +95,15 @@ func Example_erasePlayer() {
 	<-ada.Done()
 	_, err := east.heroes.Get(ctx, "account-1")
 	fmt.Println("gone:", errors.Is(err, custody.ErrNotFound))
+	for point := range east.heroes.History(ctx, "account-1") {
+		fmt.Println("in history, only the deletion:", point.Deleted)
+	}
 	orDie(east.Collect(ctx, bob))
 	printHero(bob)
 	printHero(sure(east.Login(ctx, "account-3", "Ada")))
 	// Output:
 	// gone: true
+	// in history, only the deletion: true
 	// Bob has 100 gold and [sword]
 	// Ada has 100 gold and [sword]
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 
+	"github.com/custody/custody"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 )
@@ -106,7 +107,7 @@ func (s gameStmt) QueryContext(ctx context.Context, args []driver.NamedValue) (d
 // Native calls fn with the pgx connection under q, which Store.Read or Store.Write passed to the caller.
 // What fn runs is part of q's transaction. fn must not end that transaction or keep the connection.
 // Until fn returns, q, a nested transaction and Assert return ErrTxScope.
-func Native(q engine.Querier, fn func(*pgx.Conn) error) error {
+func Native(q custody.Querier, fn func(*pgx.Conn) error) error {
 	raw, ok := q.(interface{ Raw(func(any) error) error })
 	if !ok {
 		return fault.New(fault.Invalid, "postgres.Native needs the Querier that Store.Read or Store.Write provides")

@@ -119,8 +119,8 @@ func (b *Mailbox[M]) Take(ctx context.Context, to, id string) (M, error) {
 	return valueOr(letter.Value, err)
 }
 
-// Discard removes a letter when the Tx commits, even one that is ErrSchema, whose [Holdings] then go uncounted.
-// Like Take, it returns ErrNotFound, and works only inside a Tx.
+// Discard removes a letter when the Tx commits, and burns its [Holdings] with the reason "discarded". It also removes one
+// that is ErrSchema, whose holdings go uncounted. Like Take, it returns ErrNotFound, and works only inside a Tx.
 func (b *Mailbox[M]) Discard(ctx context.Context, to, id string) error {
 	return b.join(ctx, b.discard, to, func(ctx context.Context, t *txn.Tx, key record.Key) error {
 		r, err := t.Letter(ctx, key, b.name, id)
@@ -129,6 +129,9 @@ func (b *Mailbox[M]) Discard(ctx context.Context, to, id string) error {
 		}
 		if letter, unread := b.open(r.Key, r.Schema, r.Parts); unread == nil {
 			r.CountStored(func() *guard.Tally { return tallyOf(&letter.Value) })
+			if err := t.Declare(tallyOf(&letter.Value), "discarded", true); err != nil {
+				return err
+			}
 		}
 		r.Purge()
 		return nil

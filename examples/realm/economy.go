@@ -62,7 +62,7 @@ func (z *zone) offer(ctx context.Context, t Trade) (letter string, err error) {
 			return errRefused
 		}
 		t.Item, seller.Items = seller.Items[0], seller.Items[1:]
-		letter, err = z.offers.Send(ctx, t.Buyer, t)
+		letter, err = z.offers.Send(ctx, t.Buyer, Offer(t))
 		return err
 	})
 	return letter, err
@@ -121,11 +121,11 @@ func (z *zone) cancel(ctx context.Context, id, buyer, letter string) error {
 }
 
 func (z *zone) takeOffer(ctx context.Context, buyer, letter string) (Trade, error) {
-	t, err := z.offers.Take(ctx, buyer, letter)
+	offer, err := z.offers.Take(ctx, buyer, letter)
 	if errors.Is(err, custody.ErrNotFound) {
-		return t, errRefused // the other side was quicker
+		err = errRefused // the other side was quicker
 	}
-	return t, err
+	return Trade(offer), err
 }
 
 // bank moves an item and its price in gold into the guild bank, or out of it.
@@ -153,6 +153,9 @@ func (z *zone) bank(ctx context.Context, id, guild string, deposit bool) error {
 // purchase handles the shop's webhook. However often it is delivered, and to whichever zones, the gold is sent once.
 func (z *zone) purchase(ctx context.Context, order, id string) error {
 	_, err := custody.Once(ctx, z.store, order, id, func(ctx context.Context) (string, error) {
+		if err := custody.Mint(ctx, "gold", purchaseGold, "shop"); err != nil {
+			return "", err
+		}
 		return z.payments.Send(ctx, id, Payment{Gold: purchaseGold})
 	})
 	return err

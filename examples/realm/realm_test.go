@@ -152,9 +152,12 @@ func TestAuditFindsPlantedFaults(t *testing.T) {
 	type plant func(context.Context, *world) error
 	inPlayer := func(id string, change func(*Player)) plant {
 		return func(ctx context.Context, w *world) error {
-			p, err := w.players.Edit(ctx, id)
+			type unguarded Player // it lacks the method Assets
+			players, err := custody.NewKind(w.store, "player", custody.KindOptions[unguarded]{})
+			require.NoError(t, err)
+			p, err := players.Edit(ctx, id)
 			if err == nil {
-				change(p)
+				change((*Player)(p))
 			}
 			return err
 		}
@@ -165,6 +168,7 @@ func TestAuditFindsPlantedFaults(t *testing.T) {
 		"bot2 has 101 gold and should have 100": inPlayer("bot2", func(p *Player) { p.Gold++ }),
 		"guild2 has 0 gold and should have 1":   inPlayer("bot2", func(p *Player) { p.Gold--; p.Banked++ }),
 		"bot1 has 160 gold and should have 110": func(ctx context.Context, w *world) error {
+			require.NoError(t, custody.Mint(ctx, "gold", purchaseGold, "a second delivery"))
 			_, err := w.payments.Send(ctx, "bot1", Payment{Gold: purchaseGold})
 			return err
 		},

@@ -32,10 +32,13 @@ type Guild struct {
 	Items []string
 }
 
-// Trade is the sale of an item. It waits as a letter while it is on offer, and becomes a record when it is done.
+// Trade is the sale of an item. It becomes a record when it is done.
 type Trade struct {
 	ID, Seller, Buyer, Item string
 }
+
+// Offer is a Trade that waits as a letter, and holds the item meanwhile.
+type Offer Trade
 
 // Payment is gold on its way to a player, who may be anywhere or offline.
 type Payment struct {
@@ -48,7 +51,7 @@ type world struct {
 	players  *custody.Kind[Player]
 	guilds   *custody.Kind[Guild]
 	trades   *custody.Kind[Trade]
-	offers   *custody.Mailbox[Trade]
+	offers   *custody.Mailbox[Offer]
 	payments *custody.Mailbox[Payment]
 }
 
@@ -63,7 +66,7 @@ func newWorld(store *custody.Store) (w *world, err error) {
 	if w.trades, err = custody.NewKind(store, "trade", custody.KindOptions[Trade]{}); err != nil {
 		return nil, err
 	}
-	if w.offers, err = custody.NewMailbox[Trade](w.players, "offers"); err != nil {
+	if w.offers, err = custody.NewMailbox[Offer](w.players, "offers"); err != nil {
 		return nil, err
 	}
 	w.payments, err = custody.NewMailbox[Payment](w.players, "payments")
@@ -84,6 +87,9 @@ func (w *world) populate(ctx context.Context, players int) error {
 			if _, err := w.players.Create(ctx, playerID(n), Player{Gold: startGold}); err != nil {
 				return err
 			}
+		}
+		if err := custody.Mint(ctx, "gold", int64(players*startGold), "new player"); err != nil {
+			return err
 		}
 		for n := range guildCount {
 			if _, err := w.guilds.Create(ctx, guildID(n), Guild{}); err != nil {

@@ -16,6 +16,8 @@ type Auction struct {
 	Settled      bool
 }
 
+func (a Auction) Assets(t *custody.Tally) { Parcel{Gold: a.Bid, Item: a.Item}.Assets(t) }
+
 // Consign puts an item up for auction. The client picks id, and sends the same one when it retries.
 func (g *Game) Consign(ctx context.Context, s *custody.Session[Hero], id, item string, ends time.Time) error {
 	return g.store.Tx(ctx, func(ctx context.Context) error {

@@ -51,6 +51,9 @@ func (g *Game) deleteHero(ctx context.Context, s *custody.Session[Hero]) error {
 		if err := g.names.Delete(ctx, name); err != nil {
 			return err
 		}
+		if err := custody.BurnAll(ctx, h, "erased"); err != nil {
+			return err
+		}
 		return s.Delete(ctx)
 	})
 }

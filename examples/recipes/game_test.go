@@ -21,10 +21,24 @@ type Hero struct {
 
 type Point struct{ X, Y float64 }
 
+// Assets tells the guard what a hero holds, so that a Tx which would duplicate or lose any of it does not commit.
+func (h Hero) Assets(t *custody.Tally) {
+	t.Add("gold", int64(h.Gold))
+	for _, item := range h.Items {
+		t.Add("item/"+item, 1)
+	}
+}
+
 // Parcel is gold or an item on its way to a hero.
 type Parcel struct {
 	Gold int
 	Item string
+}
+
+func (p Parcel) Assets(t *custody.Tally) {
+	if t.Add("gold", int64(p.Gold)); p.Item != "" {
+		t.Add("item/"+p.Item, 1)
+	}
 }
 
 // Game is one server's view of the saved state.
@@ -73,7 +87,7 @@ func (g *Game) deliver(ctx context.Context, to string, p Parcel) error {
 	if _, err := g.parcels.Send(ctx, to, p); !errors.Is(err, custody.ErrNotFound) {
 		return err
 	}
-	return nil
+	return custody.BurnAll(ctx, p, "forfeited")
 }
 
 // Collect opens a hero's parcels. Call it whenever the session's Mail channel receives, and again after an error.

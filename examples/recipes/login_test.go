@@ -26,11 +26,14 @@ func (g *Game) Login(ctx context.Context, account, name string) (*custody.Sessio
 		return s, err
 	}
 	err := g.store.Tx(ctx, func(ctx context.Context) error {
-		_, err := g.heroes.Create(ctx, account, Hero{Name: name, Gold: 100, Items: []string{"sword"}, Zone: "town"})
-		if err != nil {
+		hero := Hero{Name: name, Gold: 100, Items: []string{"sword"}, Zone: "town"}
+		if _, err := g.heroes.Create(ctx, account, hero); err != nil {
 			return err
 		}
-		_, err = g.names.Create(ctx, nameID(name), NameOwner{Account: account})
+		if err := custody.MintAll(ctx, hero, "new hero"); err != nil {
+			return err
+		}
+		_, err := g.names.Create(ctx, nameID(name), NameOwner{Account: account})
 		if errors.Is(err, custody.ErrExists) {
 			return ErrNameTaken
 		}

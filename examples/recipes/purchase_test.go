@@ -19,6 +19,9 @@ func (g *Game) Fulfil(ctx context.Context, o Order) (receipt string, err error) 
 		return "", ErrNotAllowed
 	}
 	return custody.Once(ctx, g.store, "order/"+o.ID, o, func(ctx context.Context) (string, error) {
+		if err := custody.Mint(ctx, "gold", int64(o.Gold), "shop"); err != nil {
+			return "", err
+		}
 		return g.parcels.Send(ctx, o.Account, Parcel{Gold: o.Gold})
 	})
 }

@@ -14,6 +14,8 @@ type Offer struct {
 	Price        int
 }
 
+func (o Offer) Assets(t *custody.Tally) { Parcel{Item: o.Item}.Assets(t) }
+
 // Propose offers an item to a buyer who may be anywhere, and returns the letter's ID.
 // The client picks requestID, and sends the same one when it retries.
 func (g *Game) Propose(ctx context.Context, s *custody.Session[Hero], requestID, buyer, item string, price int) (string, error) {

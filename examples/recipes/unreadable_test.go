@@ -30,7 +30,10 @@ func TestCollectPassesOverUnreadableParcel(t *testing.T) {
 	ctx, g := t.Context(), NewGame(custodytest.Open(t))
 	ada := sure(g.Login(ctx, "ada", "Ada"))
 	sendUnreadable(t, g, "parcels")
-	orDie(g.store.Tx(ctx, func(ctx context.Context) error { return g.deliver(ctx, "ada", Parcel{Gold: 7}) }))
+	orDie(g.store.Tx(ctx, func(ctx context.Context) error {
+		orDie(custody.Mint(ctx, "gold", 7, "gift"))
+		return g.deliver(ctx, "ada", Parcel{Gold: 7})
+	}))
 	require.NoError(t, g.Collect(ctx, ada))
 	assert.Equal(t, 107, sure(g.heroes.Get(ctx, "ada")).Value.Gold)
 	assert.Equal(t, []string{"parcels"}, sure(g.heroes.Mailboxes(ctx, "ada")))

@@ -18,6 +18,9 @@ func (g *Game) Depart(ctx context.Context, s *custody.Session[Hero], zone string
 		if err := h.spend(toll); err != nil {
 			return err
 		}
+		if err := custody.Burn(ctx, "gold", int64(toll), "toll"); err != nil {
+			return err
+		}
 		h.Zone, h.At = zone, Point{}
 		return s.Release(ctx)
 	})

@@ -47,13 +47,13 @@ type Member struct {
 
 // Transaction is one of those in a commit.
 type Transaction struct {
-	Name    string         `json:"name"`
-	Server  string         `json:"server"`
-	Actor   string         `json:"actor,omitzero"`
-	Reason  string         `json:"reason,omitzero"`
-	SQL     bool           `json:"sql,omitzero"`     // the game's SQL may have written
-	Members []Subject      `json:"members,omitzero"` // those that it wrote, if it shared the commit
-	Assets  history.Assets `json:"assets,omitzero"`
+	Name    string    `json:"name"`
+	Server  string    `json:"server"`
+	Actor   string    `json:"actor,omitzero"`
+	Reason  string    `json:"reason,omitzero"`
+	SQL     bool      `json:"sql,omitzero"`     // the game's SQL may have written
+	Members []Subject `json:"members,omitzero"` // those that it wrote, if it shared the commit
+	Assets  Assets    `json:"assets,omitzero"`
 }
 
 // NewCommit describes a stored entry.
@@ -63,7 +63,7 @@ func NewCommit(stored history.Commit) Commit {
 		c.Members = append(c.Members, Member{SubjectOf(m.Key), m.Before, m.After, m.NoHistory})
 	}
 	for _, t := range stored.Transactions {
-		described := Transaction{Name: t.Name, Server: t.Server, Actor: t.Actor, Reason: t.Reason, SQL: t.SQL, Assets: t.Assets}
+		described := Transaction{Name: t.Name, Server: t.Server, Actor: t.Actor, Reason: t.Reason, SQL: t.SQL, Assets: newAssets(t.Assets)}
 		for _, key := range t.Keys {
 			described.Members = append(described.Members, SubjectOf(key))
 		}
@@ -75,14 +75,15 @@ func NewCommit(stored history.Commit) Commit {
 // LogFilter selects commits. The zero LogFilter selects all.
 type LogFilter struct {
 	Since, Until time.Time // both inclusive
+	Asset        string    // only the transactions that moved, minted or burned it, and of their assets only this one
 	After        string    // the ID at which the previous page ended
 }
 
 // Log streams logged commits, oldest first.
 func (a *Admin) Log(ctx context.Context, f LogFilter) iter.Seq2[Commit, error] {
 	return func(yield func(Commit, error) bool) {
-		for c, err := range a.core.History.Log(ctx, history.LogRange{Since: micros(f.Since), Until: micros(f.Until), After: f.After}) {
-			if !yield(NewCommit(c), err) {
+		for stored, err := range a.core.History.Log(ctx, history.LogRange{Since: micros(f.Since), Until: micros(f.Until), After: f.After}) {
+			if c := NewCommit(stored); (err != nil || f.Asset == "" || c.about(f.Asset)) && !yield(c, err) {
 				return
 			}
 		}

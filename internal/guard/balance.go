@@ -95,7 +95,8 @@ func byAsset(a, b change) int { return cmp.Compare(a.asset, b.asset) }
 func (m *Member) changes() []change {
 	var all []change
 	compare(m.Before, m.After, func(in *Tally, e entry) {
-		asset, amount := in.read(e)
+		asset, n := in.read(e)
+		amount := sumOf(n)
 		if in == m.Before {
 			amount = sum{}.minus(amount)
 		}
@@ -119,9 +120,8 @@ func (m *Member) overdrafts(changes []change) (found []string) {
 		return nil
 	}
 	left := map[string]sum{}
-	for _, e := range m.After.entries {
-		asset, amount := m.After.read(e)
-		left[asset] = left[asset].plus(amount)
+	for asset, n := range m.After.All() {
+		left[asset] = left[asset].plus(sumOf(n))
 	}
 	for _, c := range changes {
 		if c.amount.negative() && left[c.asset].negative() {

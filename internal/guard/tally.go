@@ -2,6 +2,7 @@
 package guard
 
 import (
+	"iter"
 	"strconv"
 	"sync"
 )
@@ -55,12 +56,23 @@ func (t *Tally) list() []entry {
 	return t.entries
 }
 
-// read returns an entry's asset and amount.
-func (t *Tally) read(e entry) (string, sum) {
-	if e.numbered {
-		return string(t.names[e.start:e.end]) + strconv.FormatInt(e.n, 10), sumOf(1)
+// All yields each asset and amount as it was added.
+func (t *Tally) All() iter.Seq2[string, int64] {
+	return func(yield func(string, int64) bool) {
+		for _, e := range t.list() {
+			if !yield(t.read(e)) {
+				return
+			}
+		}
 	}
-	return string(t.names[e.start:e.end]), sumOf(e.n)
+}
+
+// read returns an entry's asset and amount.
+func (t *Tally) read(e entry) (string, int64) {
+	if e.numbered {
+		return string(t.names[e.start:e.end]) + strconv.FormatInt(e.n, 10), 1
+	}
+	return string(t.names[e.start:e.end]), e.n
 }
 
 // lookahead is how many entries a comparison skips to find its place again, after some were added or removed.

@@ -14,22 +14,33 @@ type Counted interface {
 	Holdings() (before, after *guard.Tally)
 }
 
-// Declare notes a mint or a burn in the transaction in ctx.
-func Declare(ctx context.Context, asset string, n int64, reason string, burn bool) error {
+// Declare is Tx.Declare for the transaction in ctx, of whichever store.
+func Declare(ctx context.Context, assets *guard.Tally, reason string, burn bool) error {
 	var r *Runner
 	if s := scopeOf(ctx); s != nil {
 		r = s.tx.runner
 	}
-	return r.Join(ctx, func(t *Tx) error {
-		move, err := guard.Declared(asset, n, reason, burn)
-		if err == nil && len(t.declared) == guard.MaxDeclared {
-			err = fault.New(fault.Invalid, "a Tx may mint and burn at most %d times", guard.MaxDeclared)
+	return r.Join(ctx, func(t *Tx) error { return t.Declare(assets, reason, burn) })
+}
+
+// Declare notes a mint or a burn of everything in a tally, which it frees. After an error it has noted nothing.
+func (t *Tx) Declare(assets *guard.Tally, reason string, burn bool) error {
+	defer assets.Free()
+	declared := t.declared
+	for asset, n := range assets.All() {
+		d, err := guard.Declared(asset, n, reason, burn)
+		if err != nil {
+			return err
 		}
-		if err == nil && n > 0 {
-			t.declared = append(t.declared, move)
+		if n > 0 {
+			declared = append(declared, d)
 		}
-		return err
-	})
+	}
+	if len(declared) > guard.MaxDeclared {
+		return fault.New(fault.Invalid, "a Tx may mint and burn at most %d times", guard.MaxDeclared)
+	}
+	t.declared = declared
+	return nil
 }
 
 // Guarded reports whether the transaction must balance.

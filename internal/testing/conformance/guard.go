@@ -152,6 +152,8 @@ func lettersCarryAssets(w *world) {
 	w.ErrorIs(collect(2), custody.ErrUnbalanced)
 	w.NoError(collect(1))
 	w.EqualValues(10, m.goodsOf("alice").Gold)
+	w.NoError(send(4))
+	m.tx(func(ctx context.Context) error { return m.parcels.Discard(ctx, "alice", id) })
 }
 
 func savepointsAndRerunsDiscardMints(w *world) {

@@ -1,0 +1,109 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math/big"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/custody/custody/internal/history"
+)
+
+// Assets is what a transaction moved, minted and burned.
+type Assets struct {
+	Moved  []Move           `json:"moved,omitempty"`
+	Minted []history.Supply `json:"minted,omitempty"`
+	Burned []history.Supply `json:"burned,omitempty"`
+}
+
+// Move is how much of an asset a record or a letter gained, or lost if it is negative.
+type Move struct {
+	Asset string `json:"asset"`
+	Subject
+	Amount int64 `json:"amount"`
+}
+
+// IsZero reports whether nothing moved.
+func (a Assets) IsZero() bool { return len(a.Moved)+len(a.Minted)+len(a.Burned) == 0 }
+
+func newAssets(stored history.Assets) Assets {
+	a := Assets{Minted: stored.Minted, Burned: stored.Burned}
+	for _, m := range stored.Moved {
+		a.Moved = append(a.Moved, Move{m.Asset, SubjectOf(m.Key), m.Amount})
+	}
+	return a
+}
+
+// about leaves a commit with only what concerns one asset, and reports whether there is any.
+func (c *Commit) about(asset string) bool {
+	other := func(s history.Supply) bool { return s.Asset != asset }
+	for i := range c.Transactions {
+		a := &c.Transactions[i].Assets
+		a.Moved = slices.DeleteFunc(a.Moved, func(m Move) bool { return m.Asset != asset })
+		a.Minted, a.Burned = slices.DeleteFunc(a.Minted, other), slices.DeleteFunc(a.Burned, other)
+	}
+	c.Transactions = slices.DeleteFunc(c.Transactions, func(t Transaction) bool { return t.Assets.IsZero() })
+	return len(c.Transactions) > 0
+}
+
+// Flow is how much of an asset came into the game and left it for one reason.
+type Flow struct {
+	Start  time.Time `json:"start,omitzero"` // of its period, if the summary has periods
+	Asset  string    `json:"asset"`          // "item/*" stands for every asset that starts with "item/"
+	Reason string    `json:"reason"`
+	Minted *big.Int  `json:"minted"`
+	Burned *big.Int  `json:"burned"`
+}
+
+const (
+	// maxFlows bounds memory when a game builds reasons from data. Later ones are summed as otherFlows.
+	maxFlows   = 10_000
+	otherFlows = "(other)"
+)
+
+// Economy sums the mints and burns of the logged commits that f selects, by asset and reason, and by period unless that
+// is zero. Without f.Asset, assets whose names are the same up to the first slash are summed together.
+func (a *Admin) Economy(ctx context.Context, f LogFilter, period time.Duration) ([]Flow, error) {
+	type group struct {
+		start         time.Time
+		asset, reason string
+	}
+	flows := map[group]Flow{}
+	flowOf := func(at time.Time, s history.Supply) Flow {
+		g := group{asset: s.Asset, reason: s.Reason}
+		if family, _, unique := strings.Cut(s.Asset, "/"); unique && f.Asset == "" {
+			g.asset = family + "/*"
+		}
+		if period > 0 {
+			g.start = at.Truncate(period)
+		}
+		if _, known := flows[g]; !known && len(flows) >= maxFlows {
+			g.asset, g.reason = otherFlows, otherFlows
+		}
+		if _, known := flows[g]; !known {
+			flows[g] = Flow{g.start, g.asset, g.reason, new(big.Int), new(big.Int)}
+		}
+		return flows[g]
+	}
+	for c, err := range a.Log(ctx, f) {
+		if err != nil {
+			return nil, err
+		}
+		for _, t := range c.Transactions {
+			for _, s := range t.Assets.Minted {
+				sum := flowOf(c.Time, s).Minted
+				sum.Add(sum, big.NewInt(s.Amount))
+			}
+			for _, s := range t.Assets.Burned {
+				sum := flowOf(c.Time, s).Burned
+				sum.Add(sum, big.NewInt(s.Amount))
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Values(flows), func(x, y Flow) int {
+		return cmp.Or(x.Start.Compare(y.Start), cmp.Compare(x.Asset, y.Asset), cmp.Compare(x.Reason, y.Reason))
+	}), nil
+}

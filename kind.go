@@ -25,12 +25,12 @@ type Kind[T any] struct {
 	schema      *schema.Schema[T]
 	types       []codec.Type
 	declaration *catalog.Declaration
-	ops         struct{ create, get, put, delete, edit, claim, tryClaim, save, release operation }
+	ops         struct{ create, get, put, delete, edit, claim, tryClaim, claimOrCreate, save, release operation }
 }
 
 // KindOptions configure a Kind.
 type KindOptions[T any] struct {
-	// Validate, if set, must accept a value before it is created, changed or claimed. It must not change the value.
+	// Validate, if set, must accept a value before it is created, changed or claimed. It gets a copy, and must not change it.
 	// Get and Edit do not call it on what they load, so that a bad record can be mended.
 	Validate func(*T) error
 	// Migrations bring old records up to date. Their count is the schema number, so only ever add to the end.
@@ -81,7 +81,7 @@ func NewKind[T any](s *Store, name string, o KindOptions[T]) (*Kind[T], error) {
 	}
 	for method, op := range map[string]*operation{
 		"Create": &k.ops.create, "Get": &k.ops.get, "Put": &k.ops.put, "Delete": &k.ops.delete, "Edit": &k.ops.edit,
-		"Claim": &k.ops.claim, "TryClaim": &k.ops.tryClaim, "Save": &k.ops.save, "Release": &k.ops.release,
+		"Claim": &k.ops.claim, "TryClaim": &k.ops.tryClaim, "ClaimOrCreate": &k.ops.claimOrCreate, "Save": &k.ops.save, "Release": &k.ops.release,
 	} {
 		*op = s.operation(name, method)
 	}

@@ -23,19 +23,26 @@ type Session[T any] struct {
 // If the holder has not let go when ctx ends, or after Grace, two leases and MaxWait, it returns ErrHeld.
 // A claim that lands after its call has failed is released again.
 func (k *Kind[T]) Claim(ctx context.Context, id string) (*Session[T], error) {
-	return k.claim(ctx, k.ops.claim, id, true)
+	return k.claim(ctx, k.ops.claim, id, true, nil)
 }
 
 // TryClaim is Claim, but returns ErrHeld at once if a live server holds the record.
 func (k *Kind[T]) TryClaim(ctx context.Context, id string) (*Session[T], error) {
-	return k.claim(ctx, k.ops.tryClaim, id, false)
+	return k.claim(ctx, k.ops.tryClaim, id, false, nil)
 }
 
-func (k *Kind[T]) claim(ctx context.Context, op operation, id string, wait bool) (*Session[T], error) {
+// ClaimOrCreate is Claim, but if there is no such record, it creates one with the value v and claims it in the same commit.
+// Otherwise it ignores v. Of two servers that race, one creates the record, and the other claims it from that one.
+// The session starts as after a load, so its transient fields are zero.
+func (k *Kind[T]) ClaimOrCreate(ctx context.Context, id string, v T) (*Session[T], error) {
+	return k.claim(ctx, k.ops.claimOrCreate, id, true, &v)
+}
+
+func (k *Kind[T]) claim(ctx context.Context, op operation, id string, wait bool, initial *T) (*Session[T], error) {
 	s := &Session[T]{kind: k, id: id}
 	err := k.on(ctx, op, id, func(ctx context.Context, key record.Key) (err error) {
 		if err = txn.Outside(ctx); err == nil {
-			s.held, err = session.Claim(ctx, k.store.sessions, k.schema, k.declaration, key, wait)
+			s.held, err = session.Claim(ctx, k.store.sessions, k.schema, k.declaration, key, wait, initial)
 		}
 		return err
 	})
@@ -45,7 +52,9 @@ func (k *Kind[T]) claim(ctx context.Context, op operation, id string, wait bool)
 // ID returns the record's ID.
 func (s *Session[T]) ID() string { return s.id }
 
-// View calls fn with the current value, which fn must not change. It never waits, and works only outside a Tx.
+// View calls fn with a copy of the current value. If fn changes the copy, View returns ErrInvalid and the session stays
+// as it was. Once View has returned, what fn kept belongs to the caller. It never waits, and works only outside a Tx.
+// Its cost follows the record; that of [Field.Get] follows one field.
 func (s *Session[T]) View(ctx context.Context, fn func(*T)) error {
 	err := txn.Outside(ctx)
 	if err == nil {

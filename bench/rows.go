@@ -47,6 +47,7 @@ func rows() []row {
 		},
 		itemsRow("update-union", "Update of one of 100 items in a union", unionBag),
 		itemsRow("update-proto", "Update of one of 100 protobuf items", protoBag),
+		fieldRow(),
 		{
 			name: "sqlite", title: "Update and Save on SQLite, 512 writers", unit: "saves",
 			custody: custodySQLite, baselines: []baseline{{"a transaction per save", plainSQLite, target{4, 8}}},

@@ -1,6 +1,6 @@
 // Package custodytest gives a game's tests real stores, and faults to inject into them.
 //
-// Its stores are stricter than those of [custody.Open]. Each function given to Tx, Once or Write runs at least twice,
+// Its stores are stricter than those of [custody.Open]. Each function given to Tx, Once or Write runs at least twice before it commits,
 // which exposes side effects, and a function given to View that changes the value fails the test.
 //
 // Nothing is left to the clock. A lease runs out only by [Server.Expire], autosave is off unless Options.Autosave

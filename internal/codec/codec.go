@@ -148,6 +148,29 @@ func (c *Codec[T]) Equal(a, b *T) bool {
 	return c.root.compare(unsafe.Pointer(a), unsafe.Pointer(b), c.root.transient)
 }
 
+// StoresAlike is Equal without the transient fields.
+func (c *Codec[T]) StoresAlike(a, b *T) bool {
+	return c.root.equal(unsafe.Pointer(a), unsafe.Pointer(b))
+}
+
+// Assign makes draft equal to a trusted value. Pointers into the top-level fields that are so already stay good.
+func (c *Codec[T]) Assign(draft, value *T) {
+	var copier copier
+	to, from := unsafe.Pointer(draft), unsafe.Pointer(value)
+	for i := range c.layout.slots {
+		if f := &c.layout.slots[i]; !f.node.compare(f.in(from), f.in(to), f.node.transient) {
+			copier.copy(f.node, f.in(to), f.in(from))
+		}
+	}
+	for _, f := range c.root.transients {
+		f.node.assign(f.in(to), f.in(from))
+	}
+	// Equal fields may still have come to share memory.
+	if c.root.owns && checkShared(c.root, to) != nil {
+		*draft = *c.Clone(value)
+	}
+}
+
 // Advance returns the value that follows old, and the JSON of the parts in which
 // the two differ, in index order. Old is trusted, or nil to count every part as
 // changed. Draft may hold anything.

@@ -30,6 +30,9 @@ type Claim struct {
 	// Accept may refuse the record as it was loaded. It runs before any holder is asked, and before each attempt;
 	// a successful claim is of the record that it saw last.
 	Accept func(record.Record) error
+	// Create, if set, returns the record to store with the claim if there is none. Accept then sees that record.
+	// It may run several times, and also for a claim that ends up with someone else's record.
+	Create func() (schema int32, parts []record.Part, err error)
 	// With, if set, returns steps to commit together with the claim's own. If they can be stale, Accept must notice.
 	With  func() []write.Step
 	Cause write.Cause
@@ -87,16 +90,13 @@ func (k *Keeper) tryClaim(ctx context.Context, claim *Claim, lock bool) (r Claim
 	if r.Record, err = k.loader.One(ctx, engine.Query{Key: claim.Key, Parts: true, Mail: true}); err != nil {
 		return r, err
 	}
-	if !r.Exists() {
-		return r, cmp.Or[error](k.committer.Confirm(ctx, r.Record), fault.New(fault.NotFound, ""))
+	stored := r.Record
+	r.State = write.StateOf(stored)
+	step, err := claim.step(&r)
+	if err != nil || stored.Token == claim.Token && stored.Holder == claim.Holder {
+		return r, cmp.Or(k.committer.Confirm(ctx, stored), err)
 	}
-	if err := claim.Accept(r.Record); err != nil {
-		return r, cmp.Or(k.committer.Confirm(ctx, r.Record), err)
-	}
-	if r.State = write.StateOf(r.Record); r.Token == claim.Token && r.Holder == claim.Holder {
-		return r, k.committer.Confirm(ctx, r.Record)
-	}
-	steps := []write.Step{write.Claim(r.Key, r.State, claim.Holder, claim.Token)}
+	steps := []write.Step{step}
 	if claim.With != nil {
 		steps = append(steps, claim.With()...)
 	}
@@ -108,6 +108,24 @@ func (k *Keeper) tryClaim(ctx context.Context, claim *Claim, lock bool) (r Claim
 	}
 	r.Head, r.State = steps[0].After.Head, steps[0].After
 	return r, nil
+}
+
+// step returns the step that claims the loaded r, unless Accept refuses. If the step creates the record, r becomes that.
+func (c *Claim) step(r *Claimed) (write.Step, error) {
+	if r.Exists() {
+		return write.Claim(r.Key, r.State, c.Holder, c.Token), c.Accept(r.Record)
+	}
+	if c.Create == nil {
+		return write.Step{}, fault.New(fault.NotFound, "")
+	}
+	schema, parts, err := c.Create()
+	if err != nil {
+		return write.Step{}, err
+	}
+	step := write.CreateClaimed(r.Key, r.State, c.Holder, c.Token, schema, parts)
+	// Letters that wait beside a tombstone were for the deleted record.
+	r.Record = record.Record{Key: r.Key, Head: step.After.Head, Parts: parts, HasMail: r.HasMail && !r.Deleted}
+	return step, c.Accept(r.Record)
 }
 
 // abandoned releases a claim that lands after its caller has gone.

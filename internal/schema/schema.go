@@ -74,8 +74,15 @@ func (s *Schema[T]) Decode(number int32, parts []record.Part) (doc Doc[T], upgra
 	return doc, upgrade, nil
 }
 
-// Validate runs the kind's own check.
+// Validate runs the kind's own check on a copy of a trusted value, so that nothing it changes or keeps matters.
 func (s *Schema[T]) Validate(v *T) error {
+	if s.validate == nil {
+		return nil
+	}
+	return s.check(s.Clone(v))
+}
+
+func (s *Schema[T]) check(v *T) error {
 	if s.validate == nil {
 		return nil
 	}
@@ -88,6 +95,18 @@ func (s *Schema[T]) Validate(v *T) error {
 // Next returns the Doc that holds a copy of draft, and the parts in which it differs from old, if it can be stored.
 // The zero Doc stands for a record that does not exist yet.
 func (s *Schema[T]) Next(old Doc[T], draft *T) (Doc[T], []record.Part, error) {
+	next, parts, err := s.next(old, draft)
+	if err == nil && (old.Value == nil || len(parts) > 0) {
+		err = s.Validate(next.Value)
+	}
+	if err != nil {
+		return old, nil, err
+	}
+	return next, parts, nil
+}
+
+// next is Next without the kind's own check.
+func (s *Schema[T]) next(old Doc[T], draft *T) (Doc[T], []record.Part, error) {
 	value, changed, err := s.Advance(old.Value, draft)
 	if err != nil {
 		return old, nil, fault.Wrap(fault.Invalid, err, "")
@@ -97,12 +116,14 @@ func (s *Schema[T]) Next(old Doc[T], draft *T) (Doc[T], []record.Part, error) {
 		old.Value = value // its transient fields may differ
 		return old, nil, nil
 	}
-	// The check sees the draft, so that a careless one cannot reach what is published.
-	if err := s.Validate(draft); err != nil {
-		return old, nil, err
-	}
+	old.Value = value
+	return s.weigh(old, changed, carried)
+}
+
+// weigh returns old with the sizes that follow a change, and the parts to store, unless the record would be too large.
+func (s *Schema[T]) weigh(old Doc[T], changed []codec.Change, carried []codec.Carried) (Doc[T], []record.Part, error) {
 	next := old
-	next.Value, next.sizes = value, make([]int32, len(s.names))
+	next.sizes = make([]int32, len(s.names))
 	copy(next.sizes, old.sizes)
 	parts := make([]record.Part, 0, len(changed)+len(carried))
 	for _, c := range changed {
@@ -136,11 +157,4 @@ func (s *Schema[T]) Keep(last **T, draft *T) (restore func(), err error) {
 	}
 	*last = kept
 	return func() { s.Assign(draft, kept) }, nil
-}
-
-// Assign makes draft equal to a trusted value. If it is so already, pointers into it stay good.
-func (s *Schema[T]) Assign(draft, value *T) {
-	if !s.Equal(value, draft) {
-		*draft = *s.Clone(value)
-	}
 }

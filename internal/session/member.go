@@ -102,7 +102,7 @@ func (m *member[T]) handOut() {
 		return
 	}
 	s := m.s
-	m.kept = s.doc.Load().Value
+	m.kept = s.state.Load().Doc().Value
 	draft := s.schema.Clone(m.kept)
 	if s.schema.Tally != nil {
 		m.before = s.schema.Tally(draft)
@@ -164,13 +164,13 @@ func (m *member[T]) Keep() (func(), error) {
 
 func (m *member[T]) Reset() {
 	if m.fate = keep; m.draft != nil {
-		m.s.schema.Assign(m.draft, m.s.doc.Load().Value)
+		m.s.schema.Assign(m.draft, m.s.state.Load().Doc().Value)
 	}
 }
 
 func (m *member[T]) Encode() (err error) {
 	if m.draft != nil && m.fate != remove {
-		m.next, m.changes, err = m.s.schema.Next(*m.s.doc.Load(), m.draft)
+		m.next, m.changes, err = m.s.schema.Next(*m.s.state.Load().Doc(), m.draft)
 	}
 	return err
 }
@@ -208,8 +208,8 @@ func (m *member[T]) Settle(step *write.Step, err error) {
 		}
 		return
 	}
-	if next := m.next; next.Value != nil {
-		s.doc.Store(&next)
+	if m.next.Value != nil {
+		s.state.Store(schema.NewState(m.next))
 	}
 	s.mu.Lock()
 	s.storedLocked(step)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/custody/custody/internal/background"
 	"github.com/custody/custody/internal/catalog"
+	"github.com/custody/custody/internal/codec"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/lease"
 	"github.com/custody/custody/internal/record"
@@ -21,11 +22,14 @@ import (
 type Session[T any] struct {
 	Hold
 	schema *schema.Schema[T]
-	doc    atomic.Pointer[schema.Doc[T]] // the published value
+	state  atomic.Pointer[schema.State[T]] // the published value, which the game never sees
 }
 
 // Claim takes custody of a record. With wait, it asks a live holder to hand over.
-func Claim[T any](ctx context.Context, m *Manager, sc *schema.Schema[T], d *catalog.Declaration, key record.Key, wait bool) (*Session[T], error) {
+// If there is no record and initial is not nil, it creates one with that value.
+func Claim[T any](
+	ctx context.Context, m *Manager, sc *schema.Schema[T], d *catalog.Declaration, key record.Key, wait bool, initial *T,
+) (*Session[T], error) {
 	s := &Session[T]{schema: sc}
 	h := &s.Hold
 	h.Lease, h.m, h.schema, h.wheelSlot = lease.Lease{Key: key, Token: record.Random()}, m, sc.Number(), rand.IntN(wheelSlots)
@@ -51,14 +55,21 @@ func Claim[T any](ctx context.Context, m *Manager, sc *schema.Schema[T], d *cata
 		}
 		return d.Claim(ctx, r.Head, wait)
 	}
+	var create func() (int32, []record.Part, error)
+	if initial != nil {
+		create = func() (int32, []record.Part, error) {
+			_, parts, err := sc.Next(schema.Doc[T]{}, initial)
+			return sc.Number(), record.Patch(nil, parts), err
+		}
+	}
 	r, err := m.core.Claim(ctx, lease.Claim{
-		Lease: h.Lease, Holder: m.core.ID, Wait: wait, Stop: m.closing, Accept: accept, Cause: write.Cause{Name: "Claim"},
+		Lease: h.Lease, Holder: m.core.ID, Wait: wait, Stop: m.closing, Accept: accept, Create: create, Cause: write.Cause{Name: "Claim"},
 	})
 	if err != nil {
 		return nil, err
 	}
 	claimed = true
-	s.doc.Store(&doc)
+	s.state.Store(schema.NewState(doc))
 	if r.HasMail {
 		background.Nudge(h.mailChan())
 	} else {
@@ -75,18 +86,14 @@ func Claim[T any](ctx context.Context, m *Manager, sc *schema.Schema[T], d *cata
 	return s, nil
 }
 
-// View calls fn with the published value.
+// View calls fn with a copy of the published value, and refuses a change to it, which would otherwise vanish unnoticed.
 func (s *Session[T]) View(fn func(*T)) error {
 	if err := s.barred.Load(); err != nil {
 		return err
 	}
-	value := s.doc.Load().Value
-	if !s.m.core.Hooks.Rehearse {
-		fn(value)
-		return nil
-	}
+	value := s.state.Load().Doc().Value
 	copied := s.schema.Clone(value)
-	if fn(copied); s.schema.Equal(value, copied) {
+	if fn(copied); s.schema.StoresAlike(value, copied) {
 		return nil
 	}
 	err := s.fault(fault.Invalid, "the function given to View changed the value; use Update")
@@ -98,6 +105,28 @@ func (s *Session[T]) View(fn func(*T)) error {
 
 // Update runs fn on a copy of the value, and publishes the copy if fn returns nil and it can be stored.
 func (s *Session[T]) Update(ctx context.Context, wait bool, fn func(*T) error) error {
+	return s.change(ctx, wait, func(old *schema.State[T]) (*schema.State[T], []record.Part, error) {
+		return s.schema.Update(old, fn)
+	})
+}
+
+// GetField returns a copy of one field of the published value.
+func GetField[T, F any](s *Session[T], f *codec.Field[T, F]) (v F, err error) {
+	if err := s.barred.Load(); err != nil {
+		return v, err
+	}
+	return schema.GetField(s.state.Load(), f), nil
+}
+
+// UpdateField is Update for one field.
+func UpdateField[T, F any](ctx context.Context, s *Session[T], f *codec.Field[T, F], wait bool, fn func(*F) error) error {
+	return s.change(ctx, wait, func(old *schema.State[T]) (*schema.State[T], []record.Part, error) {
+		return schema.UpdateField(s.schema, old, f, fn)
+	})
+}
+
+// change publishes the state that advance returns, and schedules the saving of its parts. Every update comes through here.
+func (s *Session[T]) change(ctx context.Context, wait bool, advance func(*schema.State[T]) (*schema.State[T], []record.Part, error)) error {
 	h := &s.Hold
 	if err := h.acquire(ctx, h.edit, wait); err != nil {
 		return err
@@ -106,12 +135,8 @@ func (s *Session[T]) Update(ctx context.Context, wait bool, fn func(*T) error) e
 	if err := h.admitUpdate(); err != nil {
 		return err
 	}
-	old := s.doc.Load()
-	draft := s.schema.Clone(old.Value)
-	if err := fn(draft); err != nil {
-		return err
-	}
-	next, changes, err := s.schema.Next(*old, draft)
+	old := s.state.Load()
+	next, changes, err := advance(old)
 	if err == nil {
 		err = h.m.core.Indexes().CheckUpdate(h.Key, changes)
 	}
@@ -120,10 +145,10 @@ func (s *Session[T]) Update(ctx context.Context, wait bool, fn func(*T) error) e
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if err := h.refusalLocked(); err != nil || next.Value == old.Value {
+	if err := h.refusalLocked(); err != nil || next == old {
 		return err
 	}
-	if s.doc.Store(&next); len(changes) == 0 {
+	if s.state.Store(next); len(changes) == 0 {
 		return nil // only transient fields changed
 	}
 	if h.dirty = record.Merge(h.dirty, changes); h.dirtyAt == 0 {

@@ -1,7 +1,6 @@
 package txn
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/custody/custody/internal/guard"
@@ -66,15 +65,16 @@ func (t *Tx) attempt(ctx context.Context, fn func(context.Context, *Tx) error) e
 		return err
 	}
 	err := t.call(ctx, func(ctx context.Context) error { return fn(ctx, t) })
-	if t.rehearse && t.failed == nil && !fault.Transient(err) {
-		t.rehearse = false
-		return cmp.Or(t.secure(), error(errRestart))
-	}
 	if err == nil && t.failed == nil {
 		err = t.encode()
 	}
 	if stalled := t.secure(); stalled != nil {
 		return stalled
+	}
+	// Only a run that would commit is rehearsed: a second run must not succeed where a game's store would fail.
+	if t.rehearse && err == nil && t.failed == nil {
+		t.rehearse = false
+		return errRestart
 	}
 	if err == nil && t.failed == nil {
 		err = t.stage()

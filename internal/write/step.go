@@ -64,6 +64,13 @@ func Claim(key record.Key, at State, holder, token int64) Step {
 	return step(engine.Write, ifVacant, key, at, next, nil)
 }
 
+// CreateClaimed stores a record under a key that has none, or only a tombstone, and gives it to a holder.
+func CreateClaimed(key record.Key, at State, holder, token int64, schema int32, parts []record.Part) Step {
+	next := at.Written(schema)
+	next.Holder, next.Token = holder, token
+	return Replace(key, at, next, parts)
+}
+
 // Seize frees a record at once, even from a live holder.
 func Seize(key record.Key, at State) Step {
 	return step(engine.Write, byForce, key, at, at.Written(at.Schema), nil)

@@ -15,7 +15,7 @@ import (
 )
 
 func TestTypesPageMatchesItsExamples(t *testing.T) {
-	doctest.Same(t, "docs/types.md", "example_union_test.go", "custodyproto/example_test.go", "example_unknown_test.go")
+	doctest.Same(t, "docs/types.md", "example_field_test.go", "example_union_test.go", "custodyproto/example_test.go", "example_unknown_test.go")
 }
 
 type (

@@ -5,9 +5,9 @@ import "context"
 
 // Hooks make a store stricter than a game's, and report what only a test needs to know. The zero value does nothing.
 type Hooks struct {
-	// Rehearse runs each Tx function twice, and checks that View changes nothing.
+	// Rehearse runs each Tx function a second time before it commits.
 	Rehearse bool
-	// Misused, if set with Rehearse, is told when a View changed its value, since a game may ignore the error.
+	// Misused, if set, is told when a View changed its value, since a game may ignore the error.
 	Misused func(error)
 	// Resolved, if set, is told each time a commit whose reply was lost has been settled.
 	Resolved func()

@@ -48,8 +48,8 @@ type listStatement struct {
 
 var listStatements = []listStatement{
 	{updates, "updated", fmt.Sprintf(`UPDATE custody_heads h SET version = w.version, token = w.token, holder = w.holder,
-		changed = w.changed, schema = w.schema, deleted = w.deleted, born = w.born, point = w.point, logged = w.logged
-		FROM %%[1]s WHERE %%[2]s AND w.mode IN (%d, %d)`,
+		changed = w.changed, schema = w.schema, deleted = w.deleted, born = w.born, point = w.point, logged = w.logged,
+		save_id = w.save_id FROM %%[1]s WHERE %%[2]s AND w.mode IN (%d, %d)`,
 		engine.Save, engine.Write), nil},
 	{purges, "purged", fmt.Sprintf("DELETE FROM custody_heads h USING %%[1]s WHERE %%[2]s AND w.mode = %d", engine.Purge), nil},
 	{clears, "wiped", fmt.Sprintf(`DELETE FROM custody_parts p USING %%[1]s WHERE p`+ofKey+` AND p.bucket = w.bucket
@@ -128,8 +128,8 @@ func (s clauses) compose() string {
 	if s&creates != 0 {
 		taken = "ARRAY(SELECT g FROM birth WHERE key NOT IN (SELECT key FROM created)) || "
 		fmt.Fprintf(&b, `, birth AS MATERIALIZED (SELECT * FROM %s),
-			created AS (INSERT INTO custody_heads (key, bucket, version, token, holder, changed, schema, deleted, born, point, logged)
-				SELECT key, bucket, version, token, holder, changed, schema, deleted, born, point, logged FROM birth
+			created AS (INSERT INTO custody_heads (key, bucket, version, token, holder, changed, schema, deleted, born, point, logged, save_id)
+				SELECT key, bucket, version, token, holder, changed, schema, deleted, born, point, logged, save_id FROM birth
 				ORDER BY key COLLATE "C" ON CONFLICT DO NOTHING RETURNING key)`, l.next(opColumns))
 	}
 	fmt.Fprintf(&b, `, receipt AS (UPDATE custody_lanes SET seq = $3::int8, refused = %sARRAY(SELECT g FROM op WHERE place IS NULL)

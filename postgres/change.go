@@ -44,12 +44,12 @@ type opList struct {
 	target
 	mode, oldVersion, oldToken                       array
 	version, token, holder, changed, schema, deleted array
-	born, point, logged                              array
+	born, point, logged, saveID                      array
 }
 
 func (l *opList) columns() []*array {
 	return []*array{&l.group, &l.key, &l.bucket, &l.mode, &l.oldVersion, &l.oldToken,
-		&l.version, &l.token, &l.holder, &l.changed, &l.schema, &l.deleted, &l.born, &l.point, &l.logged}
+		&l.version, &l.token, &l.holder, &l.changed, &l.schema, &l.deleted, &l.born, &l.point, &l.logged, &l.saveID}
 }
 
 type partList struct {
@@ -75,7 +75,7 @@ var (
 	targetColumns = []string{"g int4", "key text", "bucket int2"}
 	opColumns     = []string{"mode int2", "old_version int8", "old_token int8",
 		"version int8", "token int8", "holder int8", "changed int8", "schema int4", "deleted bool", "born int8",
-		"point int8", "logged bool"}
+		"point int8", "logged bool", "save_id int8"}
 	partColumns  = []string{"name text", "data bytea"}
 	alertColumns = []string{"id int8", "reason int2"}
 )
@@ -127,6 +127,7 @@ func (l *opList) addOp(group int, op *engine.Op, bucket int16) {
 	l.born.int8(op.Next.Born)
 	l.point.int8(op.Next.Point)
 	l.logged.bool(op.Next.Logged)
+	l.saveID.int8(op.Next.SaveID)
 }
 
 func (l *partList) addPart(group int, key record.Key, bucket int16, p *record.Part) {

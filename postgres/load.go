@@ -11,7 +11,7 @@ import (
 	"github.com/custody/custody/internal/record"
 )
 
-const headColumns = "h.version, h.token, h.holder, h.changed, h.schema, h.deleted, h.born, h.point, h.logged"
+const headColumns = "h.version, h.token, h.holder, h.changed, h.schema, h.deleted, h.born, h.point, h.logged, h.save_id"
 
 // head decodes headColumns, starting at column i.
 func (r row) head(i int) record.Head {
@@ -21,12 +21,13 @@ func (r row) head(i int) record.Head {
 	return record.Head{
 		Version: r.int8(i), Token: r.int8(i + 1), Holder: r.int8(i + 2), Changed: r.int8(i + 3),
 		Schema: r.int4(i + 4), Deleted: r.bool(i + 5), Born: r.int8(i + 6), Point: r.int8(i + 7), Logged: r.bool(i + 8),
+		SaveID: r.int8(i + 9),
 	}
 }
 
 // OFFSET 0 keeps each subquery a lookup by key, whatever the planner believes about the size of the tables.
 const loadSQL = `SELECT w.i, w.mail, p.name, p.data, w.version, w.token, w.holder, w.changed, w.schema, w.deleted, w.born,
-	w.point, w.logged, w.standby
+	w.point, w.logged, w.save_id, w.standby
 	FROM (SELECT w.*, ` + headColumns + `, ` + hasStandby + ` AS standby,
 		w.mail_from <> '' AND (SELECT true FROM custody_heads m
 			WHERE m.key >= w.mail_from AND m.key < w.mail_to AND m.bucket = w.bucket AND m.version >= coalesce(h.born, 0)

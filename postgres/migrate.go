@@ -114,12 +114,12 @@ func (s *store) tryMigrate(ctx context.Context, conn connection) error {
 	return err
 }
 
-// forFormat1 adapts statements for a tool that reads a store of format 1 as it is. Its heads lack born, point and logged.
+// forFormat1 adapts statements for a tool that reads a store of format 1 as it is. Its heads lack the columns of format 2.
 func forFormat1(statements []statement) []statement {
 	adapted := slices.Clone(statements)
 	for i := range adapted {
 		if strings.Contains(adapted[i].sql, headColumns) {
-			adapted[i].sql = "WITH custody_heads AS NOT MATERIALIZED (SELECT *, 0::int8 AS born, 0::int8 AS point, false AS logged " +
+			adapted[i].sql = "WITH custody_heads AS NOT MATERIALIZED (SELECT *, 0::int8 AS born, 0::int8 AS point, false AS logged, 0::int8 AS save_id " +
 				"FROM custody_heads) " + adapted[i].sql
 		}
 	}

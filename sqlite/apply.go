@@ -94,15 +94,15 @@ func (c *conn) change(op *engine.Op) (changed bool, err error) {
 		}
 		return true, c.removeParts(op.Key)
 	case op.Version == 0:
-		changed, err = c.query(`INSERT OR FAIL INTO custody_heads (version, token, holder, changed, schema, deleted, born, point, logged, key, bucket)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`).head(next).key(op.Key).change()
+		changed, err = c.query(`INSERT OR FAIL INTO custody_heads (version, token, holder, changed, schema, deleted, born, point, logged, save_id, key, bucket)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`).head(next).key(op.Key).change()
 	case op.Mode == engine.Save: // leaves the holder, and so its index, alone
-		changed, err = c.query(`UPDATE OR FAIL custody_heads SET version = ?, changed = ?, schema = ?, point = ?, logged = ?
+		changed, err = c.query(`UPDATE OR FAIL custody_heads SET version = ?, changed = ?, schema = ?, point = ?, logged = ?, save_id = ?
 			WHERE key = ? AND bucket = ? AND version = ? AND token = ?`).
-			int(next.Version, next.Changed, int64(next.Schema), next.Point, bit(next.Logged)).key(op.Key).int(op.Version, op.Token).change()
+			int(next.Version, next.Changed, int64(next.Schema), next.Point, bit(next.Logged), next.SaveID).key(op.Key).int(op.Version, op.Token).change()
 	default:
 		changed, err = c.query(`UPDATE OR FAIL custody_heads SET version = ?, token = ?, holder = ?, changed = ?, schema = ?, deleted = ?, born = ?,
-			point = ?, logged = ? WHERE key = ? AND bucket = ? AND version = ? AND token = ?`).
+			point = ?, logged = ?, save_id = ? WHERE key = ? AND bucket = ? AND version = ? AND token = ?`).
 			head(next).key(op.Key).int(op.Version, op.Token).change()
 	}
 	if !changed {
@@ -145,7 +145,7 @@ func (c *conn) removeParts(k record.Key) error {
 }
 
 func (q query) head(h *record.Head) query {
-	return q.int(h.Version, h.Token, h.Holder, h.Changed, int64(h.Schema), bit(h.Deleted), h.Born, h.Point, bit(h.Logged))
+	return q.int(h.Version, h.Token, h.Holder, h.Changed, int64(h.Schema), bit(h.Deleted), h.Born, h.Point, bit(h.Logged), h.SaveID)
 }
 
 func (q query) lane(l engine.Lane) query { return q.int(l.ID, int64(l.Bucket)) }

@@ -66,11 +66,11 @@ func refuseLiveServers(ctx context.Context, db *sql.DB) error {
 	return err
 }
 
-// forStoredFormat adapts a statement for a tool that reads a store of format 1 as it is. Its heads lack born, point and logged.
+// forStoredFormat adapts a statement for a tool that reads a store of format 1 as it is. Its heads lack the columns of format 2.
 func (c *conn) forStoredFormat(sql string) string {
 	if strings.HasPrefix(sql, selectHeads) {
 		if format, _ := c.format(); format == 1 { // after an error, the statement reports it too
-			return strings.Replace(sql, "born, point, logged", "0, 0, 0", 1)
+			return strings.Replace(sql, "born, point, logged, save_id", "0, 0, 0, 0", 1)
 		}
 	}
 	return sql

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	selectHeads = `SELECT version, token, holder, changed, schema, deleted, born, point, logged, key FROM custody_heads `
+	selectHeads = `SELECT version, token, holder, changed, schema, deleted, born, point, logged, save_id, key FROM custody_heads `
 	// pastText sorts after every character, since UTF-8 has no such byte.
 	pastText = "\xff"
 )
@@ -67,6 +67,7 @@ func scanHead(s *sqlite3.Stmt) record.Head {
 		Born:    s.ColumnInt64(6),
 		Point:   s.ColumnInt64(7),
 		Logged:  s.ColumnInt64(8) != 0,
+		SaveID:  s.ColumnInt64(9),
 	}
 }
 
@@ -109,7 +110,7 @@ func (c *conn) scan(r engine.Range) (engine.Page, error) {
 		partsErr error
 	)
 	err := q.text(string(from)).text(string(r.Prefix)+pastText).int(latest, bit(r.Tombstones)).each(func(s *sqlite3.Stmt) bool {
-		rec := record.Record{Key: record.Key(s.ColumnText(9)), Head: scanHead(s)}
+		rec := record.Record{Key: record.Key(s.ColumnText(10)), Head: scanHead(s)}
 		if r.Parts {
 			rec.Parts, partsErr = c.parts(rec.Key)
 			size += record.Size(rec.Parts)

@@ -11,6 +11,7 @@ type Head struct {
 	Changed int64 // when it was last written, in Unix microseconds
 	Born    int64 // the version at which it was created over a tombstone, or 0
 	Point   int64 // when its latest restore point ended, or 0 if its last write kept no history
+	SaveID  int64 // of the remote holder's save that was its last write, or 0
 	Schema  int32
 	Deleted bool
 	Logged  bool // its last write is in the log, which makes this state a restore point
@@ -32,7 +33,7 @@ func (h Head) MayBeLeased() bool { return h.Token > 0 }
 
 // Saved returns the head after its holder's write.
 func (h Head) Saved(schema int32) Head {
-	h.Version, h.Changed, h.Schema = h.Version+1, time.Now().UnixMicro(), schema
+	h.Version, h.Changed, h.Schema, h.SaveID = h.Version+1, time.Now().UnixMicro(), schema, 0
 	return h
 }
 

@@ -32,6 +32,7 @@ func (s *service) Claim(ctx context.Context, r *pb.ClaimRequest) (*pb.ClaimRespo
 	if err != nil {
 		return nil, err
 	}
+	s.recent.add(claimed)
 	s.states.put(key, s.core.Epoch(), loaded.State)
 	return &pb.ClaimResponse{Lease: claimed.String(), Record: recordOf(loaded.Record, h.name), HasMail: loaded.HasMail}, nil
 }
@@ -57,6 +58,15 @@ func (s *service) claim(ctx context.Context, r *pb.ClaimRequest, h holder, claim
 			}
 			return s.types.admitClaim(ctx, r, h, loaded.Head)
 		},
+	}
+	if r.Create != nil {
+		first := step{Lease: lease.Lease{Key: claimed.Key}, write: &pb.Write{On: &pb.Basis{}, Schema: r.Schema, Set: r.Create.Parts}}
+		if first.changes, err = parseWrite(first.write); err != nil {
+			return lease.Claimed{}, err
+		}
+		claim.Create = func() (int32, []record.Part, error) {
+			return r.GetSchema(), first.changes, s.types.checkWrite(ctx, &first, record.Head{}, r.GetSchema())
+		}
 	}
 	loaded, err := s.core.Claim(ctx, claim)
 	switch {

@@ -38,32 +38,14 @@ func TestHandoffBetweenInstances(t *testing.T) {
 		}
 
 		waiting := b.claimLater(t.Context(), claimOf(two, "ada", 30_000))
-		hint := a.hint(one)
-		assert.Equal(t, pb.Hint_REASON_WANTED, hint.Reason)
-		assert.Equal(t, old.Lease, hint.Lease)
+		state := a.attention(one)
+		assert.True(t, state.Wanted)
+		assert.Equal(t, old.Lease, state.Lease)
 		a.must(writes(&pb.Write{On: held(old, 0), Schema: new(int32), Set: parts{"gold": "11"}, Release: true}))
 		got := <-waiting
 		require.NoError(t, got.err)
 		assert.Equal(t, "11", got.Record.Parts["gold"])
 		assert.Equal(t, "two", a.get("ada").Holder)
-	})
-}
-
-func TestHintsStayUntilAcknowledged(t *testing.T) {
-	onEachEngine(t, func(t *testing.T, a, b *instance) {
-		a.create("ada")
-		one := a.register("one")
-		a.claim(one, "ada")
-		a.must(&pb.Transaction{Sends: gift("ada", "1")})
-		hint := a.hint(one)
-		assert.Equal(t, hint.Ack, b.hint(one).Ack)
-		reply, err := b.Poll(t.Context(), &pb.PollRequest{Holder: one, Acks: []string{hint.Ack}, WaitMs: 1})
-		require.NoError(t, err)
-		assert.Empty(t, reply.Hints)
-		for _, bad := range []*pb.PollRequest{{Holder: "7"}, {Holder: one, Acks: []string{"7"}}, {Holder: one, WaitMs: 30_001}} {
-			_, err = b.Poll(t.Context(), bad)
-			assert.Equal(t, "invalid", detailOf(t, err).Code)
-		}
 	})
 }
 
@@ -107,9 +89,7 @@ func TestClaimOfANewerSchemaAsksNobody(t *testing.T) {
 		a.must(writes(&pb.Write{On: held(a.claim(one, "ada"), 0), Schema: new(int32(1))}))
 		_, err := a.Claim(t.Context(), claimOf(a.register("old"), "ada", 30_000))
 		assert.Equal(t, "schema", detailOf(t, err).Code)
-		reply, err := a.Poll(t.Context(), &pb.PollRequest{Holder: one})
-		require.NoError(t, err)
-		assert.Empty(t, reply.Hints)
+		assert.Empty(t, a.sync(one, "").Sessions)
 	})
 }
 
@@ -123,18 +103,11 @@ func TestSilentHolderIsTakenOver(t *testing.T) {
 		ada, bob := a.claim(silent, "ada"), a.claim(silent, "bob")
 		b.claim(b.register("two"), "ada")
 
-		hint := a.hint(silent)
-		for hint.Reason != pb.Hint_REASON_LOST {
-			hint = a.hint(silent, hint.Ack)
-		}
-		assert.Equal(t, ada.Lease, hint.Lease)
-		beat, err := b.Heartbeat(t.Context(), &pb.HeartbeatRequest{Holder: silent})
-		require.NoError(t, err)
-		assert.True(t, beat.Lapsed)
-		verdicts, err := a.Verify(t.Context(), &pb.VerifyRequest{Leases: []string{ada.Lease, bob.Lease}})
-		require.NoError(t, err)
-		assert.False(t, verdicts.Standings[0].Current)
-		assert.Equal(t, bob.Record.Version, verdicts.Standings[1].Version)
+		reply := a.sync(silent, "", checkOf(ada, 0), checkOf(bob, 0))
+		assert.True(t, reply.CheckAll)
+		require.Len(t, reply.Sessions, 1)
+		assert.Equal(t, ada.Lease, reply.Sessions[0].Lease)
+		assert.True(t, reply.Sessions[0].Lost)
 		assert.Equal(t, "lost", a.code(writes(set(held(ada, 0), parts{"gold": "0"}))))
 		a.must(writes(set(held(bob, 0), parts{"gold": "0"})))
 	})
@@ -162,7 +135,7 @@ func TestDrainEndsWaitsButNoSession(t *testing.T) {
 		old := a.claim(one, "ada")
 		request := claimOf(a.register("two"), "ada", 30_000)
 		waiting := a.claimLater(t.Context(), request)
-		b.hint(one)
+		b.attention(one)
 		a.stop()
 		assert.True(t, detailOf(t, (<-waiting).err).Repeat)
 
@@ -190,7 +163,7 @@ func TestHandoffWithGo(t *testing.T) {
 
 		var wg sync.WaitGroup
 		wg.Go(func() { session, err = players.Claim(ctx, "ada") })
-		assert.Equal(t, ada.Lease, a.hint(one).Lease)
+		assert.Equal(t, ada.Lease, a.attention(one).Lease)
 		a.must(writes(&pb.Write{On: held(ada, 0), Schema: new(int32), Set: parts{"items": `["bow"]`}, Release: true}))
 		wg.Wait()
 		require.NoError(t, err)

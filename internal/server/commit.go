@@ -59,25 +59,15 @@ func (s *service) transact(ctx context.Context, in *pb.Transaction) (*pb.Outcome
 	if err != nil {
 		return nil, err
 	}
-	if t.bare {
-		return s.saveBare(ctx, t)
+	switch {
+	case t.save:
+		return s.save(ctx, t)
+	case t.receipt.key == "":
+		return s.attempt(ctx, t, nil)
 	}
 	predicted := t.predicted()
-	var outcome *pb.Outcome
-	// A once-key may be used between the reads of one attempt, so then a refusal counts only if those reads still hold.
-	err = s.runner.Run(ctx, txn.Options{Name: "Commit", Server: callerOf(ctx), Own: t.Once == nil}, func(ctx context.Context) error {
-		return s.runner.Join(ctx, func(tx *txn.Tx) error {
-			rec := &receiptMember{receipt: t.receipt}
-			if err := join(ctx, tx, t.receipt.key, rec); err != nil {
-				return err
-			}
-			outcome, err = s.stage(ctx, tx, t)
-			if predicted == nil {
-				rec.outcome = outcome
-			}
-			return err
-		})
-	})
+	rec := &receiptMember{receipt: t.receipt, stores: predicted == nil}
+	outcome, err := s.attempt(ctx, t, rec)
 	if err != nil {
 		if outcome, err = s.settle(ctx, t.receipt, err); outcome == nil {
 			outcome = predicted
@@ -86,17 +76,61 @@ func (s *service) transact(ctx context.Context, in *pb.Transaction) (*pb.Outcome
 	return outcome, err
 }
 
-// saveBare commits a save that has no receipt.
-func (s *service) saveBare(ctx context.Context, t *transaction) (outcome *pb.Outcome, err error) {
-	err = s.runner.DoFor(ctx, "Commit", callerOf(ctx), func(tx *txn.Tx) (err error) {
+// attempt is this copy's try at a transaction. rec, if it is set, commits with the work.
+func (s *service) attempt(ctx context.Context, t *transaction, rec *receiptMember) (outcome *pb.Outcome, err error) {
+	// A once-key may be used between the reads of one attempt, so then a refusal counts only if those reads still hold.
+	options := txn.Options{Name: "Commit", Server: callerOf(ctx), Own: t.Once == nil && !guarded(t.Transaction)}
+	err = s.runner.Run(ctx, options, func(ctx context.Context) error {
+		err := s.runner.Join(ctx, func(tx *txn.Tx) (err error) {
+			if outcome, err = s.stage(ctx, tx, t); err != nil || rec == nil {
+				return err
+			}
+			if rec.stores {
+				rec.outcome = outcome
+			}
+			return join(ctx, tx, t.receipt.key, rec)
+		})
+		if err != nil || outcome.ReplayedResult != "" {
+			return err
+		}
+		return declareSupply(ctx, t.Transaction)
+	})
+	return outcome, err
+}
+
+// save commits one write under a lease. The head keeps its ID, so it needs no receipt while the lease lasts.
+func (s *service) save(ctx context.Context, t *transaction) (*pb.Outcome, error) {
+	var outcome *pb.Outcome
+	err := s.runner.DoFor(ctx, "Commit", callerOf(ctx), func(tx *txn.Tx) (err error) {
 		outcome, err = s.stage(ctx, tx, t)
 		return err
 	})
 	switch fault.CodeOf(err) {
-	case "", fault.Lost, fault.NotFound, fault.Conflict, fault.Schema, fault.Invalid: // no delayed copy could do better
-		return outcome, err
+	case "":
+		return outcome, nil
+	case fault.Conflict, fault.Lost, fault.NotFound, fault.Schema, fault.Invalid: // no delayed copy could do better
+		return t.predicted(), s.savedBefore(ctx, t, err)
 	}
 	return nil, unknown(err)
+}
+
+// savedBefore returns nil if it was another copy of a save that moved the record on, and otherwise the refusal.
+func (s *service) savedBefore(ctx context.Context, t *transaction, refusal error) error {
+	step := &t.steps[0]
+	r, err := s.core.Load(ctx, engine.Query{Key: step.Key})
+	if err == nil {
+		err = s.core.Confirm(ctx, r)
+	}
+	switch {
+	case err != nil:
+		return unknown(err)
+	case r.SaveID == step.saveID:
+		return nil
+	case r.Token == step.Token:
+		return refusal
+	}
+	_, err = s.settle(ctx, receipt{write.SaveReceipt(step.saveID), step.saveID}, refusal)
+	return err
 }
 
 // stage makes one attempt's changes, and returns the outcome that they have if they commit.
@@ -106,8 +140,10 @@ func (s *service) stage(ctx context.Context, tx *txn.Tx, t *transaction) (*pb.Ou
 		if err != nil || result != nil {
 			return &pb.Outcome{ReplayedResult: string(result)}, err
 		}
-		if err := once.Store([]byte(t.Once.Result)); err != nil {
-			return nil, err
+		if t.Once.Result != "" {
+			if err := once.Store([]byte(t.Once.Result)); err != nil {
+				return nil, err
+			}
 		}
 	}
 	outcome := &pb.Outcome{Writes: make([]*pb.Written, len(t.Writes))}
@@ -130,6 +166,7 @@ func (s *service) stage(ctx context.Context, tx *txn.Tx, t *transaction) (*pb.Ou
 		if err != nil {
 			return nil, record.About(err, to)
 		}
+		count(letter, m.Assets, nil)
 		letter.Purge()
 	}
 	for _, m := range t.Sends {
@@ -137,7 +174,7 @@ func (s *service) stage(ctx context.Context, tx *txn.Tx, t *transaction) (*pb.Ou
 		if err := s.types.checkLetter(ctx, m); err != nil {
 			return nil, record.About(err, to)
 		}
-		id, err := tx.Send(ctx, to, m.Mailbox, m.GetSchema(), []byte(m.Value), nil)
+		id, err := tx.Send(ctx, to, m.Mailbox, m.GetSchema(), []byte(m.Value), tallyOf(m.Assets))
 		if err != nil {
 			return nil, record.About(err, to)
 		}
@@ -168,6 +205,7 @@ func (s *service) stageFree(ctx context.Context, tx *txn.Tx, step *step) (*pb.Wr
 	if err != nil || step.write == nil {
 		return nil, err
 	}
+	count(r, step.write.AssetsBefore, step.write.AssetsAfter)
 	if step.write.Delete {
 		r.Delete()
 		return &pb.Written{Version: r.Version}, nil

@@ -181,7 +181,8 @@ func TestRepeatsGetTheFirstOutcome(t *testing.T) {
 			first = append(first, copies[0])
 		}
 
-		// Now the first two would be refused, and the third would succeed.
+		// Now the second would be refused, and the third would succeed. A save is not repeated after its session's next write.
+		all, first = all[1:], first[1:]
 		a.must(writes(&pb.Write{On: held(ada, 1), Release: true}))
 		a.create("cy")
 		a.stop()
@@ -211,7 +212,7 @@ func TestMail(t *testing.T) {
 		for i := range 3 {
 			ids = append(ids, b.must(&pb.Transaction{Sends: gift("ada", fmt.Sprint(i))}).LetterIds...)
 		}
-		assert.Equal(t, pb.Hint_REASON_MAIL, a.hint(holder).Reason)
+		assert.True(t, a.attention(holder).Mail)
 		list := &pb.ListMailRequest{Kind: "player", Id: "ada", Mailbox: "gifts", Limit: 2}
 		page, err := a.ListMail(t.Context(), list)
 		require.NoError(t, err)
@@ -285,7 +286,7 @@ func TestList(t *testing.T) {
 	})
 }
 
-func TestOnlyAnAutosaveMayOmitItsID(t *testing.T) {
+func TestOnlyASaveMayOmitItsID(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, a, b *instance) {
 		a.create("ada", "bob")
 		ada := a.claim(a.register("one"), "ada")
@@ -301,7 +302,7 @@ func TestOnlyAnAutosaveMayOmitItsID(t *testing.T) {
 		for _, outcome := range reply.Outcomes {
 			codes = append(codes, outcome.GetError().GetCode())
 		}
-		assert.ElementsMatch(t, []string{"", "conflict", "conflict"}, codes[:3])
+		assert.ElementsMatch(t, []string{"", "", ""}, codes[:3])
 		assert.Equal(t, []string{"invalid", "invalid", "invalid"}, codes[3:])
 		assert.Equal(t, held(ada, 1).Version, b.get("ada").Version)
 	})

@@ -36,6 +36,15 @@ func codecs() []connect.Codec {
 	}
 }
 
+// MarshalWrite marks a response as complete. That field has the highest number, so it comes last.
+func (c countingCodec) MarshalWrite(ctx context.Context, dst io.Writer, response any) error {
+	message := response.(proto.Message).ProtoReflect()
+	if field := message.Descriptor().Fields().ByName("complete"); field != nil {
+		message.Set(field, protoreflect.ValueOfBool(true))
+	}
+	return c.Codec.MarshalWrite(ctx, dst, response)
+}
+
 func (c countingCodec) UnmarshalRead(ctx context.Context, src io.Reader, into any) error {
 	buffer, buffered := src.(*bytes.Buffer) // Connect has read the whole message, and a copy would double it
 	if !buffered {
@@ -68,7 +77,7 @@ func (t *tally) add(item bool) error {
 	}
 	switch t.values++; {
 	case t.items > maxItems:
-		return invalid("the request has too many transactions, leases or acks; the limit is %d", maxItems)
+		return invalid("the request has too many transactions or checks; the limit is %d", maxItems)
 	case t.values > maxValues:
 		return invalid("the request has too many fields, list items and parts; the limit is %d", maxValues)
 	}

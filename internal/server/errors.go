@@ -26,6 +26,7 @@ var statuses = map[fault.Code]connect.Code{
 	fault.Lost:           connect.CodeFailedPrecondition,
 	fault.Schema:         connect.CodeFailedPrecondition,
 	fault.KeyReused:      connect.CodeInvalidArgument,
+	fault.Unbalanced:     connect.CodeFailedPrecondition,
 	fault.Invalid:        connect.CodeInvalidArgument,
 	fault.Unavailable:    connect.CodeUnavailable,
 	fault.OutcomeUnknown: connect.CodeUnavailable,
@@ -73,6 +74,9 @@ func describe(err error) *pb.Error {
 func failure(err error) *connect.Error {
 	// Connect wraps a codec's refusal in an error of its own.
 	if ready, ok := errors.AsType[*connect.Error](err); ok && fault.CodeOf(err) == "" {
+		if len(ready.Details()) == 0 && ready.Code() == connect.CodeInvalidArgument {
+			return refusal(ready.Code(), string(fault.Invalid), "%s", strings.ToValidUTF8(ready.Message(), "\uFFFD"))
+		}
 		return ready
 	}
 	detail := describe(err)

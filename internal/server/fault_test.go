@@ -54,7 +54,7 @@ func TestAnotherInstanceSettlesWhatOneCannot(t *testing.T) {
 		require.Len(t, letters, 1)
 		assert.Equal(t, []string{letters[0].Id}, outcome.LetterIds)
 
-		assert.Equal(t, "outcome_unknown", a.code(writes(set(held(ada, 0), nil))), "a refusal counts only once it is on record")
+		assert.Equal(t, "outcome_unknown", a.code(writes(&pb.Write{On: held(ada, 0), Release: true})), "a refusal counts only once it is on record")
 	})
 }
 

@@ -43,7 +43,7 @@ type rule struct {
 func (g gate) ruleOf(pattern string) rule {
 	reads, writes := &g.service.room.reads, &g.service.room.writes
 	switch pattern {
-	case rpc.CustodyServiceRegisterHolderProcedure, rpc.CustodyServiceHeartbeatProcedure, rpc.CustodyServiceRetireHolderProcedure:
+	case rpc.CustodyServiceRegisterHolderProcedure, rpc.CustodyServiceSyncProcedure, rpc.CustodyServiceHeartbeatProcedure, rpc.CustodyServiceRetireHolderProcedure:
 		return rule{auth.Server, g.beats, writes, maxOtherBody}
 	case rpc.CustodyServicePollProcedure, rpc.CustodyServiceClaimProcedure:
 		return rule{auth.Server, g.waits, writes, maxOtherBody}
@@ -74,7 +74,9 @@ func (g gate) Handle(pattern string, next http.Handler) {
 	case healthCheck:
 		check, unchecked = g.monitors.check, next
 	}
-	g.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+	g.mux.HandleFunc(pattern, func(raw http.ResponseWriter, r *http.Request) {
+		w := &plainErrors{ResponseWriter: raw}
+		defer w.finish()
 		body := &body{from: r.Body, limit: rule.maxBody}
 		if r.ProtoMajor == 1 && r.ContentLength != 0 {
 			// This stands until the body has been read. Without it, net/http would wait for the body before it answers.

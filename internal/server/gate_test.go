@@ -125,15 +125,16 @@ func TestSlowClientIsDropped(t *testing.T) {
 	t.Parallel()
 	a := start(t, newSQLite(t), Options{ReadTimeout: time.Second})
 	holder := a.register("one")
+	cursor := a.sync(holder, "").Cursor
 	polled := make(chan error, 1)
 	go func() {
-		_, err := a.Poll(t.Context(), &pb.PollRequest{Holder: holder, WaitMs: 1200})
+		_, err := a.Sync(t.Context(), &pb.SyncRequest{Holder: holder, Cursor: cursor})
 		polled <- err
 	}()
 	status, text := a.beginCommit(t, a.token, 100, "").reply()
 	assert.NotEqual(t, 200, status)
 	assert.Contains(t, text, "too slowly")
-	assert.NoError(t, <-polled, "waiting for a hint is not being slow")
+	assert.NoError(t, <-polled, "waiting for news is not being slow")
 }
 
 func TestLimitsOfACall(t *testing.T) {

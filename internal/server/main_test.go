@@ -208,13 +208,22 @@ func (in *instance) claim(holder, id string) *pb.ClaimResponse {
 	return reply
 }
 
-// hint waits for a holder's next hint.
-func (in *instance) hint(holder string, acks ...string) *pb.Hint {
+// sync makes one call, and returns its reply.
+func (in *instance) sync(holder, cursor string, checks ...*pb.Check) *pb.SyncResponse {
 	in.t.Helper()
-	reply, err := in.Poll(in.t.Context(), &pb.PollRequest{Holder: holder, Acks: acks, WaitMs: 30_000})
+	reply, err := in.Sync(in.t.Context(), &pb.SyncRequest{Holder: holder, Cursor: cursor, Checks: checks})
 	require.NoError(in.t, err)
-	require.NotEmpty(in.t, reply.Hints)
-	return reply.Hints[0]
+	return reply
+}
+
+// attention waits until one of a holder's sessions needs attention.
+func (in *instance) attention(holder string) *pb.SessionState {
+	in.t.Helper()
+	for reply := new(pb.SyncResponse); ; {
+		if reply = in.sync(holder, reply.Cursor); len(reply.Sessions) > 0 {
+			return reply.Sessions[0]
+		}
+	}
 }
 
 type player struct {

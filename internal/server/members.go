@@ -36,6 +36,7 @@ func (stateless) Settle(*write.Step, error) {}
 type receiptMember struct {
 	stateless
 	receipt receipt
+	stores  bool // the outcome does not follow from the request
 	outcome *pb.Outcome
 }
 
@@ -81,6 +82,7 @@ func (m *heldMember) prepare(at write.State) error {
 		m.staged = write.Release(key, at, schema, changes)
 	} else {
 		m.staged = write.Save(key, at, schema, changes)
+		m.staged.After.SaveID = m.step.saveID
 	}
 	return nil
 }

@@ -17,9 +17,9 @@ import (
 // transaction is a pb.Transaction that is well formed.
 type transaction struct {
 	*pb.Transaction
-	receipt     receipt
-	bare        bool   // a lone save without a request ID, which only its version keeps from applying twice
-	steps       []step // the writes, then the checks
+	receipt     receipt // none if it changes nothing and has no request ID
+	save        bool    // its receipt is written only once its lease has ended; until then the head stands for it
+	steps       []step  // the writes, then the checks
 	onceRequest codec.Request
 }
 
@@ -29,6 +29,7 @@ type step struct {
 	on          *pb.Basis
 	write       *pb.Write // nil for a check
 	changes     []record.Part
+	saveID      int64 // for the head to keep, if the step is a whole transaction
 }
 
 func invalid(format string, args ...any) error { return fault.New(fault.Invalid, format, args...) }
@@ -88,13 +89,22 @@ func parseTransaction(in *pb.Transaction) (*transaction, error) {
 		}
 	}
 	var err error
+	changes := len(in.Writes)+len(in.Sends)+len(in.Takes)+len(in.Mints)+len(in.Burns) > 0 || in.Once.GetResult() != ""
 	if once := in.Once; once != nil {
 		t.onceRequest, err = onceRequest(once.Request)
-		if err = cmp.Or(err, checkJSON("result", []byte(once.Result))); err != nil {
+		if once.Result != "" || changes {
+			err = cmp.Or(err, checkJSON("result", []byte(once.Result)))
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
-	if t.bare = in.RequestId == "" && records == 1 && len(in.Writes) == 1 && isSave(in.Writes[0]); !t.bare {
+	switch {
+	case records == 1 && len(in.Writes) == 1 && isSave(in.Writes[0]) && !guarded(in):
+		t.save = true
+		t.receipt.hash, err = digest(in)
+		t.steps[0].saveID = t.receipt.hash
+	case changes || in.RequestId != "":
 		t.receipt, err = newReceipt(in.RequestId, in)
 	}
 	return t, err
@@ -139,6 +149,8 @@ func parseWrite(w *pb.Write) ([]record.Part, error) {
 	switch {
 	case w.Delete && (n > 0 || w.On.Version == 0):
 		return nil, invalid("a deletion needs the record's version, and cannot set or remove parts")
+	case w.Delete && holdsAny(w.AssetsAfter), w.On.Version == 0 && holdsAny(w.AssetsBefore):
+		return nil, invalid("a record holds no assets before it is created, or after it is deleted")
 	case w.Release && w.On.Lease == "":
 		return nil, invalid("a release needs a lease")
 	case n == 0 && w.Schema == nil && (w.Delete || w.Release):

@@ -34,8 +34,14 @@ func newReceipt(id string, request proto.Message) (receipt, error) {
 	if err := record.CheckID("request_id", id); err != nil {
 		return receipt{}, err
 	}
+	hash, err := digest(request)
+	return receipt{record.NewKey(record.RequestKind, id), hash}, err
+}
+
+// digest returns a number that is the same for every copy of a request, in any encoding.
+func digest(request proto.Message) (int64, error) {
 	data, err := proto.MarshalOptions{Deterministic: true}.Marshal(request)
-	return receipt{record.NewKey(record.RequestKind, id), record.Digest(data)}, err
+	return record.Digest(data), err
 }
 
 // step creates the receipt. outcome may be nil.

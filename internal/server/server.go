@@ -30,7 +30,7 @@ import (
 const (
 	maxCommitBody = 40 << 20 // room for the largest record with every byte escaped once
 	maxOtherBody  = 1 << 20
-	maxItems      = 1000 // transactions, leases, acks, or records in a page
+	maxItems      = 1000 // transactions, checks, or records in a page
 	maxWait       = 30 * time.Second
 	maxLease      = time.Hour
 )
@@ -80,6 +80,7 @@ type service struct {
 	pagers   *semaphore.Weighted // a page's size is known only once it is loaded, so few load at a time
 	draining context.Context
 	workers  workers
+	recent   recentClaims
 }
 
 // New returns a server of c, which the caller closes after Serve has returned.
@@ -140,6 +141,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	defer s.service.workers.close()
 	heapFloor()
 	s.service.core.Background.Go(s.service.keepPruning)
+	s.service.core.Background.Go(s.service.keepLookingForMail)
 
 	failed := make(chan error, 1)
 	go func() {

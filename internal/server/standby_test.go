@@ -117,10 +117,6 @@ func TestNoRepeatRestsOnWhatTheStandbyLacks(t *testing.T) {
 			_, err := a.Claim(ctx, request)
 			return err == nil
 		},
-		"Verify": func(ctx context.Context) bool {
-			_, err := a.Verify(ctx, &pb.VerifyRequest{Leases: []string{saved.Lease}})
-			return err == nil
-		},
 		"Surrender": func(ctx context.Context) bool {
 			_, err := a.Surrender(ctx, &pb.SurrenderRequest{Lease: surrendered.Lease})
 			return err == nil

@@ -156,11 +156,13 @@ func TestOutcomesThatDoNotFitAReplyComeWithTheRepeat(t *testing.T) {
 	}
 }
 
-func TestPollsLeaveStreamsForHeartbeats(t *testing.T) {
+func TestClaimsLeaveStreamsForHeartbeats(t *testing.T) {
 	t.Parallel()
 	const calls = 3
 	a := start(t, newSQLite(t), Options{MaxCalls: calls})
 	holder := a.register("one")
+	a.create("ada")
+	a.claim(a.register("two"), "ada")
 	web := a.http(a.token, true)
 	web.HTTP2 = &http.HTTP2Config{StrictMaxConcurrentRequests: true} // as gRPC does, it waits for a stream on its one connection
 	web.MaxConnsPerHost = 1
@@ -168,20 +170,20 @@ func TestPollsLeaveStreamsForHeartbeats(t *testing.T) {
 	beat := func() {
 		ctx, cancel := context.WithTimeout(t.Context(), 15*time.Second)
 		defer cancel()
-		_, err := client.Heartbeat(ctx, &pb.HeartbeatRequest{Holder: holder})
+		_, err := client.Sync(ctx, &pb.SyncRequest{Holder: holder})
 		require.NoError(t, err)
 	}
 	beat()
 	for range calls {
-		go func() { _, _ = client.Poll(t.Context(), &pb.PollRequest{Holder: holder, WaitMs: 30_000}) }()
+		go func() { _, _ = client.Claim(t.Context(), claimOf(holder, "ada", 30_000)) }()
 	}
 	require.Eventually(t, func() bool {
 		_, metrics := a.fetch(a.token, "/metrics", "")
 		return strings.Contains(metrics, fmt.Sprintf("\ncustody_calls_in_flight %d\n", calls))
 	}, time.Minute, 10*time.Millisecond)
 	beat()
-	_, err := client.Poll(t.Context(), &pb.PollRequest{Holder: holder, WaitMs: 30_000})
-	assert.Equal(t, overloaded, detailOf(t, err).Code, "a poll too many is refused, and keeps no stream")
+	_, err := client.Claim(t.Context(), claimOf(holder, "ada", 30_000))
+	assert.Equal(t, overloaded, detailOf(t, err).Code, "a claim too many is refused, and keeps no stream")
 }
 
 func TestDeleteWithAStaleVersion(t *testing.T) {

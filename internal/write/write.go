@@ -107,7 +107,7 @@ func (c *Committer) Commit(ctx context.Context, r Request) error {
 	if err != nil {
 		return err
 	}
-	return c.commitIndexed(ctx, r, steps)
+	return c.commitIndexed(ctx, r, keepLastSaves(steps))
 }
 
 // commitOnce commits steps whose entries have been derived.

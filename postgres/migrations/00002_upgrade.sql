@@ -36,6 +36,9 @@ ALTER TABLE custody_signals ADD CONSTRAINT custody_signals_need_a_newer_build CH
 -- born is the version at which a record was created over a tombstone. Letters of a lower version are not for it.
 ALTER TABLE custody_heads ADD COLUMN born int8 NOT NULL DEFAULT 0;
 
+-- save_id names the remote save that was the record's last write, so that a repeat of it is known.
+ALTER TABLE custody_heads ADD COLUMN save_id int8 NOT NULL DEFAULT 0;
+
 -- point is the time at which the record's latest restore point ended. logged says that its last write is in the log.
 ALTER TABLE custody_heads ADD COLUMN point int8 NOT NULL DEFAULT 0, ADD COLUMN logged bool NOT NULL DEFAULT false;
 

@@ -37,6 +37,9 @@ CREATE TABLE custody_entries (
     PRIMARY KEY (idx, value, key)
 ) STRICT, WITHOUT ROWID;
 
+-- save_id names the remote save that was the record's last write, so that a repeat of it is known.
+ALTER TABLE custody_heads ADD COLUMN save_id INTEGER NOT NULL DEFAULT 0;
+
 -- point is the time at which the record's latest restore point ended. logged says that its last write is in the log.
 ALTER TABLE custody_heads ADD COLUMN point INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE custody_heads ADD COLUMN logged INTEGER NOT NULL DEFAULT 0;

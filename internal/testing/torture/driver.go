@@ -18,10 +18,10 @@ type driver interface {
 	rosterRecords(ctx context.Context) ([]rosterItem, error)
 	// rosterLetters lists the whole mailbox of one of its records.
 	rosterLetters(ctx context.Context, owner string) ([]rosterItem, error)
-	// transact commits what fn does, and may run it again.
-	transact(ctx context.Context, fn func(context.Context, transaction) error) error
+	// transact commits what fn does, and may run it again. fn edits no sessions but these.
+	transact(ctx context.Context, sessions []session, fn func(context.Context, transaction) error) error
 	// once is transact, at most once for a key. It returns the result of the run that committed.
-	once(ctx context.Context, key string, fn func(context.Context, transaction) (int64, error)) (int64, error)
+	once(ctx context.Context, sessions []session, key string, fn func(context.Context, transaction) (int64, error)) (int64, error)
 	// close ends every session.
 	close() error
 }

@@ -43,7 +43,7 @@ func (s *site) failOver(ctx context.Context, door *relay, lease time.Duration, o
 	var shop *local
 	var runs counter
 	buy := func(ctx context.Context, key string) (int64, error) {
-		return shop.once(ctx, fmt.Sprint(key, order), func(context.Context, transaction) (int64, error) { return runs.next(), nil })
+		return shop.once(ctx, nil, fmt.Sprint(key, order), func(context.Context, transaction) (int64, error) { return runs.next(), nil })
 	}
 	if err := eventually(func() (err error) {
 		shop, err = openLocal(ctx, s.address, custody.Options{Server: "shop"})

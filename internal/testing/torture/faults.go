@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +23,7 @@ type seat struct {
 	orders   orders
 	progress counter // its share of the round's
 	link
+	webs []*faultproxy.Web // between a client and each instance
 }
 
 // link is the way from a process to the database.
@@ -60,8 +63,11 @@ func (s *seat) injections() []injection {
 		}},
 		{"stop", 1, s.stop},
 		{"stop in a transaction", 1, s.stopInTransaction},
-		{"cancel contexts", 4, s.order(doCancel)},
 	}
+	if s.orders.Language.Name != "" {
+		return append(all, injection{"spoil replies", 6, s.spoilReplies})
+	}
+	all = append(all, injection{"cancel contexts", 4, s.order(doCancel)})
 	if len(s.orders.Instances) > 0 {
 		return all
 	}
@@ -74,10 +80,29 @@ func (s *seat) injections() []injection {
 
 // stop freezes the worker for longer than its lease.
 func (s *seat) stop(ctx context.Context) (bool, error) {
-	err := s.cmd.Process.Signal(stopSignal)
+	err := s.signal(stopSignal)
 	lease := s.orders.options().Lease
 	sleep(ctx, lease*5/4+upTo(s.r, lease/2))
-	return true, errors.Join(err, s.cmd.Process.Signal(contSignal))
+	return true, errors.Join(err, s.signal(contSignal))
+}
+
+// spoilReplies has the seat's proxies answer a third of the calls themselves for a while, after passing them on.
+func (s *seat) spoilReplies(ctx context.Context) (bool, error) {
+	var struck atomic.Bool
+	names := slices.Sorted(maps.Keys(faultproxy.Spoilers))
+	for _, web := range s.webs {
+		r := rand.New(rand.NewPCG(s.r.Uint64(), 0))
+		web.Spoil(func(string) faultproxy.Spoiler {
+			if r.IntN(3) > 0 {
+				return nil
+			}
+			struck.Store(true)
+			return faultproxy.Spoilers[pick(r, names)]
+		})
+		defer web.Spoil(nil)
+	}
+	sleep(ctx, upTo(s.r, s.Lease))
+	return struck.Load(), nil
 }
 
 func (s *seat) stopInTransaction(ctx context.Context) (bool, error) {

@@ -23,6 +23,7 @@ const (
 	opVault    = "vault"
 	opAudit    = "audit"
 	noteEnd    = "session end" // not an operation
+	noteDriver = "driver"      // its Op is the process ID of the worker's driver; not part of the history
 	noteReply  = "reply"       // to a command; not part of the history
 )
 
@@ -48,7 +49,8 @@ type entry struct {
 	Asserted int64   `json:",omitempty"` // the session whose lease it asserted
 	Sent     bool    `json:",omitempty"` // a letter, which bears the attempt's stamp
 	Took     int64   `json:",omitempty"` // the stamp of a letter
-	Remote   bool    `json:",omitempty"` // it went through custody serve, where every update is a commit
+	Remote   bool    `json:",omitempty"` // it went straight to custody serve, where every update is a commit
+	Language string  `json:",omitempty"` // of the client that it went through, if any
 	Key      string  `json:",omitempty"` // of a Once
 }
 

@@ -74,11 +74,11 @@ func (l *local) letters(ctx context.Context, to string) (ids []string, err error
 	return ids, nil
 }
 
-func (l *local) transact(ctx context.Context, fn func(context.Context, transaction) error) error {
+func (l *local) transact(ctx context.Context, _ []session, fn func(context.Context, transaction) error) error {
 	return l.store.Tx(ctx, func(ctx context.Context) error { return fn(ctx, l) })
 }
 
-func (l *local) once(ctx context.Context, key string, fn func(context.Context, transaction) (int64, error)) (int64, error) {
+func (l *local) once(ctx context.Context, _ []session, key string, fn func(context.Context, transaction) (int64, error)) (int64, error) {
 	return custody.Once(ctx, l.store, key, key, func(ctx context.Context) (int64, error) { return fn(ctx, l) })
 }
 

@@ -21,6 +21,7 @@ type process struct {
 	replies  chan bool
 	exited   chan struct{} // closed once all that it logged is in the history
 	killed   atomic.Bool
+	driver   *os.Process // of a worker in another language; it exits with the worker
 }
 
 // spawn starts a worker, and returns once it is playing. If the worker fails, so does the round.
@@ -68,6 +69,8 @@ func (p *process) read(out io.Reader, record func(*entry)) error {
 			return nil
 		case err != nil:
 			return errors.Join(err, p.cmd.Process.Kill())
+		case e.Name == noteDriver:
+			p.driver, _ = os.FindProcess(int(e.Op)) // on Unix it cannot fail
 		case e.Name == noteReply:
 			p.replies <- e.Outcome == acknowledged
 		default:
@@ -119,8 +122,17 @@ func (p *process) close(ctx context.Context) error {
 	return nil
 }
 
+// signal signals the worker and then its driver.
+func (p *process) signal(s os.Signal) error {
+	err := p.cmd.Process.Signal(s)
+	if p.driver != nil {
+		err = errors.Join(err, p.driver.Signal(s))
+	}
+	return err
+}
+
 func (p *process) kill() {
 	p.killed.Store(true)
-	_ = p.cmd.Process.Kill() // it fails only if the worker has exited
+	_ = p.signal(os.Kill) // it fails only if the worker has exited
 	<-p.exited
 }

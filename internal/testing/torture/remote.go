@@ -33,9 +33,10 @@ type remote struct {
 	stop      context.CancelFunc
 	tasks     sync.WaitGroup
 
-	mu       sync.Mutex
-	sessions map[string]*remoteSession // by lease
-	claiming map[string]int            // claims without an outcome, by record
+	mu        sync.Mutex
+	sessions  map[string]*remoteSession // by lease
+	unchecked []*remoteSession
+	claiming  map[string]int // claims without an outcome, by record
 }
 
 type bearer struct {
@@ -62,8 +63,7 @@ func openRemote(o orders, name string) (*remote, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	d.holder, d.stop = reply.Holder, stop
-	d.tasks.Go(func() { d.keepBeating(ctx, time.Duration(reply.HeartbeatMs)*time.Millisecond) })
-	d.tasks.Go(func() { d.keepPolling(ctx) })
+	d.tasks.Go(func() { d.keepSyncing(ctx) })
 	return d, nil
 }
 
@@ -111,48 +111,47 @@ func repeat[Q, R any](ctx context.Context, d *remote, m method[Q, R], request *Q
 	return reply, err
 }
 
-func (d *remote) keepBeating(ctx context.Context, interval time.Duration) {
-	for failed := false; sleep(ctx, interval); {
-		_, err := call(ctx, d, api.Heartbeat, &pb.HeartbeatRequest{Holder: d.holder, AfterFailure: failed})
-		failed = err != nil
-	}
-}
-
-func (d *remote) keepPolling(ctx context.Context) {
-	var acks []string
-	for sleep(ctx, 5*time.Millisecond) {
-		reply, err := call(ctx, d, api.Poll, &pb.PollRequest{Holder: d.holder, Acks: acks, WaitMs: 1000})
-		if err != nil {
+func (d *remote) keepSyncing(ctx context.Context) {
+	for cursor := ""; ctx.Err() == nil; {
+		request := &pb.SyncRequest{Holder: d.holder, Cursor: cursor}
+		d.mu.Lock()
+		for _, s := range d.unchecked {
+			request.Checks = append(request.Checks, &pb.Check{Lease: s.lease, Version: s.version.Load()})
+		}
+		d.unchecked = nil
+		d.mu.Unlock()
+		reply, err := call(ctx, d, api.Sync, request)
+		if cursor = reply.GetCursor(); err != nil {
+			sleep(ctx, 5*time.Millisecond)
 			continue
 		}
-		acks = nil
-		for _, hint := range reply.Hints {
-			if d.obey(ctx, hint) {
-				acks = append(acks, hint.Ack)
-			}
+		d.mu.Lock()
+		if reply.CheckAll {
+			d.unchecked = slices.Collect(maps.Values(d.sessions))
 		}
+		for _, state := range reply.Sessions {
+			d.attend(ctx, state)
+		}
+		d.mu.Unlock()
 	}
 }
 
-// obey reports whether the hint has been dealt with.
-func (d *remote) obey(ctx context.Context, hint *pb.Hint) bool {
-	d.mu.Lock()
-	s, claiming := d.sessions[hint.Lease], d.claiming[hint.Id] > 0
-	d.mu.Unlock()
-	switch {
-	case s == nil && claiming:
-		return false
-	case s == nil && hint.Reason == pb.Hint_REASON_WANTED:
-		_, err := call(ctx, d, api.Surrender, &pb.SurrenderRequest{Lease: hint.Lease})
-		return err == nil
+// attend starts whatever a state calls for. The caller holds d.mu.
+func (d *remote) attend(ctx context.Context, state *pb.SessionState) {
+	switch s := d.sessions[state.Lease]; {
+	case s == nil && state.Wanted && d.claiming[state.Id] == 0:
+		d.tasks.Go(func() { _, _ = call(ctx, d, api.Surrender, &pb.SurrenderRequest{Lease: state.Lease}) }) // the next Sync says so again
 	case s == nil:
-	case hint.Reason == pb.Hint_REASON_WANTED:
+	case state.Wanted:
 		s.want()
 		d.tasks.Go(func() { _ = s.release(context.Background(), fault.HandedOff) }) // the session's end tells the outcome
-	case hint.Reason == pb.Hint_REASON_LOST:
-		s.end(fault.Lost)
+	case state.Lost:
+		d.tasks.Go(func() {
+			s.turn.Lock() // the write in flight may be its own release
+			defer s.turn.Unlock()
+			s.end(fault.Lost)
+		})
 	}
-	return true
 }
 
 func (d *remote) claim(ctx context.Context, id string, wait bool) (session, *account, error) {
@@ -178,7 +177,7 @@ func (d *remote) claim(ctx context.Context, id string, wait bool) (session, *acc
 	s := newRemoteSession(d, reply)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.sessions[s.lease] = s
+	d.sessions[s.lease], d.unchecked = s, append(d.unchecked, s)
 	return s, first, nil
 }
 

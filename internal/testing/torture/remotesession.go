@@ -3,6 +3,7 @@ package torture
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/custody/custody/internal/fault"
 	pb "github.com/custody/custody/proto/custody/v1"
@@ -18,15 +19,16 @@ type remoteSession struct {
 	err          error
 
 	turn    sync.Mutex // held from a transaction's first use of the session until its outcome
-	version int64
+	version atomic.Int64
 	parts   map[string]string
 }
 
 func newRemoteSession(d *remote, c *pb.ClaimResponse) *remoteSession {
 	s := &remoteSession{
-		remote: d, id: c.Record.Id, lease: c.Lease, version: c.Record.Version, parts: c.Record.Parts,
+		remote: d, id: c.Record.Id, lease: c.Lease, parts: c.Record.Parts,
 		wanted: make(chan struct{}), done: make(chan struct{}),
 	}
+	s.version.Store(c.Record.Version)
 	s.want = sync.OnceFunc(func() { close(s.wanted) })
 	return s
 }
@@ -55,7 +57,7 @@ func (s *remoteSession) Err() error {
 }
 
 func (s *remoteSession) Update(ctx context.Context, fn func(*account) error) error {
-	return s.transact(ctx, func(ctx context.Context, t transaction) error {
+	return s.transact(ctx, nil, func(ctx context.Context, t transaction) error {
 		v, err := t.editSession(ctx, s)
 		if err != nil {
 			return err

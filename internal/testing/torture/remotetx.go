@@ -61,12 +61,12 @@ func (d *draft) changes() map[string]string {
 	return parts
 }
 
-func (d *remote) transact(ctx context.Context, fn func(context.Context, transaction) error) error {
+func (d *remote) transact(ctx context.Context, _ []session, fn func(context.Context, transaction) error) error {
 	_, err := d.run(ctx, func(t *remoteTx) error { return fn(ctx, t) })
 	return err
 }
 
-func (d *remote) once(ctx context.Context, key string, fn func(context.Context, transaction) (int64, error)) (result int64, err error) {
+func (d *remote) once(ctx context.Context, _ []session, key string, fn func(context.Context, transaction) (int64, error)) (result int64, err error) {
 	outcome, err := d.run(ctx, func(t *remoteTx) (err error) {
 		result, err = fn(ctx, t)
 		t.request.Once = &pb.Once{Key: key, Request: strconv.Quote(key), Result: fmt.Sprint(result)}
@@ -130,7 +130,7 @@ func (t *remoteTx) editSession(_ context.Context, held session) (*account, error
 		s.turn.Unlock()
 		return nil, err
 	}
-	return t.open(&draft{on: &pb.Basis{Lease: s.lease, Version: s.version}, parts: s.parts, session: s})
+	return t.open(&draft{on: &pb.Basis{Lease: s.lease, Version: s.version.Load()}, parts: s.parts, session: s})
 }
 
 func (t *remoteTx) edit(ctx context.Context, id string) (*account, error) {
@@ -191,7 +191,7 @@ func (t *remoteTx) commit(ctx context.Context) (*pb.Outcome, error) {
 	}
 	for i, w := range outcome.GetWrites() {
 		if s := written[i].session; s != nil {
-			s.version = w.Version
+			s.version.Store(w.Version)
 			if maps.Copy(s.parts, t.request.Writes[i].Set); t.releasing != "" {
 				s.end(t.releasing)
 			}

@@ -80,6 +80,8 @@ func (t *tally) entry(e *entry) {
 	name := e.Name
 	if e.Remote {
 		name = remotePrefix + name
+	} else if e.Language != "" {
+		name = e.Language + " " + name
 	}
 	if t.r.Outcomes[name] == nil {
 		t.r.Outcomes[name] = map[string]int64{}
@@ -90,7 +92,7 @@ func (t *tally) entry(e *entry) {
 		return
 	}
 	t.r.Operations++
-	if name == opUpdate {
+	if e.Name == opUpdate && !e.Remote {
 		t.r.Updates++
 	}
 }

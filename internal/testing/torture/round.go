@@ -127,8 +127,19 @@ func (r *round) seatWorkers(ctx context.Context) error {
 			remote.Instances, remote.Token = append(remote.Instances, "http://"+in.door.Addr().String()), r.token
 		}
 	}
-	for i := range r.Workers {
-		if r.Serve != "" && i%2 == 1 {
+	for _, language := range r.Languages {
+		s := &seat{round: r, r: r.stream(), orders: orders{Token: r.token, Language: language}}
+		for _, url := range remote.Instances {
+			web, err := faultproxy.StartWeb(url, false)
+			if err != nil {
+				return err
+			}
+			s.webs, s.orders.Instances, r.closers = append(s.webs, web), append(s.orders.Instances, web.URL), append(r.closers, web.Close)
+		}
+		r.seats = append(r.seats, s)
+	}
+	for i := range r.Workers - len(r.Languages) {
+		if r.Serve != "" && len(r.Languages) == 0 && i%2 == 1 {
 			r.seats = append(r.seats, &seat{round: r, r: r.stream(), orders: remote})
 			continue
 		}

@@ -43,6 +43,8 @@ type Config struct {
 	// Serve, if set, is the path of the custody command. Every other worker then plays through two instances of
 	// custody serve, which are killed too, on the same records as the rest.
 	Serve string
+	// Languages, with Serve, each play one of the Workers through their client. The others then use the library.
+	Languages []Language
 
 	Operations, Injected int64
 	Duration             time.Duration
@@ -113,6 +115,8 @@ func (r *run) play(ctx context.Context) (err error) {
 		return errors.New("the program must call torture.WorkerMain first")
 	case r.Workers < 2 || r.Updates < 0 || r.Updates > 99 || min(r.Gap, r.Round, r.Slack) < 0:
 		return errors.New("a run needs two workers or more, 1 to 99 percent of updates, and no negative time")
+	case len(r.Languages) > 0 && (r.Serve == "" || r.Workers <= len(r.Languages)):
+		return errors.New("a run with languages needs Serve, and more workers than languages")
 	}
 	if r.site, err = openSite(ctx, r.Config); err != nil {
 		return err
@@ -158,8 +162,11 @@ func (r *run) missing() []string {
 			operations = append(operations, p.name)
 		}
 	}
-	if r.Serve != "" {
-		for _, name := range operations {
+	for _, name := range operations {
+		for _, language := range r.Languages {
+			operations = append(operations, language.Name+" "+name)
+		}
+		if r.Serve != "" && len(r.Languages) == 0 {
 			operations = append(operations, remotePrefix+name)
 		}
 	}

@@ -37,6 +37,7 @@ type orders struct {
 	Address   string        // of the database, for a worker that uses the Go library
 	Instances []string      // the URLs of custody serve, for one that does not
 	Token     string
+	Language  Language // through which it calls them, if it has a name
 }
 
 // worker is a game server. It reads commands from standard input, and writes its history to standard output.
@@ -80,7 +81,7 @@ func WorkerMain() {
 
 // log returns once the entry has left the process, so that it survives a kill.
 func (w *worker) log(e *entry) {
-	e.Remote = len(w.Instances) > 0
+	e.Remote, e.Language = len(w.Instances) > 0 && w.Language.Name == "", w.Language.Name
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if err := w.out.Encode(e); err != nil {
@@ -142,6 +143,13 @@ func (w *worker) work() error {
 
 func (w *worker) open() (err error) {
 	name := fmt.Sprint("worker ", w.Number)
+	if w.Language.Name != "" {
+		f, err := openForeign(w.orders, name)
+		if w.driver = f; err == nil {
+			w.log(&entry{Name: noteDriver, Op: int64(f.PID())})
+		}
+		return err
+	}
 	if len(w.Instances) > 0 {
 		w.driver, err = openRemote(w.orders, name)
 		return err

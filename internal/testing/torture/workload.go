@@ -159,9 +159,9 @@ func (c *client) flush(name string, h *held, call func(context.Context) error) {
 }
 
 // transact runs fn as a transaction.
-func (c *client) transact(name string, fn func(*attempt)) {
+func (c *client) transact(name string, sessions []session, fn func(*attempt)) {
 	_ = c.do(name, func(ctx context.Context, e *entry) error {
-		return c.driver.transact(ctx, func(ctx context.Context, t transaction) error {
+		return c.driver.transact(ctx, sessions, func(ctx context.Context, t transaction) error {
 			a := c.attempt(ctx, e, t)
 			fn(a)
 			return a.finish()
@@ -171,13 +171,13 @@ func (c *client) transact(name string, fn func(*attempt)) {
 
 func (c *client) trade(name string, h *held) {
 	if other := c.live.pick(c.r); other != nil && other.id != h.id {
-		c.transact(name, func(a *attempt) { a.session(h).give(c.r, a.session(other)) })
+		c.transact(name, []session{h.session, other.session}, func(a *attempt) { a.session(h).give(c.r, a.session(other)) })
 	}
 }
 
 func (c *client) bank(name string, h *held) {
 	guild, deposit := pick(c.r, guilds), c.r.IntN(3) > 0
-	c.transact(name, func(a *attempt) {
+	c.transact(name, []session{h.session}, func(a *attempt) {
 		if deposit {
 			a.session(h).give(c.r, a.record(guild))
 		} else {
@@ -188,14 +188,14 @@ func (c *client) bank(name string, h *held) {
 
 func (c *client) offline(name string, _ *held) {
 	if from, to := pick(c.r, pick(c.r, [][]string{players, guilds})), pick(c.r, guilds); from != to {
-		c.transact(name, func(a *attempt) { a.record(from).give(c.r, a.record(to)) })
+		c.transact(name, nil, func(a *attempt) { a.record(from).give(c.r, a.record(to)) })
 	}
 }
 
 // skew reads one guild of a pair and writes the other, which only the validation of reads keeps serializable.
 func (c *client) skew(name string, _ *held) {
 	i := c.r.IntN(len(guilds))
-	c.transact(name, func(a *attempt) {
+	c.transact(name, nil, func(a *attempt) {
 		a.read(guilds[i^1])
 		a.record(guilds[i]).rearrange(c.r)
 	})
@@ -204,7 +204,7 @@ func (c *client) skew(name string, _ *held) {
 // survey reads every guild in a transaction that writes nothing. Its first run leaves time for a trade half way.
 func (c *client) survey(name string, _ *held) {
 	delay := upTo(c.r, 20*time.Millisecond)
-	c.transact(name, func(a *attempt) {
+	c.transact(name, nil, func(a *attempt) {
 		for i, guild := range guilds {
 			if a.read(guild); i+1 == len(guilds)/2 {
 				time.Sleep(delay)
@@ -219,7 +219,7 @@ func (c *client) addressee(h *held) string { return pick(c.r, []string{h.id, pic
 
 func (c *client) send(name string, h *held) {
 	to := c.addressee(h)
-	c.transact(name, func(a *attempt) {
+	c.transact(name, []session{h.session}, func(a *attempt) {
 		parcel := account{Stamp: a.Stamp}
 		a.session(h).give(c.r, &parcel)
 		a.Sent = true
@@ -236,7 +236,7 @@ func (c *client) collect(name string, h *held) {
 	}) != nil || len(letters) == 0 {
 		return
 	}
-	c.transact(opTake, func(a *attempt) {
+	c.transact(opTake, []session{h.session}, func(a *attempt) {
 		var parcel account
 		a.step(func() (err error) {
 			parcel, err = a.t.take(a.ctx, to, letters[0])
@@ -253,7 +253,7 @@ func (c *client) reward(name string, h *held) {
 	guild := pick(c.r, guilds)
 	_ = c.do(name, func(ctx context.Context, e *entry) (err error) {
 		e.Key = key
-		e.Stamp, err = c.driver.once(ctx, key, func(ctx context.Context, t transaction) (int64, error) {
+		e.Stamp, err = c.driver.once(ctx, []session{h.session}, key, func(ctx context.Context, t transaction) (int64, error) {
 			a := c.attempt(ctx, e, t)
 			a.record(guild).give(c.r, a.session(h))
 			return a.Stamp, a.finish()
@@ -264,7 +264,7 @@ func (c *client) reward(name string, h *held) {
 
 // vault moves gold between a session and the game's own table.
 func (c *client) vault(name string, h *held) {
-	c.transact(name, func(a *attempt) {
+	c.transact(name, []session{h.session}, func(a *attempt) {
 		player := a.session(h)
 		a.vault(h.id, func(vault *account) {
 			vault.pay(c.r, player)
@@ -281,7 +281,7 @@ func (c *client) assert(name string, h *held) {
 		}
 	}
 	options := pick(c.r, [][]custody.AssertOption{nil, {custody.AllowUnclaimed}})
-	c.transact(name, func(a *attempt) {
+	c.transact(name, nil, func(a *attempt) {
 		a.Asserted = h.number
 		a.step(func() error { return a.t.(sqlTransaction).assert(a.ctx, h.session, options...) })
 		a.vault(h.id, func(*account) {})

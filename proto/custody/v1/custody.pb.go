@@ -75,7 +75,7 @@ func (x Hint_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Hint_Reason.Descriptor instead.
 func (Hint_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{10, 0}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{14, 0}
 }
 
 // Error says why a call or a transaction failed.
@@ -322,10 +322,11 @@ type RegisterHolderResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Names the holder in later calls. It is for this process alone, and never for a restarted one.
 	Holder string `protobuf:"bytes,1,opt,name=holder,proto3" json:"holder,omitempty"`
-	// How often to call Heartbeat.
+	// The longest that Sync waits for news.
 	HeartbeatMs int32 `protobuf:"varint,2,opt,name=heartbeat_ms,json=heartbeatMs,proto3" json:"heartbeat_ms,omitempty"`
 	// See HeartbeatResponse.
 	Epoch         int64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Complete      bool  `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -381,6 +382,287 @@ func (x *RegisterHolderResponse) GetEpoch() int64 {
 	return 0
 }
 
+func (x *RegisterHolderResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
+}
+
+type SyncRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Holder string                 `protobuf:"bytes,1,opt,name=holder,proto3" json:"holder,omitempty"`
+	// The cursor of the previous Sync. It is empty in the first, and after one that failed.
+	Cursor string `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// Sessions to compare with the database: each new one, and all of them after check_all. At most 1,000.
+	Checks        []*Check `protobuf:"bytes,3,rep,name=checks,proto3" json:"checks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SyncRequest) Reset() {
+	*x = SyncRequest{}
+	mi := &file_custody_v1_custody_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SyncRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SyncRequest) ProtoMessage() {}
+
+func (x *SyncRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SyncRequest.ProtoReflect.Descriptor instead.
+func (*SyncRequest) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *SyncRequest) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+func (x *SyncRequest) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *SyncRequest) GetChecks() []*Check {
+	if x != nil {
+		return x.Checks
+	}
+	return nil
+}
+
+// Check is a session as its holder knows it.
+type Check struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Lease string                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
+	// The last version that the server stated.
+	Version       int64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Check) Reset() {
+	*x = Check{}
+	mi := &file_custody_v1_custody_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Check) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Check) ProtoMessage() {}
+
+func (x *Check) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Check.ProtoReflect.Descriptor instead.
+func (*Check) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Check) GetLease() string {
+	if x != nil {
+		return x.Lease
+	}
+	return ""
+}
+
+func (x *Check) GetVersion() int64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+type SyncResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Cursor string                 `protobuf:"bytes,1,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// Each lease comes at most once.
+	Sessions []*SessionState `protobuf:"bytes,2,rep,name=sessions,proto3" json:"sessions,omitempty"`
+	// The holder may have missed news, so every session must be among the checks of a later Sync.
+	CheckAll      bool `protobuf:"varint,3,opt,name=check_all,json=checkAll,proto3" json:"check_all,omitempty"`
+	Complete      bool `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SyncResponse) Reset() {
+	*x = SyncResponse{}
+	mi := &file_custody_v1_custody_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SyncResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SyncResponse) ProtoMessage() {}
+
+func (x *SyncResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
+func (*SyncResponse) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *SyncResponse) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *SyncResponse) GetSessions() []*SessionState {
+	if x != nil {
+		return x.Sessions
+	}
+	return nil
+}
+
+func (x *SyncResponse) GetCheckAll() bool {
+	if x != nil {
+		return x.CheckAll
+	}
+	return false
+}
+
+func (x *SyncResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
+}
+
+// SessionState is the present state of a claim that needs attention.
+type SessionState struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Lease string                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
+	Kind  string                 `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	Id    string                 `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
+	// The claim has ended. If this is set, wanted and mail are not.
+	Lost bool `protobuf:"varint,4,opt,name=lost,proto3" json:"lost,omitempty"`
+	// Someone waits for the record. Every Sync says so until it is released, or nobody waits.
+	Wanted bool `protobuf:"varint,5,opt,name=wanted,proto3" json:"wanted,omitempty"`
+	// Letters wait for the record.
+	Mail          bool `protobuf:"varint,6,opt,name=mail,proto3" json:"mail,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SessionState) Reset() {
+	*x = SessionState{}
+	mi := &file_custody_v1_custody_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionState) ProtoMessage() {}
+
+func (x *SessionState) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionState.ProtoReflect.Descriptor instead.
+func (*SessionState) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *SessionState) GetLease() string {
+	if x != nil {
+		return x.Lease
+	}
+	return ""
+}
+
+func (x *SessionState) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *SessionState) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *SessionState) GetLost() bool {
+	if x != nil {
+		return x.Lost
+	}
+	return false
+}
+
+func (x *SessionState) GetWanted() bool {
+	if x != nil {
+		return x.Wanted
+	}
+	return false
+}
+
+func (x *SessionState) GetMail() bool {
+	if x != nil {
+		return x.Mail
+	}
+	return false
+}
+
 type HeartbeatRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Holder string                 `protobuf:"bytes,1,opt,name=holder,proto3" json:"holder,omitempty"`
@@ -392,7 +674,7 @@ type HeartbeatRequest struct {
 
 func (x *HeartbeatRequest) Reset() {
 	*x = HeartbeatRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[4]
+	mi := &file_custody_v1_custody_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -404,7 +686,7 @@ func (x *HeartbeatRequest) String() string {
 func (*HeartbeatRequest) ProtoMessage() {}
 
 func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[4]
+	mi := &file_custody_v1_custody_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -417,7 +699,7 @@ func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatRequest.ProtoReflect.Descriptor instead.
 func (*HeartbeatRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{4}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *HeartbeatRequest) GetHolder() string {
@@ -440,13 +722,14 @@ type HeartbeatResponse struct {
 	Lapsed bool `protobuf:"varint,1,opt,name=lapsed,proto3" json:"lapsed,omitempty"`
 	// Differs after the database has restarted or failed over.
 	Epoch         int64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Complete      bool  `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *HeartbeatResponse) Reset() {
 	*x = HeartbeatResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[5]
+	mi := &file_custody_v1_custody_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -458,7 +741,7 @@ func (x *HeartbeatResponse) String() string {
 func (*HeartbeatResponse) ProtoMessage() {}
 
 func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[5]
+	mi := &file_custody_v1_custody_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -471,7 +754,7 @@ func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatResponse.ProtoReflect.Descriptor instead.
 func (*HeartbeatResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{5}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *HeartbeatResponse) GetLapsed() bool {
@@ -488,6 +771,13 @@ func (x *HeartbeatResponse) GetEpoch() int64 {
 	return 0
 }
 
+func (x *HeartbeatResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
+}
+
 type RetireHolderRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Holder        string                 `protobuf:"bytes,1,opt,name=holder,proto3" json:"holder,omitempty"`
@@ -497,7 +787,7 @@ type RetireHolderRequest struct {
 
 func (x *RetireHolderRequest) Reset() {
 	*x = RetireHolderRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[6]
+	mi := &file_custody_v1_custody_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -509,7 +799,7 @@ func (x *RetireHolderRequest) String() string {
 func (*RetireHolderRequest) ProtoMessage() {}
 
 func (x *RetireHolderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[6]
+	mi := &file_custody_v1_custody_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -522,7 +812,7 @@ func (x *RetireHolderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetireHolderRequest.ProtoReflect.Descriptor instead.
 func (*RetireHolderRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{6}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RetireHolderRequest) GetHolder() string {
@@ -534,13 +824,14 @@ func (x *RetireHolderRequest) GetHolder() string {
 
 type RetireHolderResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Complete      bool                   `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RetireHolderResponse) Reset() {
 	*x = RetireHolderResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[7]
+	mi := &file_custody_v1_custody_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -552,7 +843,7 @@ func (x *RetireHolderResponse) String() string {
 func (*RetireHolderResponse) ProtoMessage() {}
 
 func (x *RetireHolderResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[7]
+	mi := &file_custody_v1_custody_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -565,7 +856,14 @@ func (x *RetireHolderResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetireHolderResponse.ProtoReflect.Descriptor instead.
 func (*RetireHolderResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{7}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *RetireHolderResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
 }
 
 type PollRequest struct {
@@ -581,7 +879,7 @@ type PollRequest struct {
 
 func (x *PollRequest) Reset() {
 	*x = PollRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[8]
+	mi := &file_custody_v1_custody_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -593,7 +891,7 @@ func (x *PollRequest) String() string {
 func (*PollRequest) ProtoMessage() {}
 
 func (x *PollRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[8]
+	mi := &file_custody_v1_custody_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -606,7 +904,7 @@ func (x *PollRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PollRequest.ProtoReflect.Descriptor instead.
 func (*PollRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{8}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *PollRequest) GetHolder() string {
@@ -633,13 +931,14 @@ func (x *PollRequest) GetWaitMs() int32 {
 type PollResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Hints         []*Hint                `protobuf:"bytes,1,rep,name=hints,proto3" json:"hints,omitempty"`
+	Complete      bool                   `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PollResponse) Reset() {
 	*x = PollResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[9]
+	mi := &file_custody_v1_custody_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -651,7 +950,7 @@ func (x *PollResponse) String() string {
 func (*PollResponse) ProtoMessage() {}
 
 func (x *PollResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[9]
+	mi := &file_custody_v1_custody_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -664,7 +963,7 @@ func (x *PollResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PollResponse.ProtoReflect.Descriptor instead.
 func (*PollResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{9}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *PollResponse) GetHints() []*Hint {
@@ -672,6 +971,13 @@ func (x *PollResponse) GetHints() []*Hint {
 		return x.Hints
 	}
 	return nil
+}
+
+func (x *PollResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
 }
 
 // Hint is a note about one claim.
@@ -688,7 +994,7 @@ type Hint struct {
 
 func (x *Hint) Reset() {
 	*x = Hint{}
-	mi := &file_custody_v1_custody_proto_msgTypes[10]
+	mi := &file_custody_v1_custody_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -700,7 +1006,7 @@ func (x *Hint) String() string {
 func (*Hint) ProtoMessage() {}
 
 func (x *Hint) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[10]
+	mi := &file_custody_v1_custody_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -713,7 +1019,7 @@ func (x *Hint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hint.ProtoReflect.Descriptor instead.
 func (*Hint) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{10}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Hint) GetReason() Hint_Reason {
@@ -769,7 +1075,7 @@ type DeclareRequest struct {
 
 func (x *DeclareRequest) Reset() {
 	*x = DeclareRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[11]
+	mi := &file_custody_v1_custody_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -781,7 +1087,7 @@ func (x *DeclareRequest) String() string {
 func (*DeclareRequest) ProtoMessage() {}
 
 func (x *DeclareRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[11]
+	mi := &file_custody_v1_custody_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -794,7 +1100,7 @@ func (x *DeclareRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeclareRequest.ProtoReflect.Descriptor instead.
 func (*DeclareRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{11}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DeclareRequest) GetHolder() string {
@@ -834,13 +1140,14 @@ func (x *DeclareRequest) GetJsonSchema() string {
 
 type DeclareResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Complete      bool                   `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DeclareResponse) Reset() {
 	*x = DeclareResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[12]
+	mi := &file_custody_v1_custody_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -852,7 +1159,7 @@ func (x *DeclareResponse) String() string {
 func (*DeclareResponse) ProtoMessage() {}
 
 func (x *DeclareResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[12]
+	mi := &file_custody_v1_custody_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -865,7 +1172,14 @@ func (x *DeclareResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeclareResponse.ProtoReflect.Descriptor instead.
 func (*DeclareResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{12}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *DeclareResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
 }
 
 type ClaimRequest struct {
@@ -878,14 +1192,16 @@ type ClaimRequest struct {
 	// The newest schema number that the caller can read. Required.
 	Schema *int32 `protobuf:"varint,5,opt,name=schema,proto3,oneof" json:"schema,omitempty"`
 	// How long to wait for a live holder to hand over: at most 30,000. With 0 the holder is not asked.
-	WaitMs        int32 `protobuf:"varint,6,opt,name=wait_ms,json=waitMs,proto3" json:"wait_ms,omitempty"`
+	WaitMs int32 `protobuf:"varint,6,opt,name=wait_ms,json=waitMs,proto3" json:"wait_ms,omitempty"`
+	// If this is set, a record that does not exist is created, at the schema number above.
+	Create        *NewRecord `protobuf:"bytes,7,opt,name=create,proto3" json:"create,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClaimRequest) Reset() {
 	*x = ClaimRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[13]
+	mi := &file_custody_v1_custody_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -897,7 +1213,7 @@ func (x *ClaimRequest) String() string {
 func (*ClaimRequest) ProtoMessage() {}
 
 func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[13]
+	mi := &file_custody_v1_custody_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -910,7 +1226,7 @@ func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimRequest.ProtoReflect.Descriptor instead.
 func (*ClaimRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{13}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ClaimRequest) GetRequestId() string {
@@ -955,18 +1271,72 @@ func (x *ClaimRequest) GetWaitMs() int32 {
 	return 0
 }
 
+func (x *ClaimRequest) GetCreate() *NewRecord {
+	if x != nil {
+		return x.Create
+	}
+	return nil
+}
+
+// NewRecord is the first value of a record.
+type NewRecord struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in Record.
+	Parts         map[string]string `protobuf:"bytes,1,rep,name=parts,proto3" json:"parts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NewRecord) Reset() {
+	*x = NewRecord{}
+	mi := &file_custody_v1_custody_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NewRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NewRecord) ProtoMessage() {}
+
+func (x *NewRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NewRecord.ProtoReflect.Descriptor instead.
+func (*NewRecord) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *NewRecord) GetParts() map[string]string {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
 type ClaimResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Lease         string                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
 	Record        *Record                `protobuf:"bytes,2,opt,name=record,proto3" json:"record,omitempty"`
 	HasMail       bool                   `protobuf:"varint,3,opt,name=has_mail,json=hasMail,proto3" json:"has_mail,omitempty"`
+	Complete      bool                   `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClaimResponse) Reset() {
 	*x = ClaimResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[14]
+	mi := &file_custody_v1_custody_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -978,7 +1348,7 @@ func (x *ClaimResponse) String() string {
 func (*ClaimResponse) ProtoMessage() {}
 
 func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[14]
+	mi := &file_custody_v1_custody_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -991,7 +1361,7 @@ func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimResponse.ProtoReflect.Descriptor instead.
 func (*ClaimResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{14}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ClaimResponse) GetLease() string {
@@ -1015,6 +1385,13 @@ func (x *ClaimResponse) GetHasMail() bool {
 	return false
 }
 
+func (x *ClaimResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
+}
+
 type VerifyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 1,000.
@@ -1025,7 +1402,7 @@ type VerifyRequest struct {
 
 func (x *VerifyRequest) Reset() {
 	*x = VerifyRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[15]
+	mi := &file_custody_v1_custody_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1037,7 +1414,7 @@ func (x *VerifyRequest) String() string {
 func (*VerifyRequest) ProtoMessage() {}
 
 func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[15]
+	mi := &file_custody_v1_custody_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1050,7 +1427,7 @@ func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyRequest.ProtoReflect.Descriptor instead.
 func (*VerifyRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{15}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *VerifyRequest) GetLeases() []string {
@@ -1064,13 +1441,14 @@ type VerifyResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each lease, in order.
 	Standings     []*Standing `protobuf:"bytes,1,rep,name=standings,proto3" json:"standings,omitempty"`
+	Complete      bool        `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *VerifyResponse) Reset() {
 	*x = VerifyResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[16]
+	mi := &file_custody_v1_custody_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1082,7 +1460,7 @@ func (x *VerifyResponse) String() string {
 func (*VerifyResponse) ProtoMessage() {}
 
 func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[16]
+	mi := &file_custody_v1_custody_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1095,7 +1473,7 @@ func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyResponse.ProtoReflect.Descriptor instead.
 func (*VerifyResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{16}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *VerifyResponse) GetStandings() []*Standing {
@@ -1103,6 +1481,13 @@ func (x *VerifyResponse) GetStandings() []*Standing {
 		return x.Standings
 	}
 	return nil
+}
+
+func (x *VerifyResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
 }
 
 // Standing is the state of one claim.
@@ -1118,7 +1503,7 @@ type Standing struct {
 
 func (x *Standing) Reset() {
 	*x = Standing{}
-	mi := &file_custody_v1_custody_proto_msgTypes[17]
+	mi := &file_custody_v1_custody_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1130,7 +1515,7 @@ func (x *Standing) String() string {
 func (*Standing) ProtoMessage() {}
 
 func (x *Standing) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[17]
+	mi := &file_custody_v1_custody_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1143,7 +1528,7 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Standing.ProtoReflect.Descriptor instead.
 func (*Standing) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{17}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Standing) GetCurrent() bool {
@@ -1176,7 +1561,7 @@ type SurrenderRequest struct {
 
 func (x *SurrenderRequest) Reset() {
 	*x = SurrenderRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[18]
+	mi := &file_custody_v1_custody_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1188,7 +1573,7 @@ func (x *SurrenderRequest) String() string {
 func (*SurrenderRequest) ProtoMessage() {}
 
 func (x *SurrenderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[18]
+	mi := &file_custody_v1_custody_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1201,7 +1586,7 @@ func (x *SurrenderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurrenderRequest.ProtoReflect.Descriptor instead.
 func (*SurrenderRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{18}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SurrenderRequest) GetLease() string {
@@ -1213,13 +1598,14 @@ func (x *SurrenderRequest) GetLease() string {
 
 type SurrenderResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Complete      bool                   `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SurrenderResponse) Reset() {
 	*x = SurrenderResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[19]
+	mi := &file_custody_v1_custody_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1231,7 +1617,7 @@ func (x *SurrenderResponse) String() string {
 func (*SurrenderResponse) ProtoMessage() {}
 
 func (x *SurrenderResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[19]
+	mi := &file_custody_v1_custody_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1244,7 +1630,14 @@ func (x *SurrenderResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurrenderResponse.ProtoReflect.Descriptor instead.
 func (*SurrenderResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{19}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *SurrenderResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
 }
 
 type GetRequest struct {
@@ -1257,7 +1650,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[20]
+	mi := &file_custody_v1_custody_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1269,7 +1662,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[20]
+	mi := &file_custody_v1_custody_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1282,7 +1675,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{20}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *GetRequest) GetKind() string {
@@ -1302,13 +1695,14 @@ func (x *GetRequest) GetId() string {
 type GetResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Record        *Record                `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
+	Complete      bool                   `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[21]
+	mi := &file_custody_v1_custody_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1320,7 +1714,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[21]
+	mi := &file_custody_v1_custody_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1333,7 +1727,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{21}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *GetResponse) GetRecord() *Record {
@@ -1341,6 +1735,13 @@ func (x *GetResponse) GetRecord() *Record {
 		return x.Record
 	}
 	return nil
+}
+
+func (x *GetResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
 }
 
 type ListRequest struct {
@@ -1358,7 +1759,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[22]
+	mi := &file_custody_v1_custody_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1370,7 +1771,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[22]
+	mi := &file_custody_v1_custody_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1383,7 +1784,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{22}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListRequest) GetKind() string {
@@ -1419,13 +1820,14 @@ type ListResponse struct {
 	Records []*Record              `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
 	// The after of the next page, or empty at the end.
 	Next          string `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
+	Complete      bool   `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[23]
+	mi := &file_custody_v1_custody_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1437,7 +1839,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[23]
+	mi := &file_custody_v1_custody_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1450,7 +1852,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{23}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListResponse) GetRecords() []*Record {
@@ -1467,6 +1869,13 @@ func (x *ListResponse) GetNext() string {
 	return ""
 }
 
+func (x *ListResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
+}
+
 type ListMailRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Kind    string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
@@ -1481,7 +1890,7 @@ type ListMailRequest struct {
 
 func (x *ListMailRequest) Reset() {
 	*x = ListMailRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[24]
+	mi := &file_custody_v1_custody_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1493,7 +1902,7 @@ func (x *ListMailRequest) String() string {
 func (*ListMailRequest) ProtoMessage() {}
 
 func (x *ListMailRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[24]
+	mi := &file_custody_v1_custody_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1506,7 +1915,7 @@ func (x *ListMailRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMailRequest.ProtoReflect.Descriptor instead.
 func (*ListMailRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{24}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListMailRequest) GetKind() string {
@@ -1549,13 +1958,14 @@ type ListMailResponse struct {
 	Letters []*Letter              `protobuf:"bytes,1,rep,name=letters,proto3" json:"letters,omitempty"`
 	// The after of the next page, or empty at the end.
 	Next          string `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
+	Complete      bool   `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListMailResponse) Reset() {
 	*x = ListMailResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[25]
+	mi := &file_custody_v1_custody_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1567,7 +1977,7 @@ func (x *ListMailResponse) String() string {
 func (*ListMailResponse) ProtoMessage() {}
 
 func (x *ListMailResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[25]
+	mi := &file_custody_v1_custody_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1580,7 +1990,7 @@ func (x *ListMailResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMailResponse.ProtoReflect.Descriptor instead.
 func (*ListMailResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{25}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ListMailResponse) GetLetters() []*Letter {
@@ -1595,6 +2005,13 @@ func (x *ListMailResponse) GetNext() string {
 		return x.Next
 	}
 	return ""
+}
+
+func (x *ListMailResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
 }
 
 // Letter is a letter that waits.
@@ -1613,7 +2030,7 @@ type Letter struct {
 
 func (x *Letter) Reset() {
 	*x = Letter{}
-	mi := &file_custody_v1_custody_proto_msgTypes[26]
+	mi := &file_custody_v1_custody_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1625,7 +2042,7 @@ func (x *Letter) String() string {
 func (*Letter) ProtoMessage() {}
 
 func (x *Letter) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[26]
+	mi := &file_custody_v1_custody_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1638,7 +2055,7 @@ func (x *Letter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Letter.ProtoReflect.Descriptor instead.
 func (*Letter) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{26}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Letter) GetId() string {
@@ -1681,7 +2098,7 @@ type ListMailboxesRequest struct {
 
 func (x *ListMailboxesRequest) Reset() {
 	*x = ListMailboxesRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[27]
+	mi := &file_custody_v1_custody_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1693,7 +2110,7 @@ func (x *ListMailboxesRequest) String() string {
 func (*ListMailboxesRequest) ProtoMessage() {}
 
 func (x *ListMailboxesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[27]
+	mi := &file_custody_v1_custody_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1706,7 +2123,7 @@ func (x *ListMailboxesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMailboxesRequest.ProtoReflect.Descriptor instead.
 func (*ListMailboxesRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{27}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ListMailboxesRequest) GetKind() string {
@@ -1735,13 +2152,14 @@ type ListMailboxesResponse struct {
 	Mailboxes []string               `protobuf:"bytes,1,rep,name=mailboxes,proto3" json:"mailboxes,omitempty"`
 	// The after of the next page, or empty at the end.
 	Next          string `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
+	Complete      bool   `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListMailboxesResponse) Reset() {
 	*x = ListMailboxesResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[28]
+	mi := &file_custody_v1_custody_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1753,7 +2171,7 @@ func (x *ListMailboxesResponse) String() string {
 func (*ListMailboxesResponse) ProtoMessage() {}
 
 func (x *ListMailboxesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[28]
+	mi := &file_custody_v1_custody_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1766,7 +2184,7 @@ func (x *ListMailboxesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMailboxesResponse.ProtoReflect.Descriptor instead.
 func (*ListMailboxesResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{28}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListMailboxesResponse) GetMailboxes() []string {
@@ -1783,6 +2201,13 @@ func (x *ListMailboxesResponse) GetNext() string {
 	return ""
 }
 
+func (x *ListMailboxesResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
+}
+
 type GetOnceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Key   string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
@@ -1794,7 +2219,7 @@ type GetOnceRequest struct {
 
 func (x *GetOnceRequest) Reset() {
 	*x = GetOnceRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[29]
+	mi := &file_custody_v1_custody_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1806,7 +2231,7 @@ func (x *GetOnceRequest) String() string {
 func (*GetOnceRequest) ProtoMessage() {}
 
 func (x *GetOnceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[29]
+	mi := &file_custody_v1_custody_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1819,7 +2244,7 @@ func (x *GetOnceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOnceRequest.ProtoReflect.Descriptor instead.
 func (*GetOnceRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{29}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetOnceRequest) GetKey() string {
@@ -1840,13 +2265,14 @@ type GetOnceResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// JSON text, or empty if the key is unused.
 	Result        string `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
+	Complete      bool   `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetOnceResponse) Reset() {
 	*x = GetOnceResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[30]
+	mi := &file_custody_v1_custody_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1858,7 +2284,7 @@ func (x *GetOnceResponse) String() string {
 func (*GetOnceResponse) ProtoMessage() {}
 
 func (x *GetOnceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[30]
+	mi := &file_custody_v1_custody_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1871,7 +2297,7 @@ func (x *GetOnceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOnceResponse.ProtoReflect.Descriptor instead.
 func (*GetOnceResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{30}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetOnceResponse) GetResult() string {
@@ -1881,17 +2307,26 @@ func (x *GetOnceResponse) GetResult() string {
 	return ""
 }
 
+func (x *GetOnceResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
+}
+
 type CommitRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 1,000, applied in no particular order.
-	Transactions  []*Transaction `protobuf:"bytes,1,rep,name=transactions,proto3" json:"transactions,omitempty"`
+	Transactions []*Transaction `protobuf:"bytes,1,rep,name=transactions,proto3" json:"transactions,omitempty"`
+	// Optional. The log names this holder as the server that made the transactions.
+	Holder        string `protobuf:"bytes,2,opt,name=holder,proto3" json:"holder,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CommitRequest) Reset() {
 	*x = CommitRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[31]
+	mi := &file_custody_v1_custody_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1903,7 +2338,7 @@ func (x *CommitRequest) String() string {
 func (*CommitRequest) ProtoMessage() {}
 
 func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[31]
+	mi := &file_custody_v1_custody_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1916,7 +2351,7 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
 func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{31}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *CommitRequest) GetTransactions() []*Transaction {
@@ -1926,17 +2361,25 @@ func (x *CommitRequest) GetTransactions() []*Transaction {
 	return nil
 }
 
+func (x *CommitRequest) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
 type CommitResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each transaction, in order.
 	Outcomes      []*Outcome `protobuf:"bytes,1,rep,name=outcomes,proto3" json:"outcomes,omitempty"`
+	Complete      bool       `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CommitResponse) Reset() {
 	*x = CommitResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[32]
+	mi := &file_custody_v1_custody_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1948,7 +2391,7 @@ func (x *CommitResponse) String() string {
 func (*CommitResponse) ProtoMessage() {}
 
 func (x *CommitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[32]
+	mi := &file_custody_v1_custody_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1961,7 +2404,7 @@ func (x *CommitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitResponse.ProtoReflect.Descriptor instead.
 func (*CommitResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{32}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *CommitResponse) GetOutcomes() []*Outcome {
@@ -1971,25 +2414,35 @@ func (x *CommitResponse) GetOutcomes() []*Outcome {
 	return nil
 }
 
+func (x *CommitResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
+}
+
 // Transaction commits whole or not at all. A record may be in only one of its writes and checks.
 type Transaction struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Unique to this transaction, and the same in each repeat of it. Only an autosave may omit it: one write under a lease
-	// that neither releases nor deletes. If that has been applied, its repeat is "conflict" or "lost".
+	// Unique to this transaction, and the same in each repeat of it. A transaction that changes nothing needs none.
+	// Nor does a save: one write under a lease that neither releases nor deletes.
 	RequestId string   `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	Writes    []*Write `protobuf:"bytes,2,rep,name=writes,proto3" json:"writes,omitempty"`
 	// Records that must be unchanged.
-	Checks        []*Basis `protobuf:"bytes,3,rep,name=checks,proto3" json:"checks,omitempty"`
-	Sends         []*Send  `protobuf:"bytes,4,rep,name=sends,proto3" json:"sends,omitempty"`
-	Takes         []*Take  `protobuf:"bytes,5,rep,name=takes,proto3" json:"takes,omitempty"`
-	Once          *Once    `protobuf:"bytes,6,opt,name=once,proto3" json:"once,omitempty"`
+	Checks []*Basis `protobuf:"bytes,3,rep,name=checks,proto3" json:"checks,omitempty"`
+	Sends  []*Send  `protobuf:"bytes,4,rep,name=sends,proto3" json:"sends,omitempty"`
+	Takes  []*Take  `protobuf:"bytes,5,rep,name=takes,proto3" json:"takes,omitempty"`
+	Once   *Once    `protobuf:"bytes,6,opt,name=once,proto3" json:"once,omitempty"`
+	// Assets that the transaction makes and destroys. With these, what its members hold must add up.
+	Mints         []*Amount `protobuf:"bytes,7,rep,name=mints,proto3" json:"mints,omitempty"`
+	Burns         []*Amount `protobuf:"bytes,8,rep,name=burns,proto3" json:"burns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Transaction) Reset() {
 	*x = Transaction{}
-	mi := &file_custody_v1_custody_proto_msgTypes[33]
+	mi := &file_custody_v1_custody_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2001,7 +2454,7 @@ func (x *Transaction) String() string {
 func (*Transaction) ProtoMessage() {}
 
 func (x *Transaction) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[33]
+	mi := &file_custody_v1_custody_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2014,7 +2467,7 @@ func (x *Transaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction.ProtoReflect.Descriptor instead.
 func (*Transaction) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{33}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Transaction) GetRequestId() string {
@@ -2059,6 +2512,82 @@ func (x *Transaction) GetOnce() *Once {
 	return nil
 }
 
+func (x *Transaction) GetMints() []*Amount {
+	if x != nil {
+		return x.Mints
+	}
+	return nil
+}
+
+func (x *Transaction) GetBurns() []*Amount {
+	if x != nil {
+		return x.Burns
+	}
+	return nil
+}
+
+// Amount is a mint or a burn.
+type Amount struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Asset string                 `protobuf:"bytes,1,opt,name=asset,proto3" json:"asset,omitempty"`
+	// Not negative.
+	Amount        int64  `protobuf:"varint,2,opt,name=amount,proto3" json:"amount,omitempty"`
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Amount) Reset() {
+	*x = Amount{}
+	mi := &file_custody_v1_custody_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Amount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Amount) ProtoMessage() {}
+
+func (x *Amount) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Amount.ProtoReflect.Descriptor instead.
+func (*Amount) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *Amount) GetAsset() string {
+	if x != nil {
+		return x.Asset
+	}
+	return ""
+}
+
+func (x *Amount) GetAmount() int64 {
+	if x != nil {
+		return x.Amount
+	}
+	return 0
+}
+
+func (x *Amount) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // Basis names a record and the state in which it must be. It is one of:
 //
 //	lease, version             a claim that is current
@@ -2077,7 +2606,7 @@ type Basis struct {
 
 func (x *Basis) Reset() {
 	*x = Basis{}
-	mi := &file_custody_v1_custody_proto_msgTypes[34]
+	mi := &file_custody_v1_custody_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2089,7 +2618,7 @@ func (x *Basis) String() string {
 func (*Basis) ProtoMessage() {}
 
 func (x *Basis) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[34]
+	mi := &file_custody_v1_custody_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2102,7 +2631,7 @@ func (x *Basis) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Basis.ProtoReflect.Descriptor instead.
 func (*Basis) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{34}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Basis) GetLease() string {
@@ -2153,14 +2682,18 @@ type Write struct {
 	// End the claim.
 	Release bool `protobuf:"varint,5,opt,name=release,proto3" json:"release,omitempty"`
 	// Delete the record, which ends any claim.
-	Delete        bool `protobuf:"varint,6,opt,name=delete,proto3" json:"delete,omitempty"`
+	Delete bool `protobuf:"varint,6,opt,name=delete,proto3" json:"delete,omitempty"`
+	// For the guard: how much of each asset the record held when the transaction got it, and holds afterwards.
+	// An asset whose amount is the same may be left out of both.
+	AssetsBefore  map[string]int64 `protobuf:"bytes,7,rep,name=assets_before,json=assetsBefore,proto3" json:"assets_before,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	AssetsAfter   map[string]int64 `protobuf:"bytes,8,rep,name=assets_after,json=assetsAfter,proto3" json:"assets_after,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_custody_v1_custody_proto_msgTypes[35]
+	mi := &file_custody_v1_custody_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2172,7 +2705,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[35]
+	mi := &file_custody_v1_custody_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2185,7 +2718,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{35}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Write) GetOn() *Basis {
@@ -2230,6 +2763,20 @@ func (x *Write) GetDelete() bool {
 	return false
 }
 
+func (x *Write) GetAssetsBefore() map[string]int64 {
+	if x != nil {
+		return x.AssetsBefore
+	}
+	return nil
+}
+
+func (x *Write) GetAssetsAfter() map[string]int64 {
+	if x != nil {
+		return x.AssetsAfter
+	}
+	return nil
+}
+
 // Send posts a letter to a record, whoever holds it.
 type Send struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -2239,14 +2786,16 @@ type Send struct {
 	// JSON text.
 	Value string `protobuf:"bytes,4,opt,name=value,proto3" json:"value,omitempty"`
 	// The schema number of the value: how many migrations the mailbox had when the sender was written. The default is 0.
-	Schema        *int32 `protobuf:"varint,5,opt,name=schema,proto3,oneof" json:"schema,omitempty"`
+	Schema *int32 `protobuf:"varint,5,opt,name=schema,proto3,oneof" json:"schema,omitempty"`
+	// For the guard: what the letter holds.
+	Assets        map[string]int64 `protobuf:"bytes,6,rep,name=assets,proto3" json:"assets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Send) Reset() {
 	*x = Send{}
-	mi := &file_custody_v1_custody_proto_msgTypes[36]
+	mi := &file_custody_v1_custody_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2258,7 +2807,7 @@ func (x *Send) String() string {
 func (*Send) ProtoMessage() {}
 
 func (x *Send) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[36]
+	mi := &file_custody_v1_custody_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2271,7 +2820,7 @@ func (x *Send) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Send.ProtoReflect.Descriptor instead.
 func (*Send) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{36}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Send) GetKind() string {
@@ -2309,20 +2858,29 @@ func (x *Send) GetSchema() int32 {
 	return 0
 }
 
+func (x *Send) GetAssets() map[string]int64 {
+	if x != nil {
+		return x.Assets
+	}
+	return nil
+}
+
 // Take removes a letter, which must still be waiting.
 type Take struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Kind          string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
-	Id            string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	Mailbox       string                 `protobuf:"bytes,3,opt,name=mailbox,proto3" json:"mailbox,omitempty"`
-	LetterId      string                 `protobuf:"bytes,4,opt,name=letter_id,json=letterId,proto3" json:"letter_id,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Kind     string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Id       string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Mailbox  string                 `protobuf:"bytes,3,opt,name=mailbox,proto3" json:"mailbox,omitempty"`
+	LetterId string                 `protobuf:"bytes,4,opt,name=letter_id,json=letterId,proto3" json:"letter_id,omitempty"`
+	// For the guard: what the letter holds.
+	Assets        map[string]int64 `protobuf:"bytes,5,rep,name=assets,proto3" json:"assets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Take) Reset() {
 	*x = Take{}
-	mi := &file_custody_v1_custody_proto_msgTypes[37]
+	mi := &file_custody_v1_custody_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2334,7 +2892,7 @@ func (x *Take) String() string {
 func (*Take) ProtoMessage() {}
 
 func (x *Take) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[37]
+	mi := &file_custody_v1_custody_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2347,7 +2905,7 @@ func (x *Take) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Take.ProtoReflect.Descriptor instead.
 func (*Take) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{37}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Take) GetKind() string {
@@ -2378,13 +2936,20 @@ func (x *Take) GetLetterId() string {
 	return ""
 }
 
+func (x *Take) GetAssets() map[string]int64 {
+	if x != nil {
+		return x.Assets
+	}
+	return nil
+}
+
 // Once makes a transaction commit at most once for a key, whichever process sends it.
 type Once struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Key   string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
 	// JSON text that describes the request. Using the key again with another value is "key_reused".
 	Request string `protobuf:"bytes,2,opt,name=request,proto3" json:"request,omitempty"`
-	// JSON text to store as the result.
+	// JSON text to store as the result. A transaction that changes nothing may omit it, and then leaves the key unused.
 	Result        string `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2392,7 +2957,7 @@ type Once struct {
 
 func (x *Once) Reset() {
 	*x = Once{}
-	mi := &file_custody_v1_custody_proto_msgTypes[38]
+	mi := &file_custody_v1_custody_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2404,7 +2969,7 @@ func (x *Once) String() string {
 func (*Once) ProtoMessage() {}
 
 func (x *Once) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[38]
+	mi := &file_custody_v1_custody_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2417,7 +2982,7 @@ func (x *Once) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Once.ProtoReflect.Descriptor instead.
 func (*Once) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{38}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Once) GetKey() string {
@@ -2458,7 +3023,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_custody_v1_custody_proto_msgTypes[39]
+	mi := &file_custody_v1_custody_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2470,7 +3035,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[39]
+	mi := &file_custody_v1_custody_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2483,7 +3048,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{39}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Outcome) GetError() *Error {
@@ -2526,7 +3091,7 @@ type Written struct {
 
 func (x *Written) Reset() {
 	*x = Written{}
-	mi := &file_custody_v1_custody_proto_msgTypes[40]
+	mi := &file_custody_v1_custody_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2538,7 +3103,7 @@ func (x *Written) String() string {
 func (*Written) ProtoMessage() {}
 
 func (x *Written) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[40]
+	mi := &file_custody_v1_custody_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2551,7 +3116,7 @@ func (x *Written) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Written.ProtoReflect.Descriptor instead.
 func (*Written) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{40}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Written) GetVersion() int64 {
@@ -2595,26 +3160,49 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"F\n" +
 	"\x15RegisterHolderRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x19\n" +
-	"\blease_ms\x18\x02 \x01(\x05R\aleaseMs\"i\n" +
+	"\blease_ms\x18\x02 \x01(\x05R\aleaseMs\"\x85\x01\n" +
 	"\x16RegisterHolderResponse\x12\x16\n" +
 	"\x06holder\x18\x01 \x01(\tR\x06holder\x12!\n" +
 	"\fheartbeat_ms\x18\x02 \x01(\x05R\vheartbeatMs\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x03R\x05epoch\"O\n" +
+	"\x05epoch\x18\x03 \x01(\x03R\x05epoch\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"h\n" +
+	"\vSyncRequest\x12\x16\n" +
+	"\x06holder\x18\x01 \x01(\tR\x06holder\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x12)\n" +
+	"\x06checks\x18\x03 \x03(\v2\x11.custody.v1.CheckR\x06checks\"7\n" +
+	"\x05Check\x12\x14\n" +
+	"\x05lease\x18\x01 \x01(\tR\x05lease\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\x03R\aversion\"\x95\x01\n" +
+	"\fSyncResponse\x12\x16\n" +
+	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x124\n" +
+	"\bsessions\x18\x02 \x03(\v2\x18.custody.v1.SessionStateR\bsessions\x12\x1b\n" +
+	"\tcheck_all\x18\x03 \x01(\bR\bcheckAll\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"\x88\x01\n" +
+	"\fSessionState\x12\x14\n" +
+	"\x05lease\x18\x01 \x01(\tR\x05lease\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x0e\n" +
+	"\x02id\x18\x03 \x01(\tR\x02id\x12\x12\n" +
+	"\x04lost\x18\x04 \x01(\bR\x04lost\x12\x16\n" +
+	"\x06wanted\x18\x05 \x01(\bR\x06wanted\x12\x12\n" +
+	"\x04mail\x18\x06 \x01(\bR\x04mail\"O\n" +
 	"\x10HeartbeatRequest\x12\x16\n" +
 	"\x06holder\x18\x01 \x01(\tR\x06holder\x12#\n" +
-	"\rafter_failure\x18\x02 \x01(\bR\fafterFailure\"A\n" +
+	"\rafter_failure\x18\x02 \x01(\bR\fafterFailure\"]\n" +
 	"\x11HeartbeatResponse\x12\x16\n" +
 	"\x06lapsed\x18\x01 \x01(\bR\x06lapsed\x12\x14\n" +
-	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\"-\n" +
+	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"-\n" +
 	"\x13RetireHolderRequest\x12\x16\n" +
-	"\x06holder\x18\x01 \x01(\tR\x06holder\"\x16\n" +
-	"\x14RetireHolderResponse\"R\n" +
+	"\x06holder\x18\x01 \x01(\tR\x06holder\"2\n" +
+	"\x14RetireHolderResponse\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"R\n" +
 	"\vPollRequest\x12\x16\n" +
 	"\x06holder\x18\x01 \x01(\tR\x06holder\x12\x12\n" +
 	"\x04acks\x18\x02 \x03(\tR\x04acks\x12\x17\n" +
-	"\await_ms\x18\x03 \x01(\x05R\x06waitMs\"6\n" +
+	"\await_ms\x18\x03 \x01(\x05R\x06waitMs\"R\n" +
 	"\fPollResponse\x12&\n" +
-	"\x05hints\x18\x01 \x03(\v2\x10.custody.v1.HintR\x05hints\"\xda\x01\n" +
+	"\x05hints\x18\x01 \x03(\v2\x10.custody.v1.HintR\x05hints\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"\xda\x01\n" +
 	"\x04Hint\x12/\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x17.custody.v1.Hint.ReasonR\x06reason\x12\x14\n" +
 	"\x05lease\x18\x02 \x01(\tR\x05lease\x12\x12\n" +
@@ -2633,8 +3221,9 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\x06schema\x18\x04 \x01(\x05H\x00R\x06schema\x88\x01\x01\x12\x1f\n" +
 	"\vjson_schema\x18\x05 \x01(\tR\n" +
 	"jsonSchemaB\t\n" +
-	"\a_schema\"\x11\n" +
-	"\x0fDeclareResponse\"\xaa\x01\n" +
+	"\a_schema\"-\n" +
+	"\x0fDeclareResponse\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"\xd9\x01\n" +
 	"\fClaimRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x16\n" +
@@ -2642,46 +3231,59 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x04 \x01(\tR\x02id\x12\x1b\n" +
 	"\x06schema\x18\x05 \x01(\x05H\x00R\x06schema\x88\x01\x01\x12\x17\n" +
-	"\await_ms\x18\x06 \x01(\x05R\x06waitMsB\t\n" +
-	"\a_schema\"l\n" +
+	"\await_ms\x18\x06 \x01(\x05R\x06waitMs\x12-\n" +
+	"\x06create\x18\a \x01(\v2\x15.custody.v1.NewRecordR\x06createB\t\n" +
+	"\a_schema\"}\n" +
+	"\tNewRecord\x126\n" +
+	"\x05parts\x18\x01 \x03(\v2 .custody.v1.NewRecord.PartsEntryR\x05parts\x1a8\n" +
+	"\n" +
+	"PartsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x88\x01\n" +
 	"\rClaimResponse\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\tR\x05lease\x12*\n" +
 	"\x06record\x18\x02 \x01(\v2\x12.custody.v1.RecordR\x06record\x12\x19\n" +
-	"\bhas_mail\x18\x03 \x01(\bR\ahasMail\"'\n" +
+	"\bhas_mail\x18\x03 \x01(\bR\ahasMail\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"'\n" +
 	"\rVerifyRequest\x12\x16\n" +
-	"\x06leases\x18\x01 \x03(\tR\x06leases\"D\n" +
+	"\x06leases\x18\x01 \x03(\tR\x06leases\"`\n" +
 	"\x0eVerifyResponse\x122\n" +
-	"\tstandings\x18\x01 \x03(\v2\x14.custody.v1.StandingR\tstandings\"Y\n" +
+	"\tstandings\x18\x01 \x03(\v2\x14.custody.v1.StandingR\tstandings\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"Y\n" +
 	"\bStanding\x12\x18\n" +
 	"\acurrent\x18\x01 \x01(\bR\acurrent\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x03R\aversion\x12\x19\n" +
 	"\bhas_mail\x18\x03 \x01(\bR\ahasMail\"(\n" +
 	"\x10SurrenderRequest\x12\x14\n" +
-	"\x05lease\x18\x01 \x01(\tR\x05lease\"\x13\n" +
-	"\x11SurrenderResponse\"0\n" +
+	"\x05lease\x18\x01 \x01(\tR\x05lease\"/\n" +
+	"\x11SurrenderResponse\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"0\n" +
 	"\n" +
 	"GetRequest\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\tR\x02id\"9\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"U\n" +
 	"\vGetResponse\x12*\n" +
-	"\x06record\x18\x01 \x01(\v2\x12.custody.v1.RecordR\x06record\"e\n" +
+	"\x06record\x18\x01 \x01(\v2\x12.custody.v1.RecordR\x06record\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"e\n" +
 	"\vListRequest\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x16\n" +
 	"\x06prefix\x18\x02 \x01(\tR\x06prefix\x12\x14\n" +
 	"\x05after\x18\x03 \x01(\tR\x05after\x12\x14\n" +
-	"\x05limit\x18\x04 \x01(\x05R\x05limit\"P\n" +
+	"\x05limit\x18\x04 \x01(\x05R\x05limit\"l\n" +
 	"\fListResponse\x12,\n" +
 	"\arecords\x18\x01 \x03(\v2\x12.custody.v1.RecordR\arecords\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\tR\x04next\"{\n" +
+	"\x04next\x18\x02 \x01(\tR\x04next\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"{\n" +
 	"\x0fListMailRequest\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x18\n" +
 	"\amailbox\x18\x03 \x01(\tR\amailbox\x12\x14\n" +
 	"\x05after\x18\x04 \x01(\tR\x05after\x12\x14\n" +
-	"\x05limit\x18\x05 \x01(\x05R\x05limit\"T\n" +
+	"\x05limit\x18\x05 \x01(\x05R\x05limit\"p\n" +
 	"\x10ListMailResponse\x12,\n" +
 	"\aletters\x18\x01 \x03(\v2\x12.custody.v1.LetterR\aletters\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\tR\x04next\"_\n" +
+	"\x04next\x18\x02 \x01(\tR\x04next\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"_\n" +
 	"\x06Letter\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x17\n" +
 	"\asent_us\x18\x02 \x01(\x03R\x06sentUs\x12\x14\n" +
@@ -2690,19 +3292,23 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\x14ListMailboxesRequest\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x14\n" +
-	"\x05after\x18\x03 \x01(\tR\x05after\"I\n" +
+	"\x05after\x18\x03 \x01(\tR\x05after\"e\n" +
 	"\x15ListMailboxesResponse\x12\x1c\n" +
 	"\tmailboxes\x18\x01 \x03(\tR\tmailboxes\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\tR\x04next\"<\n" +
+	"\x04next\x18\x02 \x01(\tR\x04next\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"<\n" +
 	"\x0eGetOnceRequest\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x18\n" +
-	"\arequest\x18\x02 \x01(\tR\arequest\")\n" +
+	"\arequest\x18\x02 \x01(\tR\arequest\"E\n" +
 	"\x0fGetOnceResponse\x12\x16\n" +
-	"\x06result\x18\x01 \x01(\tR\x06result\"L\n" +
+	"\x06result\x18\x01 \x01(\tR\x06result\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"d\n" +
 	"\rCommitRequest\x12;\n" +
-	"\ftransactions\x18\x01 \x03(\v2\x17.custody.v1.TransactionR\ftransactions\"A\n" +
+	"\ftransactions\x18\x01 \x03(\v2\x17.custody.v1.TransactionR\ftransactions\x12\x16\n" +
+	"\x06holder\x18\x02 \x01(\tR\x06holder\"]\n" +
 	"\x0eCommitResponse\x12/\n" +
-	"\boutcomes\x18\x01 \x03(\v2\x13.custody.v1.OutcomeR\boutcomes\"\xf8\x01\n" +
+	"\boutcomes\x18\x01 \x03(\v2\x13.custody.v1.OutcomeR\boutcomes\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"\xcc\x02\n" +
 	"\vTransaction\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12)\n" +
@@ -2710,36 +3316,58 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\x06checks\x18\x03 \x03(\v2\x11.custody.v1.BasisR\x06checks\x12&\n" +
 	"\x05sends\x18\x04 \x03(\v2\x10.custody.v1.SendR\x05sends\x12&\n" +
 	"\x05takes\x18\x05 \x03(\v2\x10.custody.v1.TakeR\x05takes\x12$\n" +
-	"\x04once\x18\x06 \x01(\v2\x10.custody.v1.OnceR\x04once\"q\n" +
+	"\x04once\x18\x06 \x01(\v2\x10.custody.v1.OnceR\x04once\x12(\n" +
+	"\x05mints\x18\a \x03(\v2\x12.custody.v1.AmountR\x05mints\x12(\n" +
+	"\x05burns\x18\b \x03(\v2\x12.custody.v1.AmountR\x05burns\"N\n" +
+	"\x06Amount\x12\x14\n" +
+	"\x05asset\x18\x01 \x01(\tR\x05asset\x12\x16\n" +
+	"\x06amount\x18\x02 \x01(\x03R\x06amount\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"q\n" +
 	"\x05Basis\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\tR\x05lease\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12\x18\n" +
 	"\aversion\x18\x04 \x01(\x03R\aversion\x12\x14\n" +
-	"\x05stamp\x18\x05 \x01(\tR\x05stamp\"\x82\x02\n" +
+	"\x05stamp\x18\x05 \x01(\tR\x05stamp\"\x94\x04\n" +
 	"\x05Write\x12!\n" +
 	"\x02on\x18\x01 \x01(\v2\x11.custody.v1.BasisR\x02on\x12\x1b\n" +
 	"\x06schema\x18\x02 \x01(\x05H\x00R\x06schema\x88\x01\x01\x12,\n" +
 	"\x03set\x18\x03 \x03(\v2\x1a.custody.v1.Write.SetEntryR\x03set\x12\x16\n" +
 	"\x06remove\x18\x04 \x03(\tR\x06remove\x12\x18\n" +
 	"\arelease\x18\x05 \x01(\bR\arelease\x12\x16\n" +
-	"\x06delete\x18\x06 \x01(\bR\x06delete\x1a6\n" +
+	"\x06delete\x18\x06 \x01(\bR\x06delete\x12H\n" +
+	"\rassets_before\x18\a \x03(\v2#.custody.v1.Write.AssetsBeforeEntryR\fassetsBefore\x12E\n" +
+	"\fassets_after\x18\b \x03(\v2\".custody.v1.Write.AssetsAfterEntryR\vassetsAfter\x1a6\n" +
 	"\bSetEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
-	"\a_schema\"\x82\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a?\n" +
+	"\x11AssetsBeforeEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\x1a>\n" +
+	"\x10AssetsAfterEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01B\t\n" +
+	"\a_schema\"\xf3\x01\n" +
 	"\x04Send\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x18\n" +
 	"\amailbox\x18\x03 \x01(\tR\amailbox\x12\x14\n" +
 	"\x05value\x18\x04 \x01(\tR\x05value\x12\x1b\n" +
-	"\x06schema\x18\x05 \x01(\x05H\x00R\x06schema\x88\x01\x01B\t\n" +
-	"\a_schema\"a\n" +
+	"\x06schema\x18\x05 \x01(\x05H\x00R\x06schema\x88\x01\x01\x124\n" +
+	"\x06assets\x18\x06 \x03(\v2\x1c.custody.v1.Send.AssetsEntryR\x06assets\x1a9\n" +
+	"\vAssetsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01B\t\n" +
+	"\a_schema\"\xd2\x01\n" +
 	"\x04Take\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x18\n" +
 	"\amailbox\x18\x03 \x01(\tR\amailbox\x12\x1b\n" +
-	"\tletter_id\x18\x04 \x01(\tR\bletterId\"J\n" +
+	"\tletter_id\x18\x04 \x01(\tR\bletterId\x124\n" +
+	"\x06assets\x18\x05 \x03(\v2\x1c.custody.v1.Take.AssetsEntryR\x06assets\x1a9\n" +
+	"\vAssetsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"J\n" +
 	"\x04Once\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x18\n" +
 	"\arequest\x18\x02 \x01(\tR\arequest\x12\x16\n" +
@@ -2752,9 +3380,10 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\x0freplayed_result\x18\x04 \x01(\tR\x0ereplayedResult\"9\n" +
 	"\aWritten\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12\x14\n" +
-	"\x05stamp\x18\x02 \x01(\tR\x05stamp2\xe3\a\n" +
+	"\x05stamp\x18\x02 \x01(\tR\x05stamp2\x9e\b\n" +
 	"\x0eCustodyService\x12W\n" +
-	"\x0eRegisterHolder\x12!.custody.v1.RegisterHolderRequest\x1a\".custody.v1.RegisterHolderResponse\x12H\n" +
+	"\x0eRegisterHolder\x12!.custody.v1.RegisterHolderRequest\x1a\".custody.v1.RegisterHolderResponse\x129\n" +
+	"\x04Sync\x12\x17.custody.v1.SyncRequest\x1a\x18.custody.v1.SyncResponse\x12H\n" +
 	"\tHeartbeat\x12\x1c.custody.v1.HeartbeatRequest\x1a\x1d.custody.v1.HeartbeatResponse\x12Q\n" +
 	"\fRetireHolder\x12\x1f.custody.v1.RetireHolderRequest\x1a .custody.v1.RetireHolderResponse\x129\n" +
 	"\x04Poll\x12\x17.custody.v1.PollRequest\x1a\x18.custody.v1.PollResponse\x12B\n" +
@@ -2783,106 +3412,129 @@ func file_custody_v1_custody_proto_rawDescGZIP() []byte {
 }
 
 var file_custody_v1_custody_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_custody_v1_custody_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
+var file_custody_v1_custody_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
 var file_custody_v1_custody_proto_goTypes = []any{
 	(Hint_Reason)(0),               // 0: custody.v1.Hint.Reason
 	(*Error)(nil),                  // 1: custody.v1.Error
 	(*Record)(nil),                 // 2: custody.v1.Record
 	(*RegisterHolderRequest)(nil),  // 3: custody.v1.RegisterHolderRequest
 	(*RegisterHolderResponse)(nil), // 4: custody.v1.RegisterHolderResponse
-	(*HeartbeatRequest)(nil),       // 5: custody.v1.HeartbeatRequest
-	(*HeartbeatResponse)(nil),      // 6: custody.v1.HeartbeatResponse
-	(*RetireHolderRequest)(nil),    // 7: custody.v1.RetireHolderRequest
-	(*RetireHolderResponse)(nil),   // 8: custody.v1.RetireHolderResponse
-	(*PollRequest)(nil),            // 9: custody.v1.PollRequest
-	(*PollResponse)(nil),           // 10: custody.v1.PollResponse
-	(*Hint)(nil),                   // 11: custody.v1.Hint
-	(*DeclareRequest)(nil),         // 12: custody.v1.DeclareRequest
-	(*DeclareResponse)(nil),        // 13: custody.v1.DeclareResponse
-	(*ClaimRequest)(nil),           // 14: custody.v1.ClaimRequest
-	(*ClaimResponse)(nil),          // 15: custody.v1.ClaimResponse
-	(*VerifyRequest)(nil),          // 16: custody.v1.VerifyRequest
-	(*VerifyResponse)(nil),         // 17: custody.v1.VerifyResponse
-	(*Standing)(nil),               // 18: custody.v1.Standing
-	(*SurrenderRequest)(nil),       // 19: custody.v1.SurrenderRequest
-	(*SurrenderResponse)(nil),      // 20: custody.v1.SurrenderResponse
-	(*GetRequest)(nil),             // 21: custody.v1.GetRequest
-	(*GetResponse)(nil),            // 22: custody.v1.GetResponse
-	(*ListRequest)(nil),            // 23: custody.v1.ListRequest
-	(*ListResponse)(nil),           // 24: custody.v1.ListResponse
-	(*ListMailRequest)(nil),        // 25: custody.v1.ListMailRequest
-	(*ListMailResponse)(nil),       // 26: custody.v1.ListMailResponse
-	(*Letter)(nil),                 // 27: custody.v1.Letter
-	(*ListMailboxesRequest)(nil),   // 28: custody.v1.ListMailboxesRequest
-	(*ListMailboxesResponse)(nil),  // 29: custody.v1.ListMailboxesResponse
-	(*GetOnceRequest)(nil),         // 30: custody.v1.GetOnceRequest
-	(*GetOnceResponse)(nil),        // 31: custody.v1.GetOnceResponse
-	(*CommitRequest)(nil),          // 32: custody.v1.CommitRequest
-	(*CommitResponse)(nil),         // 33: custody.v1.CommitResponse
-	(*Transaction)(nil),            // 34: custody.v1.Transaction
-	(*Basis)(nil),                  // 35: custody.v1.Basis
-	(*Write)(nil),                  // 36: custody.v1.Write
-	(*Send)(nil),                   // 37: custody.v1.Send
-	(*Take)(nil),                   // 38: custody.v1.Take
-	(*Once)(nil),                   // 39: custody.v1.Once
-	(*Outcome)(nil),                // 40: custody.v1.Outcome
-	(*Written)(nil),                // 41: custody.v1.Written
-	nil,                            // 42: custody.v1.Record.PartsEntry
-	nil,                            // 43: custody.v1.Write.SetEntry
+	(*SyncRequest)(nil),            // 5: custody.v1.SyncRequest
+	(*Check)(nil),                  // 6: custody.v1.Check
+	(*SyncResponse)(nil),           // 7: custody.v1.SyncResponse
+	(*SessionState)(nil),           // 8: custody.v1.SessionState
+	(*HeartbeatRequest)(nil),       // 9: custody.v1.HeartbeatRequest
+	(*HeartbeatResponse)(nil),      // 10: custody.v1.HeartbeatResponse
+	(*RetireHolderRequest)(nil),    // 11: custody.v1.RetireHolderRequest
+	(*RetireHolderResponse)(nil),   // 12: custody.v1.RetireHolderResponse
+	(*PollRequest)(nil),            // 13: custody.v1.PollRequest
+	(*PollResponse)(nil),           // 14: custody.v1.PollResponse
+	(*Hint)(nil),                   // 15: custody.v1.Hint
+	(*DeclareRequest)(nil),         // 16: custody.v1.DeclareRequest
+	(*DeclareResponse)(nil),        // 17: custody.v1.DeclareResponse
+	(*ClaimRequest)(nil),           // 18: custody.v1.ClaimRequest
+	(*NewRecord)(nil),              // 19: custody.v1.NewRecord
+	(*ClaimResponse)(nil),          // 20: custody.v1.ClaimResponse
+	(*VerifyRequest)(nil),          // 21: custody.v1.VerifyRequest
+	(*VerifyResponse)(nil),         // 22: custody.v1.VerifyResponse
+	(*Standing)(nil),               // 23: custody.v1.Standing
+	(*SurrenderRequest)(nil),       // 24: custody.v1.SurrenderRequest
+	(*SurrenderResponse)(nil),      // 25: custody.v1.SurrenderResponse
+	(*GetRequest)(nil),             // 26: custody.v1.GetRequest
+	(*GetResponse)(nil),            // 27: custody.v1.GetResponse
+	(*ListRequest)(nil),            // 28: custody.v1.ListRequest
+	(*ListResponse)(nil),           // 29: custody.v1.ListResponse
+	(*ListMailRequest)(nil),        // 30: custody.v1.ListMailRequest
+	(*ListMailResponse)(nil),       // 31: custody.v1.ListMailResponse
+	(*Letter)(nil),                 // 32: custody.v1.Letter
+	(*ListMailboxesRequest)(nil),   // 33: custody.v1.ListMailboxesRequest
+	(*ListMailboxesResponse)(nil),  // 34: custody.v1.ListMailboxesResponse
+	(*GetOnceRequest)(nil),         // 35: custody.v1.GetOnceRequest
+	(*GetOnceResponse)(nil),        // 36: custody.v1.GetOnceResponse
+	(*CommitRequest)(nil),          // 37: custody.v1.CommitRequest
+	(*CommitResponse)(nil),         // 38: custody.v1.CommitResponse
+	(*Transaction)(nil),            // 39: custody.v1.Transaction
+	(*Amount)(nil),                 // 40: custody.v1.Amount
+	(*Basis)(nil),                  // 41: custody.v1.Basis
+	(*Write)(nil),                  // 42: custody.v1.Write
+	(*Send)(nil),                   // 43: custody.v1.Send
+	(*Take)(nil),                   // 44: custody.v1.Take
+	(*Once)(nil),                   // 45: custody.v1.Once
+	(*Outcome)(nil),                // 46: custody.v1.Outcome
+	(*Written)(nil),                // 47: custody.v1.Written
+	nil,                            // 48: custody.v1.Record.PartsEntry
+	nil,                            // 49: custody.v1.NewRecord.PartsEntry
+	nil,                            // 50: custody.v1.Write.SetEntry
+	nil,                            // 51: custody.v1.Write.AssetsBeforeEntry
+	nil,                            // 52: custody.v1.Write.AssetsAfterEntry
+	nil,                            // 53: custody.v1.Send.AssetsEntry
+	nil,                            // 54: custody.v1.Take.AssetsEntry
 }
 var file_custody_v1_custody_proto_depIdxs = []int32{
-	42, // 0: custody.v1.Record.parts:type_name -> custody.v1.Record.PartsEntry
-	11, // 1: custody.v1.PollResponse.hints:type_name -> custody.v1.Hint
-	0,  // 2: custody.v1.Hint.reason:type_name -> custody.v1.Hint.Reason
-	2,  // 3: custody.v1.ClaimResponse.record:type_name -> custody.v1.Record
-	18, // 4: custody.v1.VerifyResponse.standings:type_name -> custody.v1.Standing
-	2,  // 5: custody.v1.GetResponse.record:type_name -> custody.v1.Record
-	2,  // 6: custody.v1.ListResponse.records:type_name -> custody.v1.Record
-	27, // 7: custody.v1.ListMailResponse.letters:type_name -> custody.v1.Letter
-	34, // 8: custody.v1.CommitRequest.transactions:type_name -> custody.v1.Transaction
-	40, // 9: custody.v1.CommitResponse.outcomes:type_name -> custody.v1.Outcome
-	36, // 10: custody.v1.Transaction.writes:type_name -> custody.v1.Write
-	35, // 11: custody.v1.Transaction.checks:type_name -> custody.v1.Basis
-	37, // 12: custody.v1.Transaction.sends:type_name -> custody.v1.Send
-	38, // 13: custody.v1.Transaction.takes:type_name -> custody.v1.Take
-	39, // 14: custody.v1.Transaction.once:type_name -> custody.v1.Once
-	35, // 15: custody.v1.Write.on:type_name -> custody.v1.Basis
-	43, // 16: custody.v1.Write.set:type_name -> custody.v1.Write.SetEntry
-	1,  // 17: custody.v1.Outcome.error:type_name -> custody.v1.Error
-	41, // 18: custody.v1.Outcome.writes:type_name -> custody.v1.Written
-	3,  // 19: custody.v1.CustodyService.RegisterHolder:input_type -> custody.v1.RegisterHolderRequest
-	5,  // 20: custody.v1.CustodyService.Heartbeat:input_type -> custody.v1.HeartbeatRequest
-	7,  // 21: custody.v1.CustodyService.RetireHolder:input_type -> custody.v1.RetireHolderRequest
-	9,  // 22: custody.v1.CustodyService.Poll:input_type -> custody.v1.PollRequest
-	12, // 23: custody.v1.CustodyService.Declare:input_type -> custody.v1.DeclareRequest
-	14, // 24: custody.v1.CustodyService.Claim:input_type -> custody.v1.ClaimRequest
-	16, // 25: custody.v1.CustodyService.Verify:input_type -> custody.v1.VerifyRequest
-	19, // 26: custody.v1.CustodyService.Surrender:input_type -> custody.v1.SurrenderRequest
-	21, // 27: custody.v1.CustodyService.Get:input_type -> custody.v1.GetRequest
-	23, // 28: custody.v1.CustodyService.List:input_type -> custody.v1.ListRequest
-	25, // 29: custody.v1.CustodyService.ListMail:input_type -> custody.v1.ListMailRequest
-	28, // 30: custody.v1.CustodyService.ListMailboxes:input_type -> custody.v1.ListMailboxesRequest
-	30, // 31: custody.v1.CustodyService.GetOnce:input_type -> custody.v1.GetOnceRequest
-	32, // 32: custody.v1.CustodyService.Commit:input_type -> custody.v1.CommitRequest
-	4,  // 33: custody.v1.CustodyService.RegisterHolder:output_type -> custody.v1.RegisterHolderResponse
-	6,  // 34: custody.v1.CustodyService.Heartbeat:output_type -> custody.v1.HeartbeatResponse
-	8,  // 35: custody.v1.CustodyService.RetireHolder:output_type -> custody.v1.RetireHolderResponse
-	10, // 36: custody.v1.CustodyService.Poll:output_type -> custody.v1.PollResponse
-	13, // 37: custody.v1.CustodyService.Declare:output_type -> custody.v1.DeclareResponse
-	15, // 38: custody.v1.CustodyService.Claim:output_type -> custody.v1.ClaimResponse
-	17, // 39: custody.v1.CustodyService.Verify:output_type -> custody.v1.VerifyResponse
-	20, // 40: custody.v1.CustodyService.Surrender:output_type -> custody.v1.SurrenderResponse
-	22, // 41: custody.v1.CustodyService.Get:output_type -> custody.v1.GetResponse
-	24, // 42: custody.v1.CustodyService.List:output_type -> custody.v1.ListResponse
-	26, // 43: custody.v1.CustodyService.ListMail:output_type -> custody.v1.ListMailResponse
-	29, // 44: custody.v1.CustodyService.ListMailboxes:output_type -> custody.v1.ListMailboxesResponse
-	31, // 45: custody.v1.CustodyService.GetOnce:output_type -> custody.v1.GetOnceResponse
-	33, // 46: custody.v1.CustodyService.Commit:output_type -> custody.v1.CommitResponse
-	33, // [33:47] is the sub-list for method output_type
-	19, // [19:33] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	48, // 0: custody.v1.Record.parts:type_name -> custody.v1.Record.PartsEntry
+	6,  // 1: custody.v1.SyncRequest.checks:type_name -> custody.v1.Check
+	8,  // 2: custody.v1.SyncResponse.sessions:type_name -> custody.v1.SessionState
+	15, // 3: custody.v1.PollResponse.hints:type_name -> custody.v1.Hint
+	0,  // 4: custody.v1.Hint.reason:type_name -> custody.v1.Hint.Reason
+	19, // 5: custody.v1.ClaimRequest.create:type_name -> custody.v1.NewRecord
+	49, // 6: custody.v1.NewRecord.parts:type_name -> custody.v1.NewRecord.PartsEntry
+	2,  // 7: custody.v1.ClaimResponse.record:type_name -> custody.v1.Record
+	23, // 8: custody.v1.VerifyResponse.standings:type_name -> custody.v1.Standing
+	2,  // 9: custody.v1.GetResponse.record:type_name -> custody.v1.Record
+	2,  // 10: custody.v1.ListResponse.records:type_name -> custody.v1.Record
+	32, // 11: custody.v1.ListMailResponse.letters:type_name -> custody.v1.Letter
+	39, // 12: custody.v1.CommitRequest.transactions:type_name -> custody.v1.Transaction
+	46, // 13: custody.v1.CommitResponse.outcomes:type_name -> custody.v1.Outcome
+	42, // 14: custody.v1.Transaction.writes:type_name -> custody.v1.Write
+	41, // 15: custody.v1.Transaction.checks:type_name -> custody.v1.Basis
+	43, // 16: custody.v1.Transaction.sends:type_name -> custody.v1.Send
+	44, // 17: custody.v1.Transaction.takes:type_name -> custody.v1.Take
+	45, // 18: custody.v1.Transaction.once:type_name -> custody.v1.Once
+	40, // 19: custody.v1.Transaction.mints:type_name -> custody.v1.Amount
+	40, // 20: custody.v1.Transaction.burns:type_name -> custody.v1.Amount
+	41, // 21: custody.v1.Write.on:type_name -> custody.v1.Basis
+	50, // 22: custody.v1.Write.set:type_name -> custody.v1.Write.SetEntry
+	51, // 23: custody.v1.Write.assets_before:type_name -> custody.v1.Write.AssetsBeforeEntry
+	52, // 24: custody.v1.Write.assets_after:type_name -> custody.v1.Write.AssetsAfterEntry
+	53, // 25: custody.v1.Send.assets:type_name -> custody.v1.Send.AssetsEntry
+	54, // 26: custody.v1.Take.assets:type_name -> custody.v1.Take.AssetsEntry
+	1,  // 27: custody.v1.Outcome.error:type_name -> custody.v1.Error
+	47, // 28: custody.v1.Outcome.writes:type_name -> custody.v1.Written
+	3,  // 29: custody.v1.CustodyService.RegisterHolder:input_type -> custody.v1.RegisterHolderRequest
+	5,  // 30: custody.v1.CustodyService.Sync:input_type -> custody.v1.SyncRequest
+	9,  // 31: custody.v1.CustodyService.Heartbeat:input_type -> custody.v1.HeartbeatRequest
+	11, // 32: custody.v1.CustodyService.RetireHolder:input_type -> custody.v1.RetireHolderRequest
+	13, // 33: custody.v1.CustodyService.Poll:input_type -> custody.v1.PollRequest
+	16, // 34: custody.v1.CustodyService.Declare:input_type -> custody.v1.DeclareRequest
+	18, // 35: custody.v1.CustodyService.Claim:input_type -> custody.v1.ClaimRequest
+	21, // 36: custody.v1.CustodyService.Verify:input_type -> custody.v1.VerifyRequest
+	24, // 37: custody.v1.CustodyService.Surrender:input_type -> custody.v1.SurrenderRequest
+	26, // 38: custody.v1.CustodyService.Get:input_type -> custody.v1.GetRequest
+	28, // 39: custody.v1.CustodyService.List:input_type -> custody.v1.ListRequest
+	30, // 40: custody.v1.CustodyService.ListMail:input_type -> custody.v1.ListMailRequest
+	33, // 41: custody.v1.CustodyService.ListMailboxes:input_type -> custody.v1.ListMailboxesRequest
+	35, // 42: custody.v1.CustodyService.GetOnce:input_type -> custody.v1.GetOnceRequest
+	37, // 43: custody.v1.CustodyService.Commit:input_type -> custody.v1.CommitRequest
+	4,  // 44: custody.v1.CustodyService.RegisterHolder:output_type -> custody.v1.RegisterHolderResponse
+	7,  // 45: custody.v1.CustodyService.Sync:output_type -> custody.v1.SyncResponse
+	10, // 46: custody.v1.CustodyService.Heartbeat:output_type -> custody.v1.HeartbeatResponse
+	12, // 47: custody.v1.CustodyService.RetireHolder:output_type -> custody.v1.RetireHolderResponse
+	14, // 48: custody.v1.CustodyService.Poll:output_type -> custody.v1.PollResponse
+	17, // 49: custody.v1.CustodyService.Declare:output_type -> custody.v1.DeclareResponse
+	20, // 50: custody.v1.CustodyService.Claim:output_type -> custody.v1.ClaimResponse
+	22, // 51: custody.v1.CustodyService.Verify:output_type -> custody.v1.VerifyResponse
+	25, // 52: custody.v1.CustodyService.Surrender:output_type -> custody.v1.SurrenderResponse
+	27, // 53: custody.v1.CustodyService.Get:output_type -> custody.v1.GetResponse
+	29, // 54: custody.v1.CustodyService.List:output_type -> custody.v1.ListResponse
+	31, // 55: custody.v1.CustodyService.ListMail:output_type -> custody.v1.ListMailResponse
+	34, // 56: custody.v1.CustodyService.ListMailboxes:output_type -> custody.v1.ListMailboxesResponse
+	36, // 57: custody.v1.CustodyService.GetOnce:output_type -> custody.v1.GetOnceResponse
+	38, // 58: custody.v1.CustodyService.Commit:output_type -> custody.v1.CommitResponse
+	44, // [44:59] is the sub-list for method output_type
+	29, // [29:44] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_custody_v1_custody_proto_init() }
@@ -2890,17 +3542,17 @@ func file_custody_v1_custody_proto_init() {
 	if File_custody_v1_custody_proto != nil {
 		return
 	}
-	file_custody_v1_custody_proto_msgTypes[11].OneofWrappers = []any{}
-	file_custody_v1_custody_proto_msgTypes[13].OneofWrappers = []any{}
-	file_custody_v1_custody_proto_msgTypes[35].OneofWrappers = []any{}
-	file_custody_v1_custody_proto_msgTypes[36].OneofWrappers = []any{}
+	file_custody_v1_custody_proto_msgTypes[15].OneofWrappers = []any{}
+	file_custody_v1_custody_proto_msgTypes[17].OneofWrappers = []any{}
+	file_custody_v1_custody_proto_msgTypes[41].OneofWrappers = []any{}
+	file_custody_v1_custody_proto_msgTypes[42].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_custody_v1_custody_proto_rawDesc), len(file_custody_v1_custody_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   43,
+			NumMessages:   54,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

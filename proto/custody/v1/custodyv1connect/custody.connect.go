@@ -28,6 +28,8 @@ const (
 	// CustodyServiceRegisterHolderProcedure is the procedure name of the CustodyService's
 	// RegisterHolder RPC.
 	CustodyServiceRegisterHolderProcedure = "/custody.v1.CustodyService/RegisterHolder"
+	// CustodyServiceSyncProcedure is the procedure name of the CustodyService's Sync RPC.
+	CustodyServiceSyncProcedure = "/custody.v1.CustodyService/Sync"
 	// CustodyServiceHeartbeatProcedure is the procedure name of the CustodyService's Heartbeat RPC.
 	CustodyServiceHeartbeatProcedure = "/custody.v1.CustodyService/Heartbeat"
 	// CustodyServiceRetireHolderProcedure is the procedure name of the CustodyService's RetireHolder
@@ -64,6 +66,13 @@ var (
 			StreamType: connect.StreamTypeUnary,
 			Schema:     v1.File_custody_v1_custody_proto.Services().ByName("CustodyService").Methods().ByName("RegisterHolder"),
 			Procedure:  CustodyServiceRegisterHolderProcedure,
+		}
+	})
+	custodyServiceSyncSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_custody_v1_custody_proto.Services().ByName("CustodyService").Methods().ByName("Sync"),
+			Procedure:  CustodyServiceSyncProcedure,
 		}
 	})
 	custodyServiceHeartbeatSpec = sync.OnceValue(func() connect.Spec {
@@ -163,6 +172,9 @@ var (
 type CustodyServiceClient interface {
 	// RegisterHolder starts the lease of one game process.
 	RegisterHolder(context.Context, *v1.RegisterHolderRequest) (*v1.RegisterHolderResponse, error)
+	// Sync renews a holder's lease, and returns the state of its sessions that need attention. If there is no news, it
+	// waits for some until the next renewal is due.
+	Sync(context.Context, *v1.SyncRequest) (*v1.SyncResponse, error)
 	// Heartbeat renews a holder's lease, however many records it holds.
 	Heartbeat(context.Context, *v1.HeartbeatRequest) (*v1.HeartbeatResponse, error)
 	// RetireHolder ends a holder's lease, so that whatever it still holds can be taken at once.
@@ -201,6 +213,9 @@ func NewCustodyServiceClient(client *connect.Client) CustodyServiceClient {
 type CustodyServiceHandler interface {
 	// RegisterHolder starts the lease of one game process.
 	RegisterHolder(context.Context, *v1.RegisterHolderRequest) (*v1.RegisterHolderResponse, error)
+	// Sync renews a holder's lease, and returns the state of its sessions that need attention. If there is no news, it
+	// waits for some until the next renewal is due.
+	Sync(context.Context, *v1.SyncRequest) (*v1.SyncResponse, error)
 	// Heartbeat renews a holder's lease, however many records it holds.
 	Heartbeat(context.Context, *v1.HeartbeatRequest) (*v1.HeartbeatResponse, error)
 	// RetireHolder ends a holder's lease, so that whatever it still holds can be taken at once.
@@ -235,6 +250,7 @@ func RegisterCustodyServiceHandler(server *connect.Server, svc CustodyServiceHan
 	adapter := custodyServiceHandler{svc: svc}
 	server.Register(
 		connect.Method{Spec: custodyServiceRegisterHolderSpec(), Handler: adapter.registerHolder},
+		connect.Method{Spec: custodyServiceSyncSpec(), Handler: adapter.sync},
 		connect.Method{Spec: custodyServiceHeartbeatSpec(), Handler: adapter.heartbeat},
 		connect.Method{Spec: custodyServiceRetireHolderSpec(), Handler: adapter.retireHolder},
 		connect.Method{Spec: custodyServicePollSpec(), Handler: adapter.poll},
@@ -256,6 +272,10 @@ type UnimplementedCustodyServiceHandler struct{}
 
 func (UnimplementedCustodyServiceHandler) RegisterHolder(context.Context, *v1.RegisterHolderRequest) (*v1.RegisterHolderResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "custody.v1.CustodyService.RegisterHolder is not implemented")
+}
+
+func (UnimplementedCustodyServiceHandler) Sync(context.Context, *v1.SyncRequest) (*v1.SyncResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "custody.v1.CustodyService.Sync is not implemented")
 }
 
 func (UnimplementedCustodyServiceHandler) Heartbeat(context.Context, *v1.HeartbeatRequest) (*v1.HeartbeatResponse, error) {
@@ -317,6 +337,14 @@ type custodyServiceClient struct {
 func (c *custodyServiceClient) RegisterHolder(ctx context.Context, req *v1.RegisterHolderRequest) (*v1.RegisterHolderResponse, error) {
 	var res v1.RegisterHolderResponse
 	if err := c.client.CallUnary(ctx, custodyServiceRegisterHolderSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *custodyServiceClient) Sync(ctx context.Context, req *v1.SyncRequest) (*v1.SyncResponse, error) {
+	var res v1.SyncResponse
+	if err := c.client.CallUnary(ctx, custodyServiceSyncSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -434,6 +462,18 @@ func (h custodyServiceHandler) registerHolder(ctx context.Context, _ connect.Spe
 		return err
 	}
 	res, err := h.svc.RegisterHolder(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h custodyServiceHandler) sync(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.SyncRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.Sync(ctx, &req)
 	if err != nil {
 		return err
 	}

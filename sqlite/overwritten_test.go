@@ -22,7 +22,7 @@ func TestNothingIsAcknowledgedOnceTheFileIsOverwritten(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			path := tempPath(t)
 			require.NoError(t, open(t, path, long).Close())
-			s, err := File(path).Open(t.Context(), engine.Config{Lease: long})
+			s, err := engine.Open(t.Context(), File(path), engine.Config{Lease: long})
 			require.NoError(t, err)
 			l := openLane(t, s.(*store))
 			l.apply(put("k/a", 0, []byte("1")))

@@ -69,21 +69,15 @@ func held(v reflect.Value) (Holdings, bool) {
 	return reflect.TypeAssert[Holdings](v)
 }
 
-func amountOf(asset string, n int64) *guard.Tally {
-	t := guard.NewTally()
-	t.Add(asset, n)
-	return t
-}
-
 // Mint declares that the Tx brings n of an asset into the game, as loot, a reward or a purchase does. The reason, of up
 // to 256 bytes, is logged with the commit, and sources are summed by it. It works only inside a Tx.
 func Mint(ctx context.Context, asset string, n int64, reason string) error {
-	return fault.During(txn.Declare(ctx, amountOf(asset, n), reason, false), "Mint", "", "")
+	return fault.During(txn.Declare(ctx, guard.Amount(asset, n), reason, false), "Mint", "", "")
 }
 
 // Burn declares that the Tx takes n of an asset out of the game, as a fee or a crafting cost does. It is otherwise like [Mint].
 func Burn(ctx context.Context, asset string, n int64, reason string) error {
-	return fault.During(txn.Declare(ctx, amountOf(asset, n), reason, true), "Burn", "", "")
+	return fault.During(txn.Declare(ctx, guard.Amount(asset, n), reason, true), "Burn", "", "")
 }
 
 // MintAll is [Mint] for everything that a value holds, such as a new character. No amount may be negative.

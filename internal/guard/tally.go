@@ -27,6 +27,13 @@ var tallies = sync.Pool{New: func() any { return new(Tally) }}
 // NewTally returns an empty tally.
 func NewTally() *Tally { return tallies.Get().(*Tally) }
 
+// Amount returns a tally of one asset.
+func Amount(asset string, n int64) *Tally {
+	t := NewTally()
+	t.Add(asset, n)
+	return t
+}
+
 // Add lists n of an asset.
 func (t *Tally) Add(asset string, n int64) {
 	start := len(t.names)

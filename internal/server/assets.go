@@ -45,7 +45,7 @@ func (m *heldMember) Holdings() (before, after *guard.Tally) {
 // declareSupply notes the mints and burns of the transaction in ctx.
 func declareSupply(ctx context.Context, t *pb.Transaction) error {
 	for i, a := range slices.Concat(t.Mints, t.Burns) {
-		if err := txn.Declare(ctx, a.Asset, a.Amount, a.Reason, i >= len(t.Mints)); err != nil {
+		if err := txn.Declare(ctx, guard.Amount(a.Asset, a.Amount), a.Reason, i >= len(t.Mints)); err != nil {
 			return err
 		}
 	}

@@ -15,7 +15,7 @@ func kindsCommand(a *app) *cobra.Command {
 		Use:   "kinds [KIND]",
 		Short: "Show the types that servers have declared for kinds and mailboxes",
 		Long: `Show the types that servers have declared for kinds and mailboxes, newest first, and the live servers that use each.
-With a kind, it also shows the top-level fields. With --json, each line has the whole JSON Schema.`,
+With a kind, it also shows the top-level fields and the indexes. With --json, each line has the whole JSON Schema.`,
 		Example:           "  custody kinds\n  custody kinds player\n  custody kinds player --json | jq .json_schema",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.complete,
@@ -35,7 +35,16 @@ With a kind, it also shows the top-level fields. With --json, each line has the 
 					t.row("", "", "", "  "+name, shape.Field(name).String())
 				}
 			})
-			return err
+			if kind == "" || a.json || err != nil {
+				return err
+			}
+			for ix, err := range o.Indexes(o.ctx, kind) {
+				if err != nil {
+					return err
+				}
+				_ = say(o.out, "Index %q: %s; %s", ix.Name, ix.Summary(), ix.State)
+			}
+			return nil
 		}),
 	}
 }

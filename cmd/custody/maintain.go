@@ -45,8 +45,8 @@ func checkCommand(a *app) *cobra.Command {
 	const maxFaults = 100
 	return &cobra.Command{
 		Use:     "check",
-		Short:   "Verify the store's tables and records, while the game runs",
-		Long:    "Verify the store's tables and records, while the game runs, and that each record and letter fits its declared type.\nIt lists up to 100 faults, repairs none, and exits with 1 if it finds any.",
+		Short:   "Verify the store's tables, records and indexes, while the game runs",
+		Long:    "Verify the store's tables, records and indexes, while the game runs, and that each record and letter fits its declared type.\nIt lists up to 100 faults, repairs none, and exits with 1 if it finds any.",
 		Example: "  custody check --db backups/game.db",
 		Args:    asInUse,
 		RunE: a.operate(toRead, func(o *operation) error {

@@ -11,9 +11,10 @@ import (
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/search"
 )
 
-// Check verifies the tables and then every record, also against its declared type, while the game runs. It returns a sentence for each fault, up to
+// Check verifies the tables, every record and every index, also against its declared type, while the game runs. It returns a sentence for each fault, up to
 // limit of them, and calls visited after each record.
 func (a *Admin) Check(ctx context.Context, limit int, visited func()) ([]string, error) {
 	faults, err := a.core.Verify(ctx, limit)
@@ -35,7 +36,8 @@ func (a *Admin) Check(ctx context.Context, limit int, visited func()) ([]string,
 		}
 		visited()
 	}
-	return faults, nil
+	of, err := search.Verify(ctx, a.core, limit-len(faults))
+	return append(faults, of...), err
 }
 
 func checkRecord(r record.Record) error {

@@ -9,6 +9,7 @@ import (
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // Export writes one moment of a store to w, a line at a time, and calls wrote after each line of data.
@@ -31,6 +32,17 @@ func Export(ctx context.Context, c *core.Core, w io.Writer, wrote func()) (lines
 		for r, err := range core.Pages(engine.Range{Tombstones: true, Parts: true}, page) {
 			if err != nil {
 				return err
+			}
+			if r.Key == record.IndexesKey {
+				definitions, err := indexLines(r)
+				damaged = cmp.Or(damaged, err)
+				for _, l := range definitions {
+					if err := write(l); err != nil {
+						return err
+					}
+					lines++
+					wrote()
+				}
 			}
 			l, exported, err := lineOf(r)
 			if err != nil {

@@ -67,6 +67,7 @@ func (s *Staged) Import(ctx context.Context, c *core.Core, w Watcher) (Result, e
 const (
 	otherPhase = iota
 	recordPhase
+	indexPhase
 	typesPhase
 	phases
 )
@@ -74,6 +75,8 @@ const (
 func phaseOf(key record.Key) int {
 	if kind, _ := key.Split(); kind == record.TypesKind {
 		return typesPhase
+	} else if kind == record.IndexKind {
+		return indexPhase
 	} else if key.Reserved() {
 		return otherPhase
 	}
@@ -137,6 +140,9 @@ type importer struct {
 }
 
 func (im *importer) write(ctx context.Context, chunk []item) error {
+	if phaseOf(chunk[0].Key) == indexPhase {
+		return im.declare(ctx, chunk)
+	}
 	byBucket := map[int16][]item{0: chunk}
 	if im.core.Traits.Sharded { // a commit within one bucket needs one node
 		clear(byBucket)

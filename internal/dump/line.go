@@ -37,6 +37,7 @@ const (
 	onceType   = "once"
 	auditType  = "audit"
 	typesType  = "types"
+	indexType  = "index"
 	endType    = "end"
 )
 
@@ -153,6 +154,8 @@ func (l line) item() (it item, err error) {
 			return it, invalid(`"request" must be one SHA-256 or two, as 64 or 128 hex digits`)
 		}
 		parts = append(parts, record.Part{Name: record.RequestPart, Data: []byte(`"` + hex.EncodeToString(hash) + `"`)})
+	case indexType:
+		key, parts, err = l.indexItem()
 	case typesType:
 		key, parts, err = l.typesItem()
 	case auditType:
@@ -174,7 +177,7 @@ func (l line) item() (it item, err error) {
 // checkFields refuses a field that the line's type would ignore, and the lack of one that it needs.
 func (l line) checkFields() error {
 	record, letter, types := l.Type == recordType, l.Type == letterType, l.Type == typesType
-	if !record && !letter && !types && l.Type != onceType && l.Type != auditType {
+	if !record && !letter && !types && l.Type != indexType && l.Type != onceType && l.Type != auditType {
 		return invalid(`the type %.64q is unknown; a record's line needs no "type"`, l.Type)
 	}
 	for _, f := range []struct {
@@ -182,7 +185,7 @@ func (l line) checkFields() error {
 		given, allowed, needed bool
 	}{
 		{"kind", l.Kind != "", record || letter || types, true},
-		{"id", l.ID != "", !types, true},
+		{"id", l.ID != "", !types && l.Type != indexType, true},
 		{"value", l.Value != nil, true, !l.Deleted},
 		{"mailbox", l.Mailbox != "", letter || types, letter},
 		{"letter", l.Letter != "", letter, true},

@@ -214,6 +214,8 @@ func describe(key record.Key) string {
 		kind = "once-key"
 	case record.TypesKind:
 		kind, id = "the list of types of", strings.TrimSuffix(id, "/")
+	case record.IndexKind:
+		kind = "index"
 	case record.AuditKind:
 		kind = "audit entry"
 	}

@@ -4,7 +4,9 @@ package index
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 
@@ -33,6 +35,21 @@ type Definition struct {
 	Fold   bool     `json:"fold,omitzero"`
 	// Schema is the schema number for which the paths are written. Older records may await a migration.
 	Schema int32 `json:"schema,omitzero"`
+}
+
+// Summary describes the paths and the options, for a person to read.
+func (d Definition) Summary() string {
+	var words []string
+	for i, p := range d.Paths {
+		words = append(words, fmt.Sprintf("%s (%s)", p, d.Types[i]))
+	}
+	if d.Unique {
+		words = append(words, "unique")
+	}
+	if d.Fold {
+		words = append(words, "folded")
+	}
+	return strings.Join(words, ", ")
 }
 
 // Index is a stored definition. A name has several while a deploy changes its definition.

@@ -172,11 +172,19 @@ func decodeNumber(stored string, negative bool) (text, rest string) {
 	return sign + text, stored[len(stored)-len(after):]
 }
 
+// JSON returns the values of a key as a query takes them.
+func JSON(key string) (values []jsontext.Value) {
+	for _, v := range Decode(key) {
+		values = append(values, v.JSON())
+	}
+	return values
+}
+
 // Describe returns a key as JSON values, for a person to read.
 func Describe(key string) string {
 	var texts []string
-	for _, v := range Decode(key) {
-		texts = append(texts, string(v.JSON()))
+	for _, v := range JSON(key) {
+		texts = append(texts, string(v))
 	}
 	return strings.Join(texts, ", ")
 }

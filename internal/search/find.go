@@ -254,8 +254,9 @@ func (x *Index) Get(ctx context.Context, key []jsontext.Value) (record.Record, e
 
 // Duplicate is a value that several records have.
 type Duplicate struct {
-	Value string
-	IDs   []string
+	Value string           `json:"-"`
+	Key   []jsontext.Value `json:"key"`
+	IDs   []string         `json:"ids"`
 }
 
 // Duplicates streams the values that several records share, in order.
@@ -282,7 +283,9 @@ func (x *Index) duplicates(ctx context.Context, built bool) iter.Seq2[Duplicate,
 				d = Duplicate{Value: hit.Value}
 			}
 			_, id := hit.Key.Split()
-			d.IDs = append(d.IDs, id)
+			if d.IDs = append(d.IDs, id); len(d.IDs) == 2 {
+				d.Key = index.JSON(d.Value)
+			}
 		}
 		if len(d.IDs) > 1 {
 			yield(d, nil)

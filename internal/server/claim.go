@@ -34,7 +34,10 @@ func (s *service) Claim(ctx context.Context, r *pb.ClaimRequest) (*pb.ClaimRespo
 	}
 	s.recent.add(claimed)
 	s.states.put(key, s.core.Epoch(), loaded.State)
-	return &pb.ClaimResponse{Lease: claimed.String(), Record: recordOf(loaded.Record, h.name), HasMail: loaded.HasMail}, nil
+	return &pb.ClaimResponse{
+		Lease: claimed.String(), Record: recordOf(loaded.Record, h.name), HasMail: loaded.HasMail,
+		UniqueFields: uniqueFields(s.core.Indexes(), r.Kind),
+	}, nil
 }
 
 // claim makes this copy's attempt. It takes no record that a reply of limit bytes could not deliver.

@@ -110,6 +110,8 @@ func (s *service) save(ctx context.Context, t *transaction) (*pb.Outcome, error)
 		return outcome, nil
 	case fault.Conflict, fault.Lost, fault.NotFound, fault.Schema, fault.Invalid: // no delayed copy could do better
 		return t.predicted(), s.savedBefore(ctx, t, err)
+	case fault.Exists: // a unique value; repeating the save until that is free would stall the client
+		return nil, err
 	}
 	return nil, unknown(err)
 }

@@ -66,7 +66,7 @@ func describe(err error) *pb.Error {
 	}
 	return &pb.Error{
 		Code: string(f.Code), Message: strings.ToValidUTF8(f.Error(), "\uFFFD"),
-		Kind: f.Kind, Id: f.ID, Holder: f.Holder, Repeat: undecided(err),
+		Kind: f.Kind, Id: f.ID, Holder: f.Holder, Constraint: f.Constraint, Repeat: undecided(err),
 	}
 }
 

@@ -52,7 +52,8 @@ func (g gate) ruleOf(pattern string) rule {
 	case rpc.CustodyServiceVerifyProcedure: // sessions depend on it
 		return rule{auth.ReadOnly, g.work, writes, maxOtherBody}
 	case rpc.CustodyServiceGetProcedure, rpc.CustodyServiceListProcedure, rpc.CustodyServiceListMailProcedure,
-		rpc.CustodyServiceListMailboxesProcedure, rpc.CustodyServiceGetOnceProcedure:
+		rpc.CustodyServiceListMailboxesProcedure, rpc.CustodyServiceGetOnceProcedure,
+		rpc.CustodyServiceFindProcedure, rpc.CustodyServiceCountProcedure, rpc.CustodyServiceRankProcedure, rpc.CustodyServiceListIndexesProcedure:
 		return rule{auth.ReadOnly, g.work, reads, maxOtherBody}
 	case rpc.HistoryServiceListPointsProcedure, rpc.HistoryServiceGetAtProcedure, rpc.HistoryServiceListLogProcedure:
 		return rule{auth.ReadOnly, g.work, reads, maxOtherBody}

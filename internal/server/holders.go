@@ -66,6 +66,7 @@ func (s *service) RetireHolder(ctx context.Context, r *pb.RetireHolderRequest) (
 
 var reasons = map[engine.Reason]pb.Hint_Reason{
 	engine.Wanted: pb.Hint_REASON_WANTED, engine.Lost: pb.Hint_REASON_LOST, engine.Mail: pb.Hint_REASON_MAIL,
+	engine.Redefined: pb.Hint_REASON_INDEXES,
 }
 
 func hintOf(sig engine.Signal) *pb.Hint {

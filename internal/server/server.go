@@ -22,6 +22,7 @@ import (
 	"github.com/custody/custody/internal/auth"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/record"
+	"github.com/custody/custody/internal/search"
 	"github.com/custody/custody/internal/txn"
 	"github.com/custody/custody/proto/custody/v1/custodyv1connect"
 )
@@ -73,6 +74,7 @@ type Server struct {
 type service struct {
 	core     *core.Core
 	runner   *txn.Runner
+	search   *search.Searcher
 	states   *states
 	types    *types
 	meters   *meters
@@ -93,7 +95,7 @@ func New(c *core.Core, o Options) *Server {
 		connecthttp.WithReadMaxBytes(0), // the gate has the limits
 	}
 	s := &Server{options: o, tokens: auth.New(c), mux: http.NewServeMux(), errors: connecthttp.NewErrorWriter(wire...)}
-	s.service = &service{core: c, runner: txn.NewRunner(c), states: newStates(), meters: newMeters(c), room: newRoom(o.MaxBytes)}
+	s.service = &service{core: c, runner: txn.NewRunner(c), search: search.New(c), states: newStates(), meters: newMeters(c), room: newRoom(o.MaxBytes)}
 	s.service.types = newTypes(c)
 	s.service.pagers = semaphore.NewWeighted(max(o.MaxBytes/2/(usualReply/2+record.MaxRecordSize), 2))
 	s.service.draining, s.drain = context.WithCancel(context.Background())

@@ -33,6 +33,9 @@ const (
 	Hint_REASON_LOST Hint_Reason = 2
 	// A letter was sent to the record.
 	Hint_REASON_MAIL Hint_Reason = 3
+	// The kind's indexes have changed. Call ListIndexes, and save each record of the kind that has an unsaved change
+	// to a unique field, before acknowledging this. The lease is that of any one record of the kind.
+	Hint_REASON_INDEXES Hint_Reason = 4
 )
 
 // Enum value maps for Hint_Reason.
@@ -42,12 +45,14 @@ var (
 		1: "REASON_WANTED",
 		2: "REASON_LOST",
 		3: "REASON_MAIL",
+		4: "REASON_INDEXES",
 	}
 	Hint_Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED": 0,
 		"REASON_WANTED":      1,
 		"REASON_LOST":        2,
 		"REASON_MAIL":        3,
+		"REASON_INDEXES":     4,
 	}
 )
 
@@ -90,7 +95,9 @@ type Error struct {
 	// For "held", the name of the holder.
 	Holder string `protobuf:"bytes,5,opt,name=holder,proto3" json:"holder,omitempty"`
 	// The request has no outcome yet: send it again, unchanged. Any other error is final.
-	Repeat        bool `protobuf:"varint,6,opt,name=repeat,proto3" json:"repeat,omitempty"`
+	Repeat bool `protobuf:"varint,6,opt,name=repeat,proto3" json:"repeat,omitempty"`
+	// The index that refused, as for "exists" when another record has a unique value.
+	Constraint    string `protobuf:"bytes,7,opt,name=constraint,proto3" json:"constraint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -165,6 +172,13 @@ func (x *Error) GetRepeat() bool {
 		return x.Repeat
 	}
 	return false
+}
+
+func (x *Error) GetConstraint() string {
+	if x != nil {
+		return x.Constraint
+	}
+	return ""
 }
 
 // Record is a record as last saved.
@@ -1329,6 +1343,7 @@ type ClaimResponse struct {
 	Lease         string                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
 	Record        *Record                `protobuf:"bytes,2,opt,name=record,proto3" json:"record,omitempty"`
 	HasMail       bool                   `protobuf:"varint,3,opt,name=has_mail,json=hasMail,proto3" json:"has_mail,omitempty"`
+	UniqueFields  *UniqueFields          `protobuf:"bytes,4,opt,name=unique_fields,json=uniqueFields,proto3" json:"unique_fields,omitempty"`
 	Complete      bool                   `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1383,6 +1398,13 @@ func (x *ClaimResponse) GetHasMail() bool {
 		return x.HasMail
 	}
 	return false
+}
+
+func (x *ClaimResponse) GetUniqueFields() *UniqueFields {
+	if x != nil {
+		return x.UniqueFields
+	}
+	return nil
 }
 
 func (x *ClaimResponse) GetComplete() bool {
@@ -3133,19 +3155,727 @@ func (x *Written) GetStamp() string {
 	return ""
 }
 
+// Query selects the entries of an index, in the order of their keys and then of their records' IDs.
+// Each value is JSON text of its path's type: a number, a string, a boolean, or for a time a string in RFC 3339.
+type Query struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Index string                 `protobuf:"bytes,2,opt,name=index,proto3" json:"index,omitempty"`
+	// The values of the leading paths.
+	Equal []string `protobuf:"bytes,3,rep,name=equal,proto3" json:"equal,omitempty"`
+	// The least and the greatest value of the next path. Empty is open.
+	From          string `protobuf:"bytes,4,opt,name=from,proto3" json:"from,omitempty"`
+	To            string `protobuf:"bytes,5,opt,name=to,proto3" json:"to,omitempty"`
+	Descending    bool   `protobuf:"varint,6,opt,name=descending,proto3" json:"descending,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Query) Reset() {
+	*x = Query{}
+	mi := &file_custody_v1_custody_proto_msgTypes[47]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Query) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Query) ProtoMessage() {}
+
+func (x *Query) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[47]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Query.ProtoReflect.Descriptor instead.
+func (*Query) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{47}
+}
+
+func (x *Query) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Query) GetIndex() string {
+	if x != nil {
+		return x.Index
+	}
+	return ""
+}
+
+func (x *Query) GetEqual() []string {
+	if x != nil {
+		return x.Equal
+	}
+	return nil
+}
+
+func (x *Query) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *Query) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
+func (x *Query) GetDescending() bool {
+	if x != nil {
+		return x.Descending
+	}
+	return false
+}
+
+type FindRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Query *Query                 `protobuf:"bytes,1,opt,name=query,proto3" json:"query,omitempty"`
+	// Only matches after the one with this cursor.
+	After string `protobuf:"bytes,2,opt,name=after,proto3" json:"after,omitempty"`
+	// At most 1,000. Default: 100. A page may have fewer although more follow.
+	Limit int32 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	// Leave out the records.
+	KeysOnly      bool `protobuf:"varint,4,opt,name=keys_only,json=keysOnly,proto3" json:"keys_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindRequest) Reset() {
+	*x = FindRequest{}
+	mi := &file_custody_v1_custody_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindRequest) ProtoMessage() {}
+
+func (x *FindRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindRequest.ProtoReflect.Descriptor instead.
+func (*FindRequest) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{48}
+}
+
+func (x *FindRequest) GetQuery() *Query {
+	if x != nil {
+		return x.Query
+	}
+	return nil
+}
+
+func (x *FindRequest) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
+func (x *FindRequest) GetLimit() int32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *FindRequest) GetKeysOnly() bool {
+	if x != nil {
+		return x.KeysOnly
+	}
+	return false
+}
+
+type FindResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Matches []*Match               `protobuf:"bytes,1,rep,name=matches,proto3" json:"matches,omitempty"`
+	// The after of the next page, or empty at the end.
+	Next          string `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindResponse) Reset() {
+	*x = FindResponse{}
+	mi := &file_custody_v1_custody_proto_msgTypes[49]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindResponse) ProtoMessage() {}
+
+func (x *FindResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[49]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindResponse.ProtoReflect.Descriptor instead.
+func (*FindResponse) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{49}
+}
+
+func (x *FindResponse) GetMatches() []*Match {
+	if x != nil {
+		return x.Matches
+	}
+	return nil
+}
+
+func (x *FindResponse) GetNext() string {
+	if x != nil {
+		return x.Next
+	}
+	return ""
+}
+
+// Match is one entry of an index.
+type Match struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The JSON text of each path's value, as it is compared: folded if the index folds, and a time in UTC.
+	Key           []string `protobuf:"bytes,2,rep,name=key,proto3" json:"key,omitempty"`
+	Cursor        string   `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Record        *Record  `protobuf:"bytes,4,opt,name=record,proto3" json:"record,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Match) Reset() {
+	*x = Match{}
+	mi := &file_custody_v1_custody_proto_msgTypes[50]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Match) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Match) ProtoMessage() {}
+
+func (x *Match) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[50]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Match.ProtoReflect.Descriptor instead.
+func (*Match) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{50}
+}
+
+func (x *Match) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Match) GetKey() []string {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Match) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *Match) GetRecord() *Record {
+	if x != nil {
+		return x.Record
+	}
+	return nil
+}
+
+type CountRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Query         *Query                 `protobuf:"bytes,1,opt,name=query,proto3" json:"query,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CountRequest) Reset() {
+	*x = CountRequest{}
+	mi := &file_custody_v1_custody_proto_msgTypes[51]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CountRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CountRequest) ProtoMessage() {}
+
+func (x *CountRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[51]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CountRequest.ProtoReflect.Descriptor instead.
+func (*CountRequest) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{51}
+}
+
+func (x *CountRequest) GetQuery() *Query {
+	if x != nil {
+		return x.Query
+	}
+	return nil
+}
+
+type CountResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Count         int64                  `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CountResponse) Reset() {
+	*x = CountResponse{}
+	mi := &file_custody_v1_custody_proto_msgTypes[52]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CountResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CountResponse) ProtoMessage() {}
+
+func (x *CountResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[52]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CountResponse.ProtoReflect.Descriptor instead.
+func (*CountResponse) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{52}
+}
+
+func (x *CountResponse) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+type RankRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Query         *Query                 `protobuf:"bytes,1,opt,name=query,proto3" json:"query,omitempty"`
+	Id            string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RankRequest) Reset() {
+	*x = RankRequest{}
+	mi := &file_custody_v1_custody_proto_msgTypes[53]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RankRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RankRequest) ProtoMessage() {}
+
+func (x *RankRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[53]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RankRequest.ProtoReflect.Descriptor instead.
+func (*RankRequest) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{53}
+}
+
+func (x *RankRequest) GetQuery() *Query {
+	if x != nil {
+		return x.Query
+	}
+	return nil
+}
+
+func (x *RankRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type RankResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From 1. Equal keys share a rank. Below the top 10,000 it may lag by 10 seconds.
+	Rank          int64 `protobuf:"varint,1,opt,name=rank,proto3" json:"rank,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RankResponse) Reset() {
+	*x = RankResponse{}
+	mi := &file_custody_v1_custody_proto_msgTypes[54]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RankResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RankResponse) ProtoMessage() {}
+
+func (x *RankResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[54]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RankResponse.ProtoReflect.Descriptor instead.
+func (*RankResponse) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{54}
+}
+
+func (x *RankResponse) GetRank() int64 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
+type ListIndexesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Kind          string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListIndexesRequest) Reset() {
+	*x = ListIndexesRequest{}
+	mi := &file_custody_v1_custody_proto_msgTypes[55]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListIndexesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListIndexesRequest) ProtoMessage() {}
+
+func (x *ListIndexesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[55]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListIndexesRequest.ProtoReflect.Descriptor instead.
+func (*ListIndexesRequest) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{55}
+}
+
+func (x *ListIndexesRequest) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+type ListIndexesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Indexes       []*Index               `protobuf:"bytes,1,rep,name=indexes,proto3" json:"indexes,omitempty"`
+	UniqueFields  *UniqueFields          `protobuf:"bytes,2,opt,name=unique_fields,json=uniqueFields,proto3" json:"unique_fields,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListIndexesResponse) Reset() {
+	*x = ListIndexesResponse{}
+	mi := &file_custody_v1_custody_proto_msgTypes[56]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListIndexesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListIndexesResponse) ProtoMessage() {}
+
+func (x *ListIndexesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[56]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListIndexesResponse.ProtoReflect.Descriptor instead.
+func (*ListIndexesResponse) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{56}
+}
+
+func (x *ListIndexesResponse) GetIndexes() []*Index {
+	if x != nil {
+		return x.Indexes
+	}
+	return nil
+}
+
+func (x *ListIndexesResponse) GetUniqueFields() *UniqueFields {
+	if x != nil {
+		return x.UniqueFields
+	}
+	return nil
+}
+
+// Index is the definition of an index.
+type Index struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Paths []string               `protobuf:"bytes,2,rep,name=paths,proto3" json:"paths,omitempty"`
+	// Of each path: "number", "text", "time", "bool" or "any".
+	Types  []string `protobuf:"bytes,3,rep,name=types,proto3" json:"types,omitempty"`
+	Unique bool     `protobuf:"varint,4,opt,name=unique,proto3" json:"unique,omitempty"`
+	Fold   bool     `protobuf:"varint,5,opt,name=fold,proto3" json:"fold,omitempty"`
+	// Until it is built, queries fail with "busy".
+	Built         bool `protobuf:"varint,6,opt,name=built,proto3" json:"built,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Index) Reset() {
+	*x = Index{}
+	mi := &file_custody_v1_custody_proto_msgTypes[57]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Index) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Index) ProtoMessage() {}
+
+func (x *Index) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[57]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Index.ProtoReflect.Descriptor instead.
+func (*Index) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{57}
+}
+
+func (x *Index) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Index) GetPaths() []string {
+	if x != nil {
+		return x.Paths
+	}
+	return nil
+}
+
+func (x *Index) GetTypes() []string {
+	if x != nil {
+		return x.Types
+	}
+	return nil
+}
+
+func (x *Index) GetUnique() bool {
+	if x != nil {
+		return x.Unique
+	}
+	return false
+}
+
+func (x *Index) GetFold() bool {
+	if x != nil {
+		return x.Fold
+	}
+	return false
+}
+
+func (x *Index) GetBuilt() bool {
+	if x != nil {
+		return x.Built
+	}
+	return false
+}
+
+// UniqueFields names the top-level fields under a kind's unique indexes. A write of one can be refused with "exists",
+// so a client must change them only where its caller gets the answer, and never in an update that it saves later.
+type UniqueFields struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Names []string               `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
+	// A path such as $..ID reaches into every field.
+	All           bool `protobuf:"varint,2,opt,name=all,proto3" json:"all,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UniqueFields) Reset() {
+	*x = UniqueFields{}
+	mi := &file_custody_v1_custody_proto_msgTypes[58]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UniqueFields) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UniqueFields) ProtoMessage() {}
+
+func (x *UniqueFields) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[58]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UniqueFields.ProtoReflect.Descriptor instead.
+func (*UniqueFields) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{58}
+}
+
+func (x *UniqueFields) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+func (x *UniqueFields) GetAll() bool {
+	if x != nil {
+		return x.All
+	}
+	return false
+}
+
 var File_custody_v1_custody_proto protoreflect.FileDescriptor
 
 const file_custody_v1_custody_proto_rawDesc = "" +
 	"\n" +
 	"\x18custody/v1/custody.proto\x12\n" +
-	"custody.v1\"\x89\x01\n" +
+	"custody.v1\"\xa9\x01\n" +
 	"\x05Error\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
 	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x04 \x01(\tR\x02id\x12\x16\n" +
 	"\x06holder\x18\x05 \x01(\tR\x06holder\x12\x16\n" +
-	"\x06repeat\x18\x06 \x01(\bR\x06repeat\"\xfb\x01\n" +
+	"\x06repeat\x18\x06 \x01(\bR\x06repeat\x12\x1e\n" +
+	"\n" +
+	"constraint\x18\a \x01(\tR\n" +
+	"constraint\"\xfb\x01\n" +
 	"\x06Record\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x18\n" +
@@ -3202,18 +3932,19 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\await_ms\x18\x03 \x01(\x05R\x06waitMs\"R\n" +
 	"\fPollResponse\x12&\n" +
 	"\x05hints\x18\x01 \x03(\v2\x10.custody.v1.HintR\x05hints\x12\x1a\n" +
-	"\bcomplete\x18d \x01(\bR\bcomplete\"\xda\x01\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"\xee\x01\n" +
 	"\x04Hint\x12/\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x17.custody.v1.Hint.ReasonR\x06reason\x12\x14\n" +
 	"\x05lease\x18\x02 \x01(\tR\x05lease\x12\x12\n" +
 	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x04 \x01(\tR\x02id\x12\x10\n" +
-	"\x03ack\x18\x05 \x01(\tR\x03ack\"U\n" +
+	"\x03ack\x18\x05 \x01(\tR\x03ack\"i\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rREASON_WANTED\x10\x01\x12\x0f\n" +
 	"\vREASON_LOST\x10\x02\x12\x0f\n" +
-	"\vREASON_MAIL\x10\x03\"\x9f\x01\n" +
+	"\vREASON_MAIL\x10\x03\x12\x12\n" +
+	"\x0eREASON_INDEXES\x10\x04\"\x9f\x01\n" +
 	"\x0eDeclareRequest\x12\x16\n" +
 	"\x06holder\x18\x01 \x01(\tR\x06holder\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x18\n" +
@@ -3239,11 +3970,12 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\n" +
 	"PartsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x88\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc7\x01\n" +
 	"\rClaimResponse\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\tR\x05lease\x12*\n" +
 	"\x06record\x18\x02 \x01(\v2\x12.custody.v1.RecordR\x06record\x12\x19\n" +
-	"\bhas_mail\x18\x03 \x01(\bR\ahasMail\x12\x1a\n" +
+	"\bhas_mail\x18\x03 \x01(\bR\ahasMail\x12=\n" +
+	"\runique_fields\x18\x04 \x01(\v2\x18.custody.v1.UniqueFieldsR\funiqueFields\x12\x1a\n" +
 	"\bcomplete\x18d \x01(\bR\bcomplete\"'\n" +
 	"\rVerifyRequest\x12\x16\n" +
 	"\x06leases\x18\x01 \x03(\tR\x06leases\"`\n" +
@@ -3380,7 +4112,54 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\x0freplayed_result\x18\x04 \x01(\tR\x0ereplayedResult\"9\n" +
 	"\aWritten\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12\x14\n" +
-	"\x05stamp\x18\x02 \x01(\tR\x05stamp2\x9e\b\n" +
+	"\x05stamp\x18\x02 \x01(\tR\x05stamp\"\x8b\x01\n" +
+	"\x05Query\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\tR\x05index\x12\x14\n" +
+	"\x05equal\x18\x03 \x03(\tR\x05equal\x12\x12\n" +
+	"\x04from\x18\x04 \x01(\tR\x04from\x12\x0e\n" +
+	"\x02to\x18\x05 \x01(\tR\x02to\x12\x1e\n" +
+	"\n" +
+	"descending\x18\x06 \x01(\bR\n" +
+	"descending\"\x7f\n" +
+	"\vFindRequest\x12'\n" +
+	"\x05query\x18\x01 \x01(\v2\x11.custody.v1.QueryR\x05query\x12\x14\n" +
+	"\x05after\x18\x02 \x01(\tR\x05after\x12\x14\n" +
+	"\x05limit\x18\x03 \x01(\x05R\x05limit\x12\x1b\n" +
+	"\tkeys_only\x18\x04 \x01(\bR\bkeysOnly\"O\n" +
+	"\fFindResponse\x12+\n" +
+	"\amatches\x18\x01 \x03(\v2\x11.custody.v1.MatchR\amatches\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\tR\x04next\"m\n" +
+	"\x05Match\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
+	"\x03key\x18\x02 \x03(\tR\x03key\x12\x16\n" +
+	"\x06cursor\x18\x03 \x01(\tR\x06cursor\x12*\n" +
+	"\x06record\x18\x04 \x01(\v2\x12.custody.v1.RecordR\x06record\"7\n" +
+	"\fCountRequest\x12'\n" +
+	"\x05query\x18\x01 \x01(\v2\x11.custody.v1.QueryR\x05query\"%\n" +
+	"\rCountResponse\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\x03R\x05count\"F\n" +
+	"\vRankRequest\x12'\n" +
+	"\x05query\x18\x01 \x01(\v2\x11.custody.v1.QueryR\x05query\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"\"\n" +
+	"\fRankResponse\x12\x12\n" +
+	"\x04rank\x18\x01 \x01(\x03R\x04rank\"(\n" +
+	"\x12ListIndexesRequest\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\"\x81\x01\n" +
+	"\x13ListIndexesResponse\x12+\n" +
+	"\aindexes\x18\x01 \x03(\v2\x11.custody.v1.IndexR\aindexes\x12=\n" +
+	"\runique_fields\x18\x02 \x01(\v2\x18.custody.v1.UniqueFieldsR\funiqueFields\"\x89\x01\n" +
+	"\x05Index\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05paths\x18\x02 \x03(\tR\x05paths\x12\x14\n" +
+	"\x05types\x18\x03 \x03(\tR\x05types\x12\x16\n" +
+	"\x06unique\x18\x04 \x01(\bR\x06unique\x12\x12\n" +
+	"\x04fold\x18\x05 \x01(\bR\x04fold\x12\x14\n" +
+	"\x05built\x18\x06 \x01(\bR\x05built\"6\n" +
+	"\fUniqueFields\x12\x14\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\x12\x10\n" +
+	"\x03all\x18\x02 \x01(\bR\x03all2\xa2\n" +
+	"\n" +
 	"\x0eCustodyService\x12W\n" +
 	"\x0eRegisterHolder\x12!.custody.v1.RegisterHolderRequest\x1a\".custody.v1.RegisterHolderResponse\x129\n" +
 	"\x04Sync\x12\x17.custody.v1.SyncRequest\x1a\x18.custody.v1.SyncResponse\x12H\n" +
@@ -3395,7 +4174,11 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\x04List\x12\x17.custody.v1.ListRequest\x1a\x18.custody.v1.ListResponse\x12E\n" +
 	"\bListMail\x12\x1b.custody.v1.ListMailRequest\x1a\x1c.custody.v1.ListMailResponse\x12T\n" +
 	"\rListMailboxes\x12 .custody.v1.ListMailboxesRequest\x1a!.custody.v1.ListMailboxesResponse\x12B\n" +
-	"\aGetOnce\x12\x1a.custody.v1.GetOnceRequest\x1a\x1b.custody.v1.GetOnceResponse\x12?\n" +
+	"\aGetOnce\x12\x1a.custody.v1.GetOnceRequest\x1a\x1b.custody.v1.GetOnceResponse\x129\n" +
+	"\x04Find\x12\x17.custody.v1.FindRequest\x1a\x18.custody.v1.FindResponse\x12<\n" +
+	"\x05Count\x12\x18.custody.v1.CountRequest\x1a\x19.custody.v1.CountResponse\x129\n" +
+	"\x04Rank\x12\x17.custody.v1.RankRequest\x1a\x18.custody.v1.RankResponse\x12N\n" +
+	"\vListIndexes\x12\x1e.custody.v1.ListIndexesRequest\x1a\x1f.custody.v1.ListIndexesResponse\x12?\n" +
 	"\x06Commit\x12\x19.custody.v1.CommitRequest\x1a\x1a.custody.v1.CommitResponseBLP\x01Z;github.com/custody/custody/proto/custody/v1;custodyv1\xaa\x02\n" +
 	"Custody.V1b\x06proto3"
 
@@ -3412,7 +4195,7 @@ func file_custody_v1_custody_proto_rawDescGZIP() []byte {
 }
 
 var file_custody_v1_custody_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_custody_v1_custody_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
+var file_custody_v1_custody_proto_msgTypes = make([]protoimpl.MessageInfo, 66)
 var file_custody_v1_custody_proto_goTypes = []any{
 	(Hint_Reason)(0),               // 0: custody.v1.Hint.Reason
 	(*Error)(nil),                  // 1: custody.v1.Error
@@ -3462,79 +4245,107 @@ var file_custody_v1_custody_proto_goTypes = []any{
 	(*Once)(nil),                   // 45: custody.v1.Once
 	(*Outcome)(nil),                // 46: custody.v1.Outcome
 	(*Written)(nil),                // 47: custody.v1.Written
-	nil,                            // 48: custody.v1.Record.PartsEntry
-	nil,                            // 49: custody.v1.NewRecord.PartsEntry
-	nil,                            // 50: custody.v1.Write.SetEntry
-	nil,                            // 51: custody.v1.Write.AssetsBeforeEntry
-	nil,                            // 52: custody.v1.Write.AssetsAfterEntry
-	nil,                            // 53: custody.v1.Send.AssetsEntry
-	nil,                            // 54: custody.v1.Take.AssetsEntry
+	(*Query)(nil),                  // 48: custody.v1.Query
+	(*FindRequest)(nil),            // 49: custody.v1.FindRequest
+	(*FindResponse)(nil),           // 50: custody.v1.FindResponse
+	(*Match)(nil),                  // 51: custody.v1.Match
+	(*CountRequest)(nil),           // 52: custody.v1.CountRequest
+	(*CountResponse)(nil),          // 53: custody.v1.CountResponse
+	(*RankRequest)(nil),            // 54: custody.v1.RankRequest
+	(*RankResponse)(nil),           // 55: custody.v1.RankResponse
+	(*ListIndexesRequest)(nil),     // 56: custody.v1.ListIndexesRequest
+	(*ListIndexesResponse)(nil),    // 57: custody.v1.ListIndexesResponse
+	(*Index)(nil),                  // 58: custody.v1.Index
+	(*UniqueFields)(nil),           // 59: custody.v1.UniqueFields
+	nil,                            // 60: custody.v1.Record.PartsEntry
+	nil,                            // 61: custody.v1.NewRecord.PartsEntry
+	nil,                            // 62: custody.v1.Write.SetEntry
+	nil,                            // 63: custody.v1.Write.AssetsBeforeEntry
+	nil,                            // 64: custody.v1.Write.AssetsAfterEntry
+	nil,                            // 65: custody.v1.Send.AssetsEntry
+	nil,                            // 66: custody.v1.Take.AssetsEntry
 }
 var file_custody_v1_custody_proto_depIdxs = []int32{
-	48, // 0: custody.v1.Record.parts:type_name -> custody.v1.Record.PartsEntry
+	60, // 0: custody.v1.Record.parts:type_name -> custody.v1.Record.PartsEntry
 	6,  // 1: custody.v1.SyncRequest.checks:type_name -> custody.v1.Check
 	8,  // 2: custody.v1.SyncResponse.sessions:type_name -> custody.v1.SessionState
 	15, // 3: custody.v1.PollResponse.hints:type_name -> custody.v1.Hint
 	0,  // 4: custody.v1.Hint.reason:type_name -> custody.v1.Hint.Reason
 	19, // 5: custody.v1.ClaimRequest.create:type_name -> custody.v1.NewRecord
-	49, // 6: custody.v1.NewRecord.parts:type_name -> custody.v1.NewRecord.PartsEntry
+	61, // 6: custody.v1.NewRecord.parts:type_name -> custody.v1.NewRecord.PartsEntry
 	2,  // 7: custody.v1.ClaimResponse.record:type_name -> custody.v1.Record
-	23, // 8: custody.v1.VerifyResponse.standings:type_name -> custody.v1.Standing
-	2,  // 9: custody.v1.GetResponse.record:type_name -> custody.v1.Record
-	2,  // 10: custody.v1.ListResponse.records:type_name -> custody.v1.Record
-	32, // 11: custody.v1.ListMailResponse.letters:type_name -> custody.v1.Letter
-	39, // 12: custody.v1.CommitRequest.transactions:type_name -> custody.v1.Transaction
-	46, // 13: custody.v1.CommitResponse.outcomes:type_name -> custody.v1.Outcome
-	42, // 14: custody.v1.Transaction.writes:type_name -> custody.v1.Write
-	41, // 15: custody.v1.Transaction.checks:type_name -> custody.v1.Basis
-	43, // 16: custody.v1.Transaction.sends:type_name -> custody.v1.Send
-	44, // 17: custody.v1.Transaction.takes:type_name -> custody.v1.Take
-	45, // 18: custody.v1.Transaction.once:type_name -> custody.v1.Once
-	40, // 19: custody.v1.Transaction.mints:type_name -> custody.v1.Amount
-	40, // 20: custody.v1.Transaction.burns:type_name -> custody.v1.Amount
-	41, // 21: custody.v1.Write.on:type_name -> custody.v1.Basis
-	50, // 22: custody.v1.Write.set:type_name -> custody.v1.Write.SetEntry
-	51, // 23: custody.v1.Write.assets_before:type_name -> custody.v1.Write.AssetsBeforeEntry
-	52, // 24: custody.v1.Write.assets_after:type_name -> custody.v1.Write.AssetsAfterEntry
-	53, // 25: custody.v1.Send.assets:type_name -> custody.v1.Send.AssetsEntry
-	54, // 26: custody.v1.Take.assets:type_name -> custody.v1.Take.AssetsEntry
-	1,  // 27: custody.v1.Outcome.error:type_name -> custody.v1.Error
-	47, // 28: custody.v1.Outcome.writes:type_name -> custody.v1.Written
-	3,  // 29: custody.v1.CustodyService.RegisterHolder:input_type -> custody.v1.RegisterHolderRequest
-	5,  // 30: custody.v1.CustodyService.Sync:input_type -> custody.v1.SyncRequest
-	9,  // 31: custody.v1.CustodyService.Heartbeat:input_type -> custody.v1.HeartbeatRequest
-	11, // 32: custody.v1.CustodyService.RetireHolder:input_type -> custody.v1.RetireHolderRequest
-	13, // 33: custody.v1.CustodyService.Poll:input_type -> custody.v1.PollRequest
-	16, // 34: custody.v1.CustodyService.Declare:input_type -> custody.v1.DeclareRequest
-	18, // 35: custody.v1.CustodyService.Claim:input_type -> custody.v1.ClaimRequest
-	21, // 36: custody.v1.CustodyService.Verify:input_type -> custody.v1.VerifyRequest
-	24, // 37: custody.v1.CustodyService.Surrender:input_type -> custody.v1.SurrenderRequest
-	26, // 38: custody.v1.CustodyService.Get:input_type -> custody.v1.GetRequest
-	28, // 39: custody.v1.CustodyService.List:input_type -> custody.v1.ListRequest
-	30, // 40: custody.v1.CustodyService.ListMail:input_type -> custody.v1.ListMailRequest
-	33, // 41: custody.v1.CustodyService.ListMailboxes:input_type -> custody.v1.ListMailboxesRequest
-	35, // 42: custody.v1.CustodyService.GetOnce:input_type -> custody.v1.GetOnceRequest
-	37, // 43: custody.v1.CustodyService.Commit:input_type -> custody.v1.CommitRequest
-	4,  // 44: custody.v1.CustodyService.RegisterHolder:output_type -> custody.v1.RegisterHolderResponse
-	7,  // 45: custody.v1.CustodyService.Sync:output_type -> custody.v1.SyncResponse
-	10, // 46: custody.v1.CustodyService.Heartbeat:output_type -> custody.v1.HeartbeatResponse
-	12, // 47: custody.v1.CustodyService.RetireHolder:output_type -> custody.v1.RetireHolderResponse
-	14, // 48: custody.v1.CustodyService.Poll:output_type -> custody.v1.PollResponse
-	17, // 49: custody.v1.CustodyService.Declare:output_type -> custody.v1.DeclareResponse
-	20, // 50: custody.v1.CustodyService.Claim:output_type -> custody.v1.ClaimResponse
-	22, // 51: custody.v1.CustodyService.Verify:output_type -> custody.v1.VerifyResponse
-	25, // 52: custody.v1.CustodyService.Surrender:output_type -> custody.v1.SurrenderResponse
-	27, // 53: custody.v1.CustodyService.Get:output_type -> custody.v1.GetResponse
-	29, // 54: custody.v1.CustodyService.List:output_type -> custody.v1.ListResponse
-	31, // 55: custody.v1.CustodyService.ListMail:output_type -> custody.v1.ListMailResponse
-	34, // 56: custody.v1.CustodyService.ListMailboxes:output_type -> custody.v1.ListMailboxesResponse
-	36, // 57: custody.v1.CustodyService.GetOnce:output_type -> custody.v1.GetOnceResponse
-	38, // 58: custody.v1.CustodyService.Commit:output_type -> custody.v1.CommitResponse
-	44, // [44:59] is the sub-list for method output_type
-	29, // [29:44] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	59, // 8: custody.v1.ClaimResponse.unique_fields:type_name -> custody.v1.UniqueFields
+	23, // 9: custody.v1.VerifyResponse.standings:type_name -> custody.v1.Standing
+	2,  // 10: custody.v1.GetResponse.record:type_name -> custody.v1.Record
+	2,  // 11: custody.v1.ListResponse.records:type_name -> custody.v1.Record
+	32, // 12: custody.v1.ListMailResponse.letters:type_name -> custody.v1.Letter
+	39, // 13: custody.v1.CommitRequest.transactions:type_name -> custody.v1.Transaction
+	46, // 14: custody.v1.CommitResponse.outcomes:type_name -> custody.v1.Outcome
+	42, // 15: custody.v1.Transaction.writes:type_name -> custody.v1.Write
+	41, // 16: custody.v1.Transaction.checks:type_name -> custody.v1.Basis
+	43, // 17: custody.v1.Transaction.sends:type_name -> custody.v1.Send
+	44, // 18: custody.v1.Transaction.takes:type_name -> custody.v1.Take
+	45, // 19: custody.v1.Transaction.once:type_name -> custody.v1.Once
+	40, // 20: custody.v1.Transaction.mints:type_name -> custody.v1.Amount
+	40, // 21: custody.v1.Transaction.burns:type_name -> custody.v1.Amount
+	41, // 22: custody.v1.Write.on:type_name -> custody.v1.Basis
+	62, // 23: custody.v1.Write.set:type_name -> custody.v1.Write.SetEntry
+	63, // 24: custody.v1.Write.assets_before:type_name -> custody.v1.Write.AssetsBeforeEntry
+	64, // 25: custody.v1.Write.assets_after:type_name -> custody.v1.Write.AssetsAfterEntry
+	65, // 26: custody.v1.Send.assets:type_name -> custody.v1.Send.AssetsEntry
+	66, // 27: custody.v1.Take.assets:type_name -> custody.v1.Take.AssetsEntry
+	1,  // 28: custody.v1.Outcome.error:type_name -> custody.v1.Error
+	47, // 29: custody.v1.Outcome.writes:type_name -> custody.v1.Written
+	48, // 30: custody.v1.FindRequest.query:type_name -> custody.v1.Query
+	51, // 31: custody.v1.FindResponse.matches:type_name -> custody.v1.Match
+	2,  // 32: custody.v1.Match.record:type_name -> custody.v1.Record
+	48, // 33: custody.v1.CountRequest.query:type_name -> custody.v1.Query
+	48, // 34: custody.v1.RankRequest.query:type_name -> custody.v1.Query
+	58, // 35: custody.v1.ListIndexesResponse.indexes:type_name -> custody.v1.Index
+	59, // 36: custody.v1.ListIndexesResponse.unique_fields:type_name -> custody.v1.UniqueFields
+	3,  // 37: custody.v1.CustodyService.RegisterHolder:input_type -> custody.v1.RegisterHolderRequest
+	5,  // 38: custody.v1.CustodyService.Sync:input_type -> custody.v1.SyncRequest
+	9,  // 39: custody.v1.CustodyService.Heartbeat:input_type -> custody.v1.HeartbeatRequest
+	11, // 40: custody.v1.CustodyService.RetireHolder:input_type -> custody.v1.RetireHolderRequest
+	13, // 41: custody.v1.CustodyService.Poll:input_type -> custody.v1.PollRequest
+	16, // 42: custody.v1.CustodyService.Declare:input_type -> custody.v1.DeclareRequest
+	18, // 43: custody.v1.CustodyService.Claim:input_type -> custody.v1.ClaimRequest
+	21, // 44: custody.v1.CustodyService.Verify:input_type -> custody.v1.VerifyRequest
+	24, // 45: custody.v1.CustodyService.Surrender:input_type -> custody.v1.SurrenderRequest
+	26, // 46: custody.v1.CustodyService.Get:input_type -> custody.v1.GetRequest
+	28, // 47: custody.v1.CustodyService.List:input_type -> custody.v1.ListRequest
+	30, // 48: custody.v1.CustodyService.ListMail:input_type -> custody.v1.ListMailRequest
+	33, // 49: custody.v1.CustodyService.ListMailboxes:input_type -> custody.v1.ListMailboxesRequest
+	35, // 50: custody.v1.CustodyService.GetOnce:input_type -> custody.v1.GetOnceRequest
+	49, // 51: custody.v1.CustodyService.Find:input_type -> custody.v1.FindRequest
+	52, // 52: custody.v1.CustodyService.Count:input_type -> custody.v1.CountRequest
+	54, // 53: custody.v1.CustodyService.Rank:input_type -> custody.v1.RankRequest
+	56, // 54: custody.v1.CustodyService.ListIndexes:input_type -> custody.v1.ListIndexesRequest
+	37, // 55: custody.v1.CustodyService.Commit:input_type -> custody.v1.CommitRequest
+	4,  // 56: custody.v1.CustodyService.RegisterHolder:output_type -> custody.v1.RegisterHolderResponse
+	7,  // 57: custody.v1.CustodyService.Sync:output_type -> custody.v1.SyncResponse
+	10, // 58: custody.v1.CustodyService.Heartbeat:output_type -> custody.v1.HeartbeatResponse
+	12, // 59: custody.v1.CustodyService.RetireHolder:output_type -> custody.v1.RetireHolderResponse
+	14, // 60: custody.v1.CustodyService.Poll:output_type -> custody.v1.PollResponse
+	17, // 61: custody.v1.CustodyService.Declare:output_type -> custody.v1.DeclareResponse
+	20, // 62: custody.v1.CustodyService.Claim:output_type -> custody.v1.ClaimResponse
+	22, // 63: custody.v1.CustodyService.Verify:output_type -> custody.v1.VerifyResponse
+	25, // 64: custody.v1.CustodyService.Surrender:output_type -> custody.v1.SurrenderResponse
+	27, // 65: custody.v1.CustodyService.Get:output_type -> custody.v1.GetResponse
+	29, // 66: custody.v1.CustodyService.List:output_type -> custody.v1.ListResponse
+	31, // 67: custody.v1.CustodyService.ListMail:output_type -> custody.v1.ListMailResponse
+	34, // 68: custody.v1.CustodyService.ListMailboxes:output_type -> custody.v1.ListMailboxesResponse
+	36, // 69: custody.v1.CustodyService.GetOnce:output_type -> custody.v1.GetOnceResponse
+	50, // 70: custody.v1.CustodyService.Find:output_type -> custody.v1.FindResponse
+	53, // 71: custody.v1.CustodyService.Count:output_type -> custody.v1.CountResponse
+	55, // 72: custody.v1.CustodyService.Rank:output_type -> custody.v1.RankResponse
+	57, // 73: custody.v1.CustodyService.ListIndexes:output_type -> custody.v1.ListIndexesResponse
+	38, // 74: custody.v1.CustodyService.Commit:output_type -> custody.v1.CommitResponse
+	56, // [56:75] is the sub-list for method output_type
+	37, // [37:56] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_custody_v1_custody_proto_init() }
@@ -3552,7 +4363,7 @@ func file_custody_v1_custody_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_custody_v1_custody_proto_rawDesc), len(file_custody_v1_custody_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   54,
+			NumMessages:   66,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -56,6 +56,14 @@ const (
 	CustodyServiceListMailboxesProcedure = "/custody.v1.CustodyService/ListMailboxes"
 	// CustodyServiceGetOnceProcedure is the procedure name of the CustodyService's GetOnce RPC.
 	CustodyServiceGetOnceProcedure = "/custody.v1.CustodyService/GetOnce"
+	// CustodyServiceFindProcedure is the procedure name of the CustodyService's Find RPC.
+	CustodyServiceFindProcedure = "/custody.v1.CustodyService/Find"
+	// CustodyServiceCountProcedure is the procedure name of the CustodyService's Count RPC.
+	CustodyServiceCountProcedure = "/custody.v1.CustodyService/Count"
+	// CustodyServiceRankProcedure is the procedure name of the CustodyService's Rank RPC.
+	CustodyServiceRankProcedure = "/custody.v1.CustodyService/Rank"
+	// CustodyServiceListIndexesProcedure is the procedure name of the CustodyService's ListIndexes RPC.
+	CustodyServiceListIndexesProcedure = "/custody.v1.CustodyService/ListIndexes"
 	// CustodyServiceCommitProcedure is the procedure name of the CustodyService's Commit RPC.
 	CustodyServiceCommitProcedure = "/custody.v1.CustodyService/Commit"
 )
@@ -159,6 +167,34 @@ var (
 			Procedure:  CustodyServiceGetOnceProcedure,
 		}
 	})
+	custodyServiceFindSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_custody_v1_custody_proto.Services().ByName("CustodyService").Methods().ByName("Find"),
+			Procedure:  CustodyServiceFindProcedure,
+		}
+	})
+	custodyServiceCountSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_custody_v1_custody_proto.Services().ByName("CustodyService").Methods().ByName("Count"),
+			Procedure:  CustodyServiceCountProcedure,
+		}
+	})
+	custodyServiceRankSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_custody_v1_custody_proto.Services().ByName("CustodyService").Methods().ByName("Rank"),
+			Procedure:  CustodyServiceRankProcedure,
+		}
+	})
+	custodyServiceListIndexesSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_custody_v1_custody_proto.Services().ByName("CustodyService").Methods().ByName("ListIndexes"),
+			Procedure:  CustodyServiceListIndexesProcedure,
+		}
+	})
 	custodyServiceCommitSpec = sync.OnceValue(func() connect.Spec {
 		return connect.Spec{
 			StreamType: connect.StreamTypeUnary,
@@ -199,6 +235,14 @@ type CustodyServiceClient interface {
 	ListMailboxes(context.Context, *v1.ListMailboxesRequest) (*v1.ListMailboxesResponse, error)
 	// GetOnce reads the result stored under a once-key.
 	GetOnce(context.Context, *v1.GetOnceRequest) (*v1.GetOnceResponse, error)
+	// Find reads one page of the matches of a query on an index.
+	Find(context.Context, *v1.FindRequest) (*v1.FindResponse, error)
+	// Count says how many matches a query has.
+	Count(context.Context, *v1.CountRequest) (*v1.CountResponse, error)
+	// Rank gives a record's place among the matches of a query.
+	Rank(context.Context, *v1.RankRequest) (*v1.RankResponse, error)
+	// ListIndexes describes the indexes of a kind.
+	ListIndexes(context.Context, *v1.ListIndexesRequest) (*v1.ListIndexesResponse, error)
 	// Commit applies independent transactions, each whole or not at all.
 	Commit(context.Context, *v1.CommitRequest) (*v1.CommitResponse, error)
 }
@@ -240,6 +284,14 @@ type CustodyServiceHandler interface {
 	ListMailboxes(context.Context, *v1.ListMailboxesRequest) (*v1.ListMailboxesResponse, error)
 	// GetOnce reads the result stored under a once-key.
 	GetOnce(context.Context, *v1.GetOnceRequest) (*v1.GetOnceResponse, error)
+	// Find reads one page of the matches of a query on an index.
+	Find(context.Context, *v1.FindRequest) (*v1.FindResponse, error)
+	// Count says how many matches a query has.
+	Count(context.Context, *v1.CountRequest) (*v1.CountResponse, error)
+	// Rank gives a record's place among the matches of a query.
+	Rank(context.Context, *v1.RankRequest) (*v1.RankResponse, error)
+	// ListIndexes describes the indexes of a kind.
+	ListIndexes(context.Context, *v1.ListIndexesRequest) (*v1.ListIndexesResponse, error)
 	// Commit applies independent transactions, each whole or not at all.
 	Commit(context.Context, *v1.CommitRequest) (*v1.CommitResponse, error)
 }
@@ -263,6 +315,10 @@ func RegisterCustodyServiceHandler(server *connect.Server, svc CustodyServiceHan
 		connect.Method{Spec: custodyServiceListMailSpec(), Handler: adapter.listMail},
 		connect.Method{Spec: custodyServiceListMailboxesSpec(), Handler: adapter.listMailboxes},
 		connect.Method{Spec: custodyServiceGetOnceSpec(), Handler: adapter.getOnce},
+		connect.Method{Spec: custodyServiceFindSpec(), Handler: adapter.find},
+		connect.Method{Spec: custodyServiceCountSpec(), Handler: adapter.count},
+		connect.Method{Spec: custodyServiceRankSpec(), Handler: adapter.rank},
+		connect.Method{Spec: custodyServiceListIndexesSpec(), Handler: adapter.listIndexes},
 		connect.Method{Spec: custodyServiceCommitSpec(), Handler: adapter.commit},
 	)
 }
@@ -324,6 +380,22 @@ func (UnimplementedCustodyServiceHandler) ListMailboxes(context.Context, *v1.Lis
 
 func (UnimplementedCustodyServiceHandler) GetOnce(context.Context, *v1.GetOnceRequest) (*v1.GetOnceResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "custody.v1.CustodyService.GetOnce is not implemented")
+}
+
+func (UnimplementedCustodyServiceHandler) Find(context.Context, *v1.FindRequest) (*v1.FindResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "custody.v1.CustodyService.Find is not implemented")
+}
+
+func (UnimplementedCustodyServiceHandler) Count(context.Context, *v1.CountRequest) (*v1.CountResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "custody.v1.CustodyService.Count is not implemented")
+}
+
+func (UnimplementedCustodyServiceHandler) Rank(context.Context, *v1.RankRequest) (*v1.RankResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "custody.v1.CustodyService.Rank is not implemented")
+}
+
+func (UnimplementedCustodyServiceHandler) ListIndexes(context.Context, *v1.ListIndexesRequest) (*v1.ListIndexesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "custody.v1.CustodyService.ListIndexes is not implemented")
 }
 
 func (UnimplementedCustodyServiceHandler) Commit(context.Context, *v1.CommitRequest) (*v1.CommitResponse, error) {
@@ -441,6 +513,38 @@ func (c *custodyServiceClient) ListMailboxes(ctx context.Context, req *v1.ListMa
 func (c *custodyServiceClient) GetOnce(ctx context.Context, req *v1.GetOnceRequest) (*v1.GetOnceResponse, error) {
 	var res v1.GetOnceResponse
 	if err := c.client.CallUnary(ctx, custodyServiceGetOnceSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *custodyServiceClient) Find(ctx context.Context, req *v1.FindRequest) (*v1.FindResponse, error) {
+	var res v1.FindResponse
+	if err := c.client.CallUnary(ctx, custodyServiceFindSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *custodyServiceClient) Count(ctx context.Context, req *v1.CountRequest) (*v1.CountResponse, error) {
+	var res v1.CountResponse
+	if err := c.client.CallUnary(ctx, custodyServiceCountSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *custodyServiceClient) Rank(ctx context.Context, req *v1.RankRequest) (*v1.RankResponse, error) {
+	var res v1.RankResponse
+	if err := c.client.CallUnary(ctx, custodyServiceRankSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *custodyServiceClient) ListIndexes(ctx context.Context, req *v1.ListIndexesRequest) (*v1.ListIndexesResponse, error) {
+	var res v1.ListIndexesResponse
+	if err := c.client.CallUnary(ctx, custodyServiceListIndexesSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -618,6 +722,54 @@ func (h custodyServiceHandler) getOnce(ctx context.Context, _ connect.Spec, stre
 		return err
 	}
 	res, err := h.svc.GetOnce(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h custodyServiceHandler) find(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.FindRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.Find(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h custodyServiceHandler) count(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.CountRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.Count(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h custodyServiceHandler) rank(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.RankRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.Rank(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h custodyServiceHandler) listIndexes(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ListIndexesRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ListIndexes(ctx, &req)
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file custody/v1/custody.proto.
  */
 export const file_custody_v1_custody: GenFile = /*@__PURE__*/
-  fileDesc("ChhjdXN0b2R5L3YxL2N1c3RvZHkucHJvdG8SCmN1c3RvZHkudjEiYAoFRXJyb3ISDAoEY29kZRgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEgwKBGtpbmQYAyABKAkSCgoCaWQYBCABKAkSDgoGaG9sZGVyGAUgASgJEg4KBnJlcGVhdBgGIAEoCCK+AQoGUmVjb3JkEgwKBGtpbmQYASABKAkSCgoCaWQYAiABKAkSDwoHdmVyc2lvbhgDIAEoAxINCgVzdGFtcBgEIAEoCRIOCgZzY2hlbWEYBSABKAUSLAoFcGFydHMYBiADKAsyHS5jdXN0b2R5LnYxLlJlY29yZC5QYXJ0c0VudHJ5Eg4KBmhvbGRlchgHIAEoCRosCgpQYXJ0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiNwoVUmVnaXN0ZXJIb2xkZXJSZXF1ZXN0EgwKBG5hbWUYASABKAkSEAoIbGVhc2VfbXMYAiABKAUiTQoWUmVnaXN0ZXJIb2xkZXJSZXNwb25zZRIOCgZob2xkZXIYASABKAkSFAoMaGVhcnRiZWF0X21zGAIgASgFEg0KBWVwb2NoGAMgASgDIjkKEEhlYXJ0YmVhdFJlcXVlc3QSDgoGaG9sZGVyGAEgASgJEhUKDWFmdGVyX2ZhaWx1cmUYAiABKAgiMgoRSGVhcnRiZWF0UmVzcG9uc2USDgoGbGFwc2VkGAEgASgIEg0KBWVwb2NoGAIgASgDIiUKE1JldGlyZUhvbGRlclJlcXVlc3QSDgoGaG9sZGVyGAEgASgJIhYKFFJldGlyZUhvbGRlclJlc3BvbnNlIjwKC1BvbGxSZXF1ZXN0Eg4KBmhvbGRlchgBIAEoCRIMCgRhY2tzGAIgAygJEg8KB3dhaXRfbXMYAyABKAUiLwoMUG9sbFJlc3BvbnNlEh8KBWhpbnRzGAEgAygLMhAuY3VzdG9keS52MS5IaW50IrwBCgRIaW50EicKBnJlYXNvbhgBIAEoDjIXLmN1c3RvZHkudjEuSGludC5SZWFzb24SDQoFbGVhc2UYAiABKAkSDAoEa2luZBgDIAEoCRIKCgJpZBgEIAEoCRILCgNhY2sYBSABKAkiVQoGUmVhc29uEhYKElJFQVNPTl9VTlNQRUNJRklFRBAAEhEKDVJFQVNPTl9XQU5URUQQARIPCgtSRUFTT05fTE9TVBACEg8KC1JFQVNPTl9NQUlMEAMidAoORGVjbGFyZVJlcXVlc3QSDgoGaG9sZGVyGAEgASgJEgwKBGtpbmQYAiABKAkSDwoHbWFpbGJveBgDIAEoCRITCgZzY2hlbWEYBCABKAVIAIgBARITCgtqc29uX3NjaGVtYRgFIAEoCUIJCgdfc2NoZW1hIhEKD0RlY2xhcmVSZXNwb25zZSJ9CgxDbGFpbVJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIOCgZob2xkZXIYAiABKAkSDAoEa2luZBgDIAEoCRIKCgJpZBgEIAEoCRITCgZzY2hlbWEYBSABKAVIAIgBARIPCgd3YWl0X21zGAYgASgFQgkKB19zY2hlbWEiVAoNQ2xhaW1SZXNwb25zZRINCgVsZWFzZRgBIAEoCRIiCgZyZWNvcmQYAiABKAsyEi5jdXN0b2R5LnYxLlJlY29yZBIQCghoYXNfbWFpbBgDIAEoCCIfCg1WZXJpZnlSZXF1ZXN0Eg4KBmxlYXNlcxgBIAMoCSI5Cg5WZXJpZnlSZXNwb25zZRInCglzdGFuZGluZ3MYASADKAsyFC5jdXN0b2R5LnYxLlN0YW5kaW5nIj4KCFN0YW5kaW5nEg8KB2N1cnJlbnQYASABKAgSDwoHdmVyc2lvbhgCIAEoAxIQCghoYXNfbWFpbBgDIAEoCCIhChBTdXJyZW5kZXJSZXF1ZXN0Eg0KBWxlYXNlGAEgASgJIhMKEVN1cnJlbmRlclJlc3BvbnNlIiYKCkdldFJlcXVlc3QSDAoEa2luZBgBIAEoCRIKCgJpZBgCIAEoCSIxCgtHZXRSZXNwb25zZRIiCgZyZWNvcmQYASABKAsyEi5jdXN0b2R5LnYxLlJlY29yZCJJCgtMaXN0UmVxdWVzdBIMCgRraW5kGAEgASgJEg4KBnByZWZpeBgCIAEoCRINCgVhZnRlchgDIAEoCRINCgVsaW1pdBgEIAEoBSJBCgxMaXN0UmVzcG9uc2USIwoHcmVjb3JkcxgBIAMoCzISLmN1c3RvZHkudjEuUmVjb3JkEgwKBG5leHQYAiABKAkiWgoPTGlzdE1haWxSZXF1ZXN0EgwKBGtpbmQYASABKAkSCgoCaWQYAiABKAkSDwoHbWFpbGJveBgDIAEoCRINCgVhZnRlchgEIAEoCRINCgVsaW1pdBgFIAEoBSJFChBMaXN0TWFpbFJlc3BvbnNlEiMKB2xldHRlcnMYASADKAsyEi5jdXN0b2R5LnYxLkxldHRlchIMCgRuZXh0GAIgASgJIkQKBkxldHRlchIKCgJpZBgBIAEoCRIPCgdzZW50X3VzGAIgASgDEg0KBXZhbHVlGAMgASgJEg4KBnNjaGVtYRgEIAEoBSI/ChRMaXN0TWFpbGJveGVzUmVxdWVzdBIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJEg0KBWFmdGVyGAMgASgJIjgKFUxpc3RNYWlsYm94ZXNSZXNwb25zZRIRCgltYWlsYm94ZXMYASADKAkSDAoEbmV4dBgCIAEoCSIuCg5HZXRPbmNlUmVxdWVzdBILCgNrZXkYASABKAkSDwoHcmVxdWVzdBgCIAEoCSIhCg9HZXRPbmNlUmVzcG9uc2USDgoGcmVzdWx0GAEgASgJIj4KDUNvbW1pdFJlcXVlc3QSLQoMdHJhbnNhY3Rpb25zGAEgAygLMhcuY3VzdG9keS52MS5UcmFuc2FjdGlvbiI3Cg5Db21taXRSZXNwb25zZRIlCghvdXRjb21lcxgBIAMoCzITLmN1c3RvZHkudjEuT3V0Y29tZSLJAQoLVHJhbnNhY3Rpb24SEgoKcmVxdWVzdF9pZBgBIAEoCRIhCgZ3cml0ZXMYAiADKAsyES5jdXN0b2R5LnYxLldyaXRlEiEKBmNoZWNrcxgDIAMoCzIRLmN1c3RvZHkudjEuQmFzaXMSHwoFc2VuZHMYBCADKAsyEC5jdXN0b2R5LnYxLlNlbmQSHwoFdGFrZXMYBSADKAsyEC5jdXN0b2R5LnYxLlRha2USHgoEb25jZRgGIAEoCzIQLmN1c3RvZHkudjEuT25jZSJQCgVCYXNpcxINCgVsZWFzZRgBIAEoCRIMCgRraW5kGAIgASgJEgoKAmlkGAMgASgJEg8KB3ZlcnNpb24YBCABKAMSDQoFc3RhbXAYBSABKAkizAEKBVdyaXRlEh0KAm9uGAEgASgLMhEuY3VzdG9keS52MS5CYXNpcxITCgZzY2hlbWEYAiABKAVIAIgBARInCgNzZXQYAyADKAsyGi5jdXN0b2R5LnYxLldyaXRlLlNldEVudHJ5Eg4KBnJlbW92ZRgEIAMoCRIPCgdyZWxlYXNlGAUgASgIEg4KBmRlbGV0ZRgGIAEoCBoqCghTZXRFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBQgkKB19zY2hlbWEiYAoEU2VuZBIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJEg8KB21haWxib3gYAyABKAkSDQoFdmFsdWUYBCABKAkSEwoGc2NoZW1hGAUgASgFSACIAQFCCQoHX3NjaGVtYSJECgRUYWtlEgwKBGtpbmQYASABKAkSCgoCaWQYAiABKAkSDwoHbWFpbGJveBgDIAEoCRIRCglsZXR0ZXJfaWQYBCABKAkiNAoET25jZRILCgNrZXkYASABKAkSDwoHcmVxdWVzdBgCIAEoCRIOCgZyZXN1bHQYAyABKAkifQoHT3V0Y29tZRIgCgVlcnJvchgBIAEoCzIRLmN1c3RvZHkudjEuRXJyb3ISIwoGd3JpdGVzGAIgAygLMhMuY3VzdG9keS52MS5Xcml0dGVuEhIKCmxldHRlcl9pZHMYAyADKAkSFwoPcmVwbGF5ZWRfcmVzdWx0GAQgASgJIikKB1dyaXR0ZW4SDwoHdmVyc2lvbhgBIAEoAxINCgVzdGFtcBgCIAEoCTLjBwoOQ3VzdG9keVNlcnZpY2USVwoOUmVnaXN0ZXJIb2xkZXISIS5jdXN0b2R5LnYxLlJlZ2lzdGVySG9sZGVyUmVxdWVzdBoiLmN1c3RvZHkudjEuUmVnaXN0ZXJIb2xkZXJSZXNwb25zZRJICglIZWFydGJlYXQSHC5jdXN0b2R5LnYxLkhlYXJ0YmVhdFJlcXVlc3QaHS5jdXN0b2R5LnYxLkhlYXJ0YmVhdFJlc3BvbnNlElEKDFJldGlyZUhvbGRlchIfLmN1c3RvZHkudjEuUmV0aXJlSG9sZGVyUmVxdWVzdBogLmN1c3RvZHkudjEuUmV0aXJlSG9sZGVyUmVzcG9uc2USOQoEUG9sbBIXLmN1c3RvZHkudjEuUG9sbFJlcXVlc3QaGC5jdXN0b2R5LnYxLlBvbGxSZXNwb25zZRJCCgdEZWNsYXJlEhouY3VzdG9keS52MS5EZWNsYXJlUmVxdWVzdBobLmN1c3RvZHkudjEuRGVjbGFyZVJlc3BvbnNlEjwKBUNsYWltEhguY3VzdG9keS52MS5DbGFpbVJlcXVlc3QaGS5jdXN0b2R5LnYxLkNsYWltUmVzcG9uc2USPwoGVmVyaWZ5EhkuY3VzdG9keS52MS5WZXJpZnlSZXF1ZXN0GhouY3VzdG9keS52MS5WZXJpZnlSZXNwb25zZRJICglTdXJyZW5kZXISHC5jdXN0b2R5LnYxLlN1cnJlbmRlclJlcXVlc3QaHS5jdXN0b2R5LnYxLlN1cnJlbmRlclJlc3BvbnNlEjYKA0dldBIWLmN1c3RvZHkudjEuR2V0UmVxdWVzdBoXLmN1c3RvZHkudjEuR2V0UmVzcG9uc2USOQoETGlzdBIXLmN1c3RvZHkudjEuTGlzdFJlcXVlc3QaGC5jdXN0b2R5LnYxLkxpc3RSZXNwb25zZRJFCghMaXN0TWFpbBIbLmN1c3RvZHkudjEuTGlzdE1haWxSZXF1ZXN0GhwuY3VzdG9keS52MS5MaXN0TWFpbFJlc3BvbnNlElQKDUxpc3RNYWlsYm94ZXMSIC5jdXN0b2R5LnYxLkxpc3RNYWlsYm94ZXNSZXF1ZXN0GiEuY3VzdG9keS52MS5MaXN0TWFpbGJveGVzUmVzcG9uc2USQgoHR2V0T25jZRIaLmN1c3RvZHkudjEuR2V0T25jZVJlcXVlc3QaGy5jdXN0b2R5LnYxLkdldE9uY2VSZXNwb25zZRI/CgZDb21taXQSGS5jdXN0b2R5LnYxLkNvbW1pdFJlcXVlc3QaGi5jdXN0b2R5LnYxLkNvbW1pdFJlc3BvbnNlQkxQAVo7Z2l0aHViLmNvbS9zZWVkLTkzZGUyZjgyL2N1c3RvZHkvcHJvdG8vY3VzdG9keS92MTtjdXN0b2R5djGqAgpDdXN0b2R5LlYxYgZwcm90bzM");
+  fileDesc("ChhjdXN0b2R5L3YxL2N1c3RvZHkucHJvdG8SCmN1c3RvZHkudjEidAoFRXJyb3ISDAoEY29kZRgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEgwKBGtpbmQYAyABKAkSCgoCaWQYBCABKAkSDgoGaG9sZGVyGAUgASgJEg4KBnJlcGVhdBgGIAEoCBISCgpjb25zdHJhaW50GAcgASgJIr4BCgZSZWNvcmQSDAoEa2luZBgBIAEoCRIKCgJpZBgCIAEoCRIPCgd2ZXJzaW9uGAMgASgDEg0KBXN0YW1wGAQgASgJEg4KBnNjaGVtYRgFIAEoBRIsCgVwYXJ0cxgGIAMoCzIdLmN1c3RvZHkudjEuUmVjb3JkLlBhcnRzRW50cnkSDgoGaG9sZGVyGAcgASgJGiwKClBhcnRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASI3ChVSZWdpc3RlckhvbGRlclJlcXVlc3QSDAoEbmFtZRgBIAEoCRIQCghsZWFzZV9tcxgCIAEoBSJNChZSZWdpc3RlckhvbGRlclJlc3BvbnNlEg4KBmhvbGRlchgBIAEoCRIUCgxoZWFydGJlYXRfbXMYAiABKAUSDQoFZXBvY2gYAyABKAMiOQoQSGVhcnRiZWF0UmVxdWVzdBIOCgZob2xkZXIYASABKAkSFQoNYWZ0ZXJfZmFpbHVyZRgCIAEoCCIyChFIZWFydGJlYXRSZXNwb25zZRIOCgZsYXBzZWQYASABKAgSDQoFZXBvY2gYAiABKAMiJQoTUmV0aXJlSG9sZGVyUmVxdWVzdBIOCgZob2xkZXIYASABKAkiFgoUUmV0aXJlSG9sZGVyUmVzcG9uc2UiPAoLUG9sbFJlcXVlc3QSDgoGaG9sZGVyGAEgASgJEgwKBGFja3MYAiADKAkSDwoHd2FpdF9tcxgDIAEoBSIvCgxQb2xsUmVzcG9uc2USHwoFaGludHMYASADKAsyEC5jdXN0b2R5LnYxLkhpbnQi0AEKBEhpbnQSJwoGcmVhc29uGAEgASgOMhcuY3VzdG9keS52MS5IaW50LlJlYXNvbhINCgVsZWFzZRgCIAEoCRIMCgRraW5kGAMgASgJEgoKAmlkGAQgASgJEgsKA2FjaxgFIAEoCSJpCgZSZWFzb24SFgoSUkVBU09OX1VOU1BFQ0lGSUVEEAASEQoNUkVBU09OX1dBTlRFRBABEg8KC1JFQVNPTl9MT1NUEAISDwoLUkVBU09OX01BSUwQAxISCg5SRUFTT05fSU5ERVhFUxAEInQKDkRlY2xhcmVSZXF1ZXN0Eg4KBmhvbGRlchgBIAEoCRIMCgRraW5kGAIgASgJEg8KB21haWxib3gYAyABKAkSEwoGc2NoZW1hGAQgASgFSACIAQESEwoLanNvbl9zY2hlbWEYBSABKAlCCQoHX3NjaGVtYSIRCg9EZWNsYXJlUmVzcG9uc2UifQoMQ2xhaW1SZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSDgoGaG9sZGVyGAIgASgJEgwKBGtpbmQYAyABKAkSCgoCaWQYBCABKAkSEwoGc2NoZW1hGAUgASgFSACIAQESDwoHd2FpdF9tcxgGIAEoBUIJCgdfc2NoZW1hIoUBCg1DbGFpbVJlc3BvbnNlEg0KBWxlYXNlGAEgASgJEiIKBnJlY29yZBgCIAEoCzISLmN1c3RvZHkudjEuUmVjb3JkEhAKCGhhc19tYWlsGAMgASgIEi8KDXVuaXF1ZV9maWVsZHMYBCABKAsyGC5jdXN0b2R5LnYxLlVuaXF1ZUZpZWxkcyIfCg1WZXJpZnlSZXF1ZXN0Eg4KBmxlYXNlcxgBIAMoCSI5Cg5WZXJpZnlSZXNwb25zZRInCglzdGFuZGluZ3MYASADKAsyFC5jdXN0b2R5LnYxLlN0YW5kaW5nIj4KCFN0YW5kaW5nEg8KB2N1cnJlbnQYASABKAgSDwoHdmVyc2lvbhgCIAEoAxIQCghoYXNfbWFpbBgDIAEoCCIhChBTdXJyZW5kZXJSZXF1ZXN0Eg0KBWxlYXNlGAEgASgJIhMKEVN1cnJlbmRlclJlc3BvbnNlIiYKCkdldFJlcXVlc3QSDAoEa2luZBgBIAEoCRIKCgJpZBgCIAEoCSIxCgtHZXRSZXNwb25zZRIiCgZyZWNvcmQYASABKAsyEi5jdXN0b2R5LnYxLlJlY29yZCJJCgtMaXN0UmVxdWVzdBIMCgRraW5kGAEgASgJEg4KBnByZWZpeBgCIAEoCRINCgVhZnRlchgDIAEoCRINCgVsaW1pdBgEIAEoBSJBCgxMaXN0UmVzcG9uc2USIwoHcmVjb3JkcxgBIAMoCzISLmN1c3RvZHkudjEuUmVjb3JkEgwKBG5leHQYAiABKAkiWgoPTGlzdE1haWxSZXF1ZXN0EgwKBGtpbmQYASABKAkSCgoCaWQYAiABKAkSDwoHbWFpbGJveBgDIAEoCRINCgVhZnRlchgEIAEoCRINCgVsaW1pdBgFIAEoBSJFChBMaXN0TWFpbFJlc3BvbnNlEiMKB2xldHRlcnMYASADKAsyEi5jdXN0b2R5LnYxLkxldHRlchIMCgRuZXh0GAIgASgJIkQKBkxldHRlchIKCgJpZBgBIAEoCRIPCgdzZW50X3VzGAIgASgDEg0KBXZhbHVlGAMgASgJEg4KBnNjaGVtYRgEIAEoBSI/ChRMaXN0TWFpbGJveGVzUmVxdWVzdBIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJEg0KBWFmdGVyGAMgASgJIjgKFUxpc3RNYWlsYm94ZXNSZXNwb25zZRIRCgltYWlsYm94ZXMYASADKAkSDAoEbmV4dBgCIAEoCSIuCg5HZXRPbmNlUmVxdWVzdBILCgNrZXkYASABKAkSDwoHcmVxdWVzdBgCIAEoCSIhCg9HZXRPbmNlUmVzcG9uc2USDgoGcmVzdWx0GAEgASgJIj4KDUNvbW1pdFJlcXVlc3QSLQoMdHJhbnNhY3Rpb25zGAEgAygLMhcuY3VzdG9keS52MS5UcmFuc2FjdGlvbiI3Cg5Db21taXRSZXNwb25zZRIlCghvdXRjb21lcxgBIAMoCzITLmN1c3RvZHkudjEuT3V0Y29tZSLJAQoLVHJhbnNhY3Rpb24SEgoKcmVxdWVzdF9pZBgBIAEoCRIhCgZ3cml0ZXMYAiADKAsyES5jdXN0b2R5LnYxLldyaXRlEiEKBmNoZWNrcxgDIAMoCzIRLmN1c3RvZHkudjEuQmFzaXMSHwoFc2VuZHMYBCADKAsyEC5jdXN0b2R5LnYxLlNlbmQSHwoFdGFrZXMYBSADKAsyEC5jdXN0b2R5LnYxLlRha2USHgoEb25jZRgGIAEoCzIQLmN1c3RvZHkudjEuT25jZSJQCgVCYXNpcxINCgVsZWFzZRgBIAEoCRIMCgRraW5kGAIgASgJEgoKAmlkGAMgASgJEg8KB3ZlcnNpb24YBCABKAMSDQoFc3RhbXAYBSABKAkizAEKBVdyaXRlEh0KAm9uGAEgASgLMhEuY3VzdG9keS52MS5CYXNpcxITCgZzY2hlbWEYAiABKAVIAIgBARInCgNzZXQYAyADKAsyGi5jdXN0b2R5LnYxLldyaXRlLlNldEVudHJ5Eg4KBnJlbW92ZRgEIAMoCRIPCgdyZWxlYXNlGAUgASgIEg4KBmRlbGV0ZRgGIAEoCBoqCghTZXRFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBQgkKB19zY2hlbWEiYAoEU2VuZBIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJEg8KB21haWxib3gYAyABKAkSDQoFdmFsdWUYBCABKAkSEwoGc2NoZW1hGAUgASgFSACIAQFCCQoHX3NjaGVtYSJECgRUYWtlEgwKBGtpbmQYASABKAkSCgoCaWQYAiABKAkSDwoHbWFpbGJveBgDIAEoCRIRCglsZXR0ZXJfaWQYBCABKAkiNAoET25jZRILCgNrZXkYASABKAkSDwoHcmVxdWVzdBgCIAEoCRIOCgZyZXN1bHQYAyABKAkifQoHT3V0Y29tZRIgCgVlcnJvchgBIAEoCzIRLmN1c3RvZHkudjEuRXJyb3ISIwoGd3JpdGVzGAIgAygLMhMuY3VzdG9keS52MS5Xcml0dGVuEhIKCmxldHRlcl9pZHMYAyADKAkSFwoPcmVwbGF5ZWRfcmVzdWx0GAQgASgJIikKB1dyaXR0ZW4SDwoHdmVyc2lvbhgBIAEoAxINCgVzdGFtcBgCIAEoCSJhCgVRdWVyeRIMCgRraW5kGAEgASgJEg0KBWluZGV4GAIgASgJEg0KBWVxdWFsGAMgAygJEgwKBGZyb20YBCABKAkSCgoCdG8YBSABKAkSEgoKZGVzY2VuZGluZxgGIAEoCCJgCgtGaW5kUmVxdWVzdBIgCgVxdWVyeRgBIAEoCzIRLmN1c3RvZHkudjEuUXVlcnkSDQoFYWZ0ZXIYAiABKAkSDQoFbGltaXQYAyABKAUSEQoJa2V5c19vbmx5GAQgASgIIkAKDEZpbmRSZXNwb25zZRIiCgdtYXRjaGVzGAEgAygLMhEuY3VzdG9keS52MS5NYXRjaBIMCgRuZXh0GAIgASgJIlQKBU1hdGNoEgoKAmlkGAEgASgJEgsKA2tleRgCIAMoCRIOCgZjdXJzb3IYAyABKAkSIgoGcmVjb3JkGAQgASgLMhIuY3VzdG9keS52MS5SZWNvcmQiMAoMQ291bnRSZXF1ZXN0EiAKBXF1ZXJ5GAEgASgLMhEuY3VzdG9keS52MS5RdWVyeSIeCg1Db3VudFJlc3BvbnNlEg0KBWNvdW50GAEgASgDIjsKC1JhbmtSZXF1ZXN0EiAKBXF1ZXJ5GAEgASgLMhEuY3VzdG9keS52MS5RdWVyeRIKCgJpZBgCIAEoCSIcCgxSYW5rUmVzcG9uc2USDAoEcmFuaxgBIAEoAyIiChJMaXN0SW5kZXhlc1JlcXVlc3QSDAoEa2luZBgBIAEoCSJqChNMaXN0SW5kZXhlc1Jlc3BvbnNlEiIKB2luZGV4ZXMYASADKAsyES5jdXN0b2R5LnYxLkluZGV4Ei8KDXVuaXF1ZV9maWVsZHMYAiABKAsyGC5jdXN0b2R5LnYxLlVuaXF1ZUZpZWxkcyJgCgVJbmRleBIMCgRuYW1lGAEgASgJEg0KBXBhdGhzGAIgAygJEg0KBXR5cGVzGAMgAygJEg4KBnVuaXF1ZRgEIAEoCBIMCgRmb2xkGAUgASgIEg0KBWJ1aWx0GAYgASgIIioKDFVuaXF1ZUZpZWxkcxINCgVuYW1lcxgBIAMoCRILCgNhbGwYAiABKAgy5wkKDkN1c3RvZHlTZXJ2aWNlElcKDlJlZ2lzdGVySG9sZGVyEiEuY3VzdG9keS52MS5SZWdpc3RlckhvbGRlclJlcXVlc3QaIi5jdXN0b2R5LnYxLlJlZ2lzdGVySG9sZGVyUmVzcG9uc2USSAoJSGVhcnRiZWF0EhwuY3VzdG9keS52MS5IZWFydGJlYXRSZXF1ZXN0Gh0uY3VzdG9keS52MS5IZWFydGJlYXRSZXNwb25zZRJRCgxSZXRpcmVIb2xkZXISHy5jdXN0b2R5LnYxLlJldGlyZUhvbGRlclJlcXVlc3QaIC5jdXN0b2R5LnYxLlJldGlyZUhvbGRlclJlc3BvbnNlEjkKBFBvbGwSFy5jdXN0b2R5LnYxLlBvbGxSZXF1ZXN0GhguY3VzdG9keS52MS5Qb2xsUmVzcG9uc2USQgoHRGVjbGFyZRIaLmN1c3RvZHkudjEuRGVjbGFyZVJlcXVlc3QaGy5jdXN0b2R5LnYxLkRlY2xhcmVSZXNwb25zZRI8CgVDbGFpbRIYLmN1c3RvZHkudjEuQ2xhaW1SZXF1ZXN0GhkuY3VzdG9keS52MS5DbGFpbVJlc3BvbnNlEj8KBlZlcmlmeRIZLmN1c3RvZHkudjEuVmVyaWZ5UmVxdWVzdBoaLmN1c3RvZHkudjEuVmVyaWZ5UmVzcG9uc2USSAoJU3VycmVuZGVyEhwuY3VzdG9keS52MS5TdXJyZW5kZXJSZXF1ZXN0Gh0uY3VzdG9keS52MS5TdXJyZW5kZXJSZXNwb25zZRI2CgNHZXQSFi5jdXN0b2R5LnYxLkdldFJlcXVlc3QaFy5jdXN0b2R5LnYxLkdldFJlc3BvbnNlEjkKBExpc3QSFy5jdXN0b2R5LnYxLkxpc3RSZXF1ZXN0GhguY3VzdG9keS52MS5MaXN0UmVzcG9uc2USRQoITGlzdE1haWwSGy5jdXN0b2R5LnYxLkxpc3RNYWlsUmVxdWVzdBocLmN1c3RvZHkudjEuTGlzdE1haWxSZXNwb25zZRJUCg1MaXN0TWFpbGJveGVzEiAuY3VzdG9keS52MS5MaXN0TWFpbGJveGVzUmVxdWVzdBohLmN1c3RvZHkudjEuTGlzdE1haWxib3hlc1Jlc3BvbnNlEkIKB0dldE9uY2USGi5jdXN0b2R5LnYxLkdldE9uY2VSZXF1ZXN0GhsuY3VzdG9keS52MS5HZXRPbmNlUmVzcG9uc2USOQoERmluZBIXLmN1c3RvZHkudjEuRmluZFJlcXVlc3QaGC5jdXN0b2R5LnYxLkZpbmRSZXNwb25zZRI8CgVDb3VudBIYLmN1c3RvZHkudjEuQ291bnRSZXF1ZXN0GhkuY3VzdG9keS52MS5Db3VudFJlc3BvbnNlEjkKBFJhbmsSFy5jdXN0b2R5LnYxLlJhbmtSZXF1ZXN0GhguY3VzdG9keS52MS5SYW5rUmVzcG9uc2USTgoLTGlzdEluZGV4ZXMSHi5jdXN0b2R5LnYxLkxpc3RJbmRleGVzUmVxdWVzdBofLmN1c3RvZHkudjEuTGlzdEluZGV4ZXNSZXNwb25zZRI/CgZDb21taXQSGS5jdXN0b2R5LnYxLkNvbW1pdFJlcXVlc3QaGi5jdXN0b2R5LnYxLkNvbW1pdFJlc3BvbnNlQkxQAVo7Z2l0aHViLmNvbS9zZWVkLTkzZGUyZjgyL2N1c3RvZHkvcHJvdG8vY3VzdG9keS92MTtjdXN0b2R5djGqAgpDdXN0b2R5LlYxYgZwcm90bzM");
 
 /**
  * Error says why a call or a transaction failed.
@@ -57,6 +57,13 @@ export type Error = Message<"custody.v1.Error"> & {
    * @generated from field: bool repeat = 6;
    */
   repeat: boolean;
+
+  /**
+   * The index that refused, as for "exists" when another record has a unique value.
+   *
+   * @generated from field: string constraint = 7;
+   */
+  constraint: string;
 };
 
 /**
@@ -378,6 +385,14 @@ export enum Hint_Reason {
    * @generated from enum value: REASON_MAIL = 3;
    */
   MAIL = 3,
+
+  /**
+   * The kind's indexes have changed. Call ListIndexes, and save each record of the kind that has an unsaved change
+   * to a unique field, before acknowledging this. The lease is that of any one record of the kind.
+   *
+   * @generated from enum value: REASON_INDEXES = 4;
+   */
+  INDEXES = 4,
 }
 
 /**
@@ -511,6 +526,11 @@ export type ClaimResponse = Message<"custody.v1.ClaimResponse"> & {
    * @generated from field: bool has_mail = 3;
    */
   hasMail: boolean;
+
+  /**
+   * @generated from field: custody.v1.UniqueFields unique_fields = 4;
+   */
+  uniqueFields?: UniqueFields | undefined;
 };
 
 /**
@@ -1282,6 +1302,342 @@ export const WrittenSchema: GenMessage<Written> = /*@__PURE__*/
   messageDesc(file_custody_v1_custody, 40);
 
 /**
+ * Query selects the entries of an index, in the order of their keys and then of their records' IDs.
+ * Each value is JSON text of its path's type: a number, a string, a boolean, or for a time a string in RFC 3339.
+ *
+ * @generated from message custody.v1.Query
+ */
+export type Query = Message<"custody.v1.Query"> & {
+  /**
+   * @generated from field: string kind = 1;
+   */
+  kind: string;
+
+  /**
+   * @generated from field: string index = 2;
+   */
+  index: string;
+
+  /**
+   * The values of the leading paths.
+   *
+   * @generated from field: repeated string equal = 3;
+   */
+  equal: string[];
+
+  /**
+   * The least and the greatest value of the next path. Empty is open.
+   *
+   * @generated from field: string from = 4;
+   */
+  from: string;
+
+  /**
+   * @generated from field: string to = 5;
+   */
+  to: string;
+
+  /**
+   * @generated from field: bool descending = 6;
+   */
+  descending: boolean;
+};
+
+/**
+ * Describes the message custody.v1.Query.
+ * Use `create(QuerySchema)` to create a new message.
+ */
+export const QuerySchema: GenMessage<Query> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 41);
+
+/**
+ * @generated from message custody.v1.FindRequest
+ */
+export type FindRequest = Message<"custody.v1.FindRequest"> & {
+  /**
+   * @generated from field: custody.v1.Query query = 1;
+   */
+  query?: Query | undefined;
+
+  /**
+   * Only matches after the one with this cursor.
+   *
+   * @generated from field: string after = 2;
+   */
+  after: string;
+
+  /**
+   * At most 1,000. Default: 100. A page may have fewer although more follow.
+   *
+   * @generated from field: int32 limit = 3;
+   */
+  limit: number;
+
+  /**
+   * Leave out the records.
+   *
+   * @generated from field: bool keys_only = 4;
+   */
+  keysOnly: boolean;
+};
+
+/**
+ * Describes the message custody.v1.FindRequest.
+ * Use `create(FindRequestSchema)` to create a new message.
+ */
+export const FindRequestSchema: GenMessage<FindRequest> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 42);
+
+/**
+ * @generated from message custody.v1.FindResponse
+ */
+export type FindResponse = Message<"custody.v1.FindResponse"> & {
+  /**
+   * @generated from field: repeated custody.v1.Match matches = 1;
+   */
+  matches: Match[];
+
+  /**
+   * The after of the next page, or empty at the end.
+   *
+   * @generated from field: string next = 2;
+   */
+  next: string;
+};
+
+/**
+ * Describes the message custody.v1.FindResponse.
+ * Use `create(FindResponseSchema)` to create a new message.
+ */
+export const FindResponseSchema: GenMessage<FindResponse> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 43);
+
+/**
+ * Match is one entry of an index.
+ *
+ * @generated from message custody.v1.Match
+ */
+export type Match = Message<"custody.v1.Match"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * The JSON text of each path's value, as it is compared: folded if the index folds, and a time in UTC.
+   *
+   * @generated from field: repeated string key = 2;
+   */
+  key: string[];
+
+  /**
+   * @generated from field: string cursor = 3;
+   */
+  cursor: string;
+
+  /**
+   * @generated from field: custody.v1.Record record = 4;
+   */
+  record?: Record | undefined;
+};
+
+/**
+ * Describes the message custody.v1.Match.
+ * Use `create(MatchSchema)` to create a new message.
+ */
+export const MatchSchema: GenMessage<Match> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 44);
+
+/**
+ * @generated from message custody.v1.CountRequest
+ */
+export type CountRequest = Message<"custody.v1.CountRequest"> & {
+  /**
+   * @generated from field: custody.v1.Query query = 1;
+   */
+  query?: Query | undefined;
+};
+
+/**
+ * Describes the message custody.v1.CountRequest.
+ * Use `create(CountRequestSchema)` to create a new message.
+ */
+export const CountRequestSchema: GenMessage<CountRequest> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 45);
+
+/**
+ * @generated from message custody.v1.CountResponse
+ */
+export type CountResponse = Message<"custody.v1.CountResponse"> & {
+  /**
+   * @generated from field: int64 count = 1;
+   */
+  count: bigint;
+};
+
+/**
+ * Describes the message custody.v1.CountResponse.
+ * Use `create(CountResponseSchema)` to create a new message.
+ */
+export const CountResponseSchema: GenMessage<CountResponse> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 46);
+
+/**
+ * @generated from message custody.v1.RankRequest
+ */
+export type RankRequest = Message<"custody.v1.RankRequest"> & {
+  /**
+   * @generated from field: custody.v1.Query query = 1;
+   */
+  query?: Query | undefined;
+
+  /**
+   * @generated from field: string id = 2;
+   */
+  id: string;
+};
+
+/**
+ * Describes the message custody.v1.RankRequest.
+ * Use `create(RankRequestSchema)` to create a new message.
+ */
+export const RankRequestSchema: GenMessage<RankRequest> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 47);
+
+/**
+ * @generated from message custody.v1.RankResponse
+ */
+export type RankResponse = Message<"custody.v1.RankResponse"> & {
+  /**
+   * From 1. Equal keys share a rank. Below the top 10,000 it may lag by 10 seconds.
+   *
+   * @generated from field: int64 rank = 1;
+   */
+  rank: bigint;
+};
+
+/**
+ * Describes the message custody.v1.RankResponse.
+ * Use `create(RankResponseSchema)` to create a new message.
+ */
+export const RankResponseSchema: GenMessage<RankResponse> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 48);
+
+/**
+ * @generated from message custody.v1.ListIndexesRequest
+ */
+export type ListIndexesRequest = Message<"custody.v1.ListIndexesRequest"> & {
+  /**
+   * @generated from field: string kind = 1;
+   */
+  kind: string;
+};
+
+/**
+ * Describes the message custody.v1.ListIndexesRequest.
+ * Use `create(ListIndexesRequestSchema)` to create a new message.
+ */
+export const ListIndexesRequestSchema: GenMessage<ListIndexesRequest> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 49);
+
+/**
+ * @generated from message custody.v1.ListIndexesResponse
+ */
+export type ListIndexesResponse = Message<"custody.v1.ListIndexesResponse"> & {
+  /**
+   * @generated from field: repeated custody.v1.Index indexes = 1;
+   */
+  indexes: Index[];
+
+  /**
+   * @generated from field: custody.v1.UniqueFields unique_fields = 2;
+   */
+  uniqueFields?: UniqueFields | undefined;
+};
+
+/**
+ * Describes the message custody.v1.ListIndexesResponse.
+ * Use `create(ListIndexesResponseSchema)` to create a new message.
+ */
+export const ListIndexesResponseSchema: GenMessage<ListIndexesResponse> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 50);
+
+/**
+ * Index is the definition of an index.
+ *
+ * @generated from message custody.v1.Index
+ */
+export type Index = Message<"custody.v1.Index"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * @generated from field: repeated string paths = 2;
+   */
+  paths: string[];
+
+  /**
+   * Of each path: "number", "text", "time", "bool" or "any".
+   *
+   * @generated from field: repeated string types = 3;
+   */
+  types: string[];
+
+  /**
+   * @generated from field: bool unique = 4;
+   */
+  unique: boolean;
+
+  /**
+   * @generated from field: bool fold = 5;
+   */
+  fold: boolean;
+
+  /**
+   * Until it is built, queries fail with "busy".
+   *
+   * @generated from field: bool built = 6;
+   */
+  built: boolean;
+};
+
+/**
+ * Describes the message custody.v1.Index.
+ * Use `create(IndexSchema)` to create a new message.
+ */
+export const IndexSchema: GenMessage<Index> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 51);
+
+/**
+ * UniqueFields names the top-level fields under a kind's unique indexes. A write of one can be refused with "exists",
+ * so a client must change them only where its caller gets the answer, and never in an update that it saves later.
+ *
+ * @generated from message custody.v1.UniqueFields
+ */
+export type UniqueFields = Message<"custody.v1.UniqueFields"> & {
+  /**
+   * @generated from field: repeated string names = 1;
+   */
+  names: string[];
+
+  /**
+   * A path such as $..ID reaches into every field.
+   *
+   * @generated from field: bool all = 2;
+   */
+  all: boolean;
+};
+
+/**
+ * Describes the message custody.v1.UniqueFields.
+ * Use `create(UniqueFieldsSchema)` to create a new message.
+ */
+export const UniqueFieldsSchema: GenMessage<UniqueFields> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 52);
+
+/**
  * CustodyService keeps no state between calls: any instance answers any of them, and every call may be repeated.
  * A call that fails carries an Error among its details.
  *
@@ -1417,6 +1773,46 @@ export const CustodyService: GenService<{
     methodKind: "unary";
     input: typeof GetOnceRequestSchema;
     output: typeof GetOnceResponseSchema;
+  },
+  /**
+   * Find reads one page of the matches of a query on an index.
+   *
+   * @generated from rpc custody.v1.CustodyService.Find
+   */
+  find: {
+    methodKind: "unary";
+    input: typeof FindRequestSchema;
+    output: typeof FindResponseSchema;
+  },
+  /**
+   * Count says how many matches a query has.
+   *
+   * @generated from rpc custody.v1.CustodyService.Count
+   */
+  count: {
+    methodKind: "unary";
+    input: typeof CountRequestSchema;
+    output: typeof CountResponseSchema;
+  },
+  /**
+   * Rank gives a record's place among the matches of a query.
+   *
+   * @generated from rpc custody.v1.CustodyService.Rank
+   */
+  rank: {
+    methodKind: "unary";
+    input: typeof RankRequestSchema;
+    output: typeof RankResponseSchema;
+  },
+  /**
+   * ListIndexes describes the indexes of a kind.
+   *
+   * @generated from rpc custody.v1.CustodyService.ListIndexes
+   */
+  listIndexes: {
+    methodKind: "unary";
+    input: typeof ListIndexesRequestSchema;
+    output: typeof ListIndexesResponseSchema;
   },
   /**
    * Commit applies independent transactions, each whole or not at all.

@@ -28,6 +28,7 @@ const (
 	removesEntries
 	forgets    // removes history
 	keeps      // adds rows to history
+	keepsAgain // adds rows that may be there already, which takes longer
 	keepsWhole // copies all of a record's parts there
 )
 

@@ -59,6 +59,10 @@ func (c *change) addKeep(group int, op *engine.Op) {
 		h.forgotten.addRow(group, op.Key, bucket, 0, string(op.Key)+"\x01", nil) // no key holds a NUL
 		h.forgotten.addRow(group, mail, bucket, 0, string(mail.End()), nil)
 	}
+	// A new point is later than any row of a game's record. A reserved key can have rows from before it was purged.
+	if k.Note == nil && !k.Forget || op.Key.Reserved() {
+		c.needs |= keepsAgain
+	}
 	if k.Note != nil {
 		h.rows.addRow(group, op.Key, bucket, k.At, "", k.Note)
 	}
@@ -90,15 +94,19 @@ func (s clauses) composeHistory(b *strings.Builder, l *lists) {
 			LATERAL (SELECT ctid FROM custody_history WHERE key >= w.key AND key < w.name OFFSET 0) h WHERE %s)))`,
 			l.next(historyColumns), accepted)
 	}
+	onConflict := ""
+	if s&keepsAgain != 0 {
+		onConflict = keepFirst
+	}
 	if s&keeps != 0 {
 		fmt.Fprintf(b, `, kept AS (%s SELECT key, bucket, at, name, CASE WHEN NOT starts_with(name, '%s') THEN data
 			ELSE coalesce((SELECT p.data FROM custody_parts p WHERE p.key = w.key AND p.name = substr(w.name, 2) AND p.bucket = w.bucket), data)
-			END FROM %s WHERE %s %s)`, insertHistory, engine.PartRow, l.next(historyColumns), accepted, keepFirst)
+			END FROM %s WHERE %s %s)`, insertHistory, engine.PartRow, l.next(historyColumns), accepted, onConflict)
 	}
 	if s&keepsWhole != 0 {
 		fmt.Fprintf(b, `, kept_whole AS (%s SELECT w.key, w.bucket, w.at, %s, p.data FROM %s,
 			LATERAL (SELECT name, data FROM custody_parts WHERE key = w.key AND bucket = w.bucket OFFSET 0) p WHERE %s %s)`,
-			insertHistory, partRowName, l.next(historyColumns), accepted, keepFirst)
+			insertHistory, partRowName, l.next(historyColumns), accepted, onConflict)
 	}
 }
 

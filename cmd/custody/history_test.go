@@ -77,6 +77,13 @@ func TestRetainChangesOnlyWhatItIsTold(t *testing.T) {
 	assert.NotContains(t, s.ok("retain", "--except", ""), "except")
 }
 
+func TestAnImportBringsNoTimeFromTheFuture(t *testing.T) {
+	t.Parallel()
+	s := onSQLite(t)
+	s.input(`{"kind":"player","id":"alice","changed":"2999-01-01T00:00:00Z","value":{"gold":1}}`).ok("import", "-")
+	assert.Contains(t, s.ok("get", "player", "alice", "--at", "0s"), `"gold"`)
+}
+
 func TestTimesAreReadAsPeopleWriteThem(t *testing.T) {
 	local := time.Date(2026, 3, 1, 18, 30, 0, 0, time.Local)
 	for text, want := range map[string]time.Time{

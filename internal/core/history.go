@@ -52,7 +52,7 @@ func (c *Core) startHistory(ctx context.Context) error {
 				c.FollowHistory(settings)
 				_, err = c.PruneHistory(ctx)
 			}
-			if err != nil && ctx.Err() == nil && !fault.Transient(err) {
+			if err != nil && ctx.Err() == nil && !fault.Transient(err) && fault.CodeOf(err) != fault.Busy {
 				c.Logger.Warn("custody: history could not be pruned", slog.Any("error", err))
 			}
 		}

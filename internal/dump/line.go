@@ -169,7 +169,8 @@ func (l line) item() (it item, err error) {
 	it.unnumbered, it.exported = l.Schema == nil && !l.Deleted, l.Version != 0 && !l.Changed.IsZero()
 	it.After.Version, it.After.Born, it.After.Deleted = max(l.Version, 1), l.Born, l.Deleted
 	if !l.Changed.IsZero() {
-		it.After.Changed = l.Changed.UnixMicro()
+		// A time in the future would pass to every record that this one trades with.
+		it.After.Changed = min(l.Changed.UnixMicro(), it.After.Changed)
 	}
 	return it, err
 }

@@ -62,7 +62,11 @@ func eraseLeavesNoValueAnywhere(w *world) {
 		w.Contains(w.everything(tool), text)
 	}
 
+	names := must(custody.NewIndex(w.ctx, a.players, "name", custody.IndexOptions{Paths: []string{"$.Name"}}))(w)
+	w.EqualValues(2, must(names.Count(w.ctx, custody.Query{}))(w))
+
 	w.NoError(b.players.Erase(w.ctx, "alice"))
+	w.EqualValues(1, must(names.Count(w.ctx, custody.Query{}))(w))
 	await(w, alice.Done())
 	w.NotRegexp(`secret|"old"`, w.everything(tool))
 	w.Equal([]int{-1}, a.pastGold("alice"))

@@ -36,11 +36,11 @@ func (l *local) restorePoints(ctx context.Context, since time.Time) (restorePoin
 	})
 }
 
-// checkPoints requires that each record's points are values that it had, in their order, and that a session has one on
-// each side of every transaction that wrote another record too.
+// checkPoints requires that each record's points are values that it had, in their order, and that a session has one just
+// after every transaction that wrote another record too. The value before it may have been only in memory.
 func (c *checker) checkPoints() {
 	for id, states := range c.last.points {
-		ch, last, kept := c.chains[id], 0, map[state]bool{c.first.accounts[id].state(): true}
+		ch, last, kept := c.chains[id], 0, map[state]bool{}
 		for _, s := range states {
 			at, had := ch.at[s]
 			if !had || at < last {
@@ -50,8 +50,8 @@ func (c *checker) checkPoints() {
 		}
 		for _, w := range ch.changes {
 			others := slices.ContainsFunc(w.Touches, func(t touch) bool { return t.ID != id && t.After != 0 && slices.Contains(records, t.ID) })
-			if others && w.Session != 0 && !(kept[w.Before] && kept[w.After]) {
-				c.report("%s lacks a restore point just before or just after %s", id, w.try)
+			if others && w.Session != 0 && !kept[w.After] {
+				c.report("%s lacks a restore point just after %s", id, w.try)
 			}
 		}
 	}

@@ -22,6 +22,11 @@ func (s *service) Commit(ctx context.Context, r *pb.CommitRequest) (*pb.CommitRe
 	if err == nil {
 		err = call.take(n * transactionWeight)
 	}
+	if err == nil && r.Holder != "" {
+		var h holder
+		h, err = parseHolder(r.Holder)
+		ctx = context.WithValue(ctx, callerKey{}, h.name)
+	}
 	if err != nil {
 		return nil, err
 	}

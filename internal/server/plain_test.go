@@ -7,17 +7,25 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
 
 	pb "github.com/custody/custody/proto/custody/v1"
 	rpc "github.com/custody/custody/proto/custody/v1/custodyv1connect"
 )
 
 func TestEveryResponseEndsWithComplete(t *testing.T) {
-	methods := pb.File_custody_v1_custody_proto.Services().Get(0).Methods()
-	for i := range methods.Len() {
-		response := methods.Get(i).Output()
-		assert.NotNil(t, response.Fields().ByName("complete"), "add `bool complete = 100;` to %s", response.Name())
-	}
+	seen := 0
+	protoregistry.GlobalFiles.RangeFilesByPackage("custody.v1", func(file protoreflect.FileDescriptor) bool {
+		for i := range file.Messages().Len() {
+			if m := file.Messages().Get(i); strings.HasSuffix(string(m.Name()), "Response") {
+				assert.NotNil(t, m.Fields().ByName("complete"), "add `bool complete = 100;` to %s", m.Name())
+				seen++
+			}
+		}
+		return true
+	})
+	assert.Positive(t, seen)
 }
 
 func TestJSONRepliesNeedNoProtobuf(t *testing.T) {

@@ -98,6 +98,7 @@ type ListPointsResponse struct {
 	Points []*Point               `protobuf:"bytes,1,rep,name=points,proto3" json:"points,omitempty"`
 	// The before_us of the next page, or 0 if there is none.
 	NextUs        int64 `protobuf:"varint,2,opt,name=next_us,json=nextUs,proto3" json:"next_us,omitempty"`
+	Complete      bool  `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -144,6 +145,13 @@ func (x *ListPointsResponse) GetNextUs() int64 {
 		return x.NextUs
 	}
 	return 0
+}
+
+func (x *ListPointsResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
 }
 
 // Point is a stored state that is kept.
@@ -297,6 +305,7 @@ type GetAtResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// It has no stamp, so no write can be based on it.
 	Record        *Record `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
+	Complete      bool    `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -336,6 +345,13 @@ func (x *GetAtResponse) GetRecord() *Record {
 		return x.Record
 	}
 	return nil
+}
+
+func (x *GetAtResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
 }
 
 type ListLogRequest struct {
@@ -415,6 +431,7 @@ type ListLogResponse struct {
 	Commits []string `protobuf:"bytes,1,rep,name=commits,proto3" json:"commits,omitempty"`
 	// Empty if there is no further page.
 	Next          string `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
+	Complete      bool   `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -461,6 +478,13 @@ func (x *ListLogResponse) GetNext() string {
 		return x.Next
 	}
 	return ""
+}
+
+func (x *ListLogResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
 }
 
 type EraseRequest struct {
@@ -526,6 +550,7 @@ func (x *EraseRequest) GetId() string {
 
 type EraseResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Complete      bool                   `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -558,6 +583,13 @@ func (x *EraseResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use EraseResponse.ProtoReflect.Descriptor instead.
 func (*EraseResponse) Descriptor() ([]byte, []int) {
 	return file_custody_v1_history_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *EraseResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
 }
 
 type EraseOnceRequest struct {
@@ -617,6 +649,7 @@ type EraseOnceResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many keys this copy of the request removed.
 	Erased        int64 `protobuf:"varint,1,opt,name=erased,proto3" json:"erased,omitempty"`
+	Complete      bool  `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -658,6 +691,13 @@ func (x *EraseOnceResponse) GetErased() int64 {
 	return 0
 }
 
+func (x *EraseOnceResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
+}
+
 var File_custody_v1_history_proto protoreflect.FileDescriptor
 
 const file_custody_v1_history_proto_rawDesc = "" +
@@ -668,10 +708,11 @@ const file_custody_v1_history_proto_rawDesc = "" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x1b\n" +
 	"\tbefore_us\x18\x03 \x01(\x03R\bbeforeUs\x12\x14\n" +
-	"\x05limit\x18\x04 \x01(\x05R\x05limit\"X\n" +
+	"\x05limit\x18\x04 \x01(\x05R\x05limit\"t\n" +
 	"\x12ListPointsResponse\x12)\n" +
 	"\x06points\x18\x01 \x03(\v2\x11.custody.v1.PointR\x06points\x12\x17\n" +
-	"\anext_us\x18\x02 \x01(\x03R\x06nextUs\"\x94\x01\n" +
+	"\anext_us\x18\x02 \x01(\x03R\x06nextUs\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"\x94\x01\n" +
 	"\x05Point\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12\x13\n" +
 	"\x05at_us\x18\x02 \x01(\x03R\x04atUs\x12\x16\n" +
@@ -682,28 +723,32 @@ const file_custody_v1_history_proto_rawDesc = "" +
 	"\fGetAtRequest\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x13\n" +
-	"\x05at_us\x18\x03 \x01(\x03R\x04atUs\";\n" +
+	"\x05at_us\x18\x03 \x01(\x03R\x04atUs\"W\n" +
 	"\rGetAtResponse\x12*\n" +
-	"\x06record\x18\x01 \x01(\v2\x12.custody.v1.RecordR\x06record\"r\n" +
+	"\x06record\x18\x01 \x01(\v2\x12.custody.v1.RecordR\x06record\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"r\n" +
 	"\x0eListLogRequest\x12\x19\n" +
 	"\bsince_us\x18\x01 \x01(\x03R\asinceUs\x12\x19\n" +
 	"\buntil_us\x18\x02 \x01(\x03R\auntilUs\x12\x14\n" +
 	"\x05after\x18\x03 \x01(\tR\x05after\x12\x14\n" +
-	"\x05limit\x18\x04 \x01(\x05R\x05limit\"?\n" +
+	"\x05limit\x18\x04 \x01(\x05R\x05limit\"[\n" +
 	"\x0fListLogResponse\x12\x18\n" +
 	"\acommits\x18\x01 \x03(\tR\acommits\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\tR\x04next\"Q\n" +
+	"\x04next\x18\x02 \x01(\tR\x04next\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"Q\n" +
 	"\fEraseRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x0e\n" +
-	"\x02id\x18\x03 \x01(\tR\x02id\"\x0f\n" +
-	"\rEraseResponse\"<\n" +
+	"\x02id\x18\x03 \x01(\tR\x02id\"+\n" +
+	"\rEraseResponse\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"<\n" +
 	"\x10EraseOnceRequest\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x16\n" +
-	"\x06prefix\x18\x02 \x01(\bR\x06prefix\"+\n" +
+	"\x06prefix\x18\x02 \x01(\bR\x06prefix\"G\n" +
 	"\x11EraseOnceResponse\x12\x16\n" +
-	"\x06erased\x18\x01 \x01(\x03R\x06erased2\xe7\x02\n" +
+	"\x06erased\x18\x01 \x01(\x03R\x06erased\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete2\xe7\x02\n" +
 	"\x0eHistoryService\x12K\n" +
 	"\n" +
 	"ListPoints\x12\x1d.custody.v1.ListPointsRequest\x1a\x1e.custody.v1.ListPointsResponse\x12<\n" +

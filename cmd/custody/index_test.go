@@ -23,7 +23,6 @@ func (s shell) found(args ...string) (ids []string) {
 }
 
 func TestIndexesOnTheCommandLine(t *testing.T) {
-	t.Parallel()
 	onBoth(t, func(s shell) {
 		s.input(lots).ok("import", "-")
 		s.ok("index", "create", "lot", "price", "$.item", "$.price", "--types", "text,number")

@@ -19,6 +19,7 @@ func rows() []row {
 			custody: custodyTrade, baselines: []baseline{{"locked", lockedTrade, target{4, 8}}},
 		},
 		guardRow(),
+		{name: "indexes", title: "Indexes of a million records", long: true, study: indexes},
 		historyRow("history-save", "Update and Save of a 1 KB part with history, 512 writers", "saves", custodySave(usual, 512), 0.9),
 		historyRow("history-trade", "Two-player trade with history, 256 writers", "trades", custodyTrade, 0.6),
 		{

@@ -63,6 +63,14 @@ func (w *world) audit(ctx context.Context, players int, b *book, out io.Writer) 
 	if err != nil {
 		return err
 	}
+	indexes, err := w.board(ctx)
+	if err != nil {
+		return err
+	}
+	ranking, misplaced, err := indexes.check(ctx, c)
+	if err != nil {
+		return err
+	}
 	report := func(claim string, faults []string) {
 		verdict := "ok"
 		if len(faults) > 0 {
@@ -76,6 +84,7 @@ func (w *world) audit(ctx context.Context, players int, b *book, out io.Writer) 
 	report(c.checkItems())
 	report(c.checkGold(players, b))
 	report(c.checkTrades(b))
+	report(ranking, misplaced)
 	return err
 }
 

@@ -80,8 +80,11 @@ func solvent(p *Player) error {
 	return nil
 }
 
-// populate creates the players and the guilds.
+// populate creates the indexes, the players and the guilds.
 func (w *world) populate(ctx context.Context, players int) error {
+	if _, err := w.board(ctx); err != nil {
+		return err
+	}
 	return w.store.Tx(ctx, func(ctx context.Context) error {
 		for n := range players {
 			if _, err := w.players.Create(ctx, playerID(n), Player{Gold: startGold}); err != nil {

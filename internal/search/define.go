@@ -23,6 +23,7 @@ import (
 type Searcher struct {
 	core    *core.Core
 	ladders ladders
+	shared  sharedReads
 	tidying sync.Once
 }
 

@@ -142,11 +142,10 @@ func (x *Index) page(ctx context.Context, seek *engine.Seek, limit int, whole bo
 	}
 	var page engine.Found
 	for range 5 {
-		found, err := x.seek(ctx, *seek)
-		if err != nil {
+		if page, err = x.readPage(ctx, *seek); err != nil {
 			return nil, false, err
 		}
-		if page = found[0]; !slices.ContainsFunc(page.Hits, moved) {
+		if !slices.ContainsFunc(page.Hits, moved) {
 			break
 		}
 	}

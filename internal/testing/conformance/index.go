@@ -21,6 +21,7 @@ var indexCases = slices.Concat(uniqueCases, buildCases, []func(*world){
 	indexSortsNumbersExactlyAndTimesAsInstants,
 	indexHasAnEntryForEachSelectedValue,
 	indexRanksTiesTogether,
+	indexRanksFarDownWithoutCountingFromTheTop,
 	indexCostsASaveNoRead,
 	indexRefusesBadPathsAndQueries,
 	indexLimitsAreEnforcedByUpdate,

@@ -98,6 +98,9 @@ func (r *round) play(ctx context.Context) error {
 	if err := errors.Join(auditErr, check(first, last, r.withoutDoubtfulGets(r.history))); err != nil {
 		return err
 	}
+	if err := r.checkIndexes(ctx); err != nil {
+		return err
+	}
 	r.tally.round(slowest)
 	after := r.tally.totals()
 	fmt.Fprintf(r.Log, "%s: round %d is sound (checked in %v); %d operations and %d faults in %v\n",
@@ -197,6 +200,7 @@ func (r *round) storm(ctx context.Context, before totals, goes []string) error {
 	}
 	inject(siege{shared, random, databaseGaps * r.Gap, &r.progress, databaseGaps * workerQuota})
 	storms.Go(func() { r.auditor.keepChurning(calm, r.number, goes) })
+	storms.Go(func() { r.rebuildIndex(calm) })
 	if !r.Sharded {
 		storms.Go(func() { r.keepAuditing(calm) })
 	}

@@ -51,3 +51,32 @@ func TestRemoteWritesKeepIndexesAndRemoteQueriesReadThem(t *testing.T) {
 		assert.Equal(t, "invalid", detailOf(t, err).Code)
 	})
 }
+
+func TestAUniqueIndexWaitsUntilARemoteHolderHasHeardOfIt(t *testing.T) {
+	in, ctx := start(t, newSQLite(t), Options{}), t.Context()
+	in.create("ann")
+	holder := in.register("zone")
+	in.claim(holder, "ann")
+	built := make(chan error, 1)
+	go func() {
+		_, err := in.server.service.search.Declare(ctx, search.Declaration{Definition: index.Definition{
+			Kind: "player", Name: "name", Paths: []string{"$.name"}, Types: []index.Type{index.Text}, Unique: true,
+		}})
+		built <- err
+	}()
+	reply := new(pb.SyncResponse)
+	sync := func() {
+		var err error
+		reply, err = in.Sync(ctx, &pb.SyncRequest{Holder: holder, Cursor: reply.Cursor})
+		require.NoError(t, err)
+	}
+	for len(reply.Sessions) == 0 {
+		require.Empty(t, built)
+		sync()
+	}
+	assert.True(t, reply.Sessions[0].IndexesChanged)
+	_, err := in.Count(ctx, &pb.CountRequest{Query: &pb.Query{Kind: "player", Index: "name"}})
+	assert.Equal(t, "busy", detailOf(t, err).Code)
+	sync()
+	require.NoError(t, <-built)
+}

@@ -51,6 +51,7 @@ type concern struct {
 	lease.Lease
 	version      int64 // that the holder knows, if it asked for a check
 	wanted, mail bool
+	redefined    bool // the indexes of its kind have changed
 }
 
 func (s *service) Sync(ctx context.Context, r *pb.SyncRequest) (*pb.SyncResponse, error) {
@@ -139,7 +140,10 @@ func (s *service) look(ctx context.Context, checks []concern, signals []engine.S
 		if sig.Reason == engine.Wanted || !slices.Contains(told, sig.ID) {
 			claimed := lease.Lease{Key: sig.Key, Token: sig.Token}
 			c := concerns[claimed]
-			concerns[claimed] = concern{claimed, c.version, c.wanted || sig.Reason == engine.Wanted, c.mail || sig.Reason == engine.Mail}
+			concerns[claimed] = concern{
+				claimed, c.version, c.wanted || sig.Reason == engine.Wanted, c.mail || sig.Reason == engine.Mail,
+				c.redefined || sig.Reason == engine.Redefined,
+			}
 		}
 	}
 	byLease, err := s.statesOf(ctx, concerns)
@@ -188,7 +192,7 @@ func (s *service) statesOf(ctx context.Context, concerns map[lease.Lease]concern
 		default:
 			state.Wanted, state.Mail = c.wanted, r.HasMail
 		}
-		if state.Lost || state.Wanted || state.Mail {
+		if state.IndexesChanged = c.redefined; state.Lost || state.Wanted || state.Mail || c.redefined {
 			states[c.Lease] = state
 		}
 	}

@@ -600,9 +600,12 @@ type SessionState struct {
 	// Someone waits for the record. Every Sync says so until it is released, or nobody waits.
 	Wanted bool `protobuf:"varint,5,opt,name=wanted,proto3" json:"wanted,omitempty"`
 	// Letters wait for the record.
-	Mail          bool `protobuf:"varint,6,opt,name=mail,proto3" json:"mail,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Mail bool `protobuf:"varint,6,opt,name=mail,proto3" json:"mail,omitempty"`
+	// The indexes of the record's kind have changed. Call ListIndexes, and save each record of the kind that has an
+	// unsaved change to a unique field. The next Sync lets a new unique index come into force.
+	IndexesChanged bool `protobuf:"varint,7,opt,name=indexes_changed,json=indexesChanged,proto3" json:"indexes_changed,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *SessionState) Reset() {
@@ -673,6 +676,13 @@ func (x *SessionState) GetWanted() bool {
 func (x *SessionState) GetMail() bool {
 	if x != nil {
 		return x.Mail
+	}
+	return false
+}
+
+func (x *SessionState) GetIndexesChanged() bool {
+	if x != nil {
+		return x.IndexesChanged
 	}
 	return false
 }
@@ -3907,14 +3917,15 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x124\n" +
 	"\bsessions\x18\x02 \x03(\v2\x18.custody.v1.SessionStateR\bsessions\x12\x1b\n" +
 	"\tcheck_all\x18\x03 \x01(\bR\bcheckAll\x12\x1a\n" +
-	"\bcomplete\x18d \x01(\bR\bcomplete\"\x88\x01\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"\xb1\x01\n" +
 	"\fSessionState\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\tR\x05lease\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12\x12\n" +
 	"\x04lost\x18\x04 \x01(\bR\x04lost\x12\x16\n" +
 	"\x06wanted\x18\x05 \x01(\bR\x06wanted\x12\x12\n" +
-	"\x04mail\x18\x06 \x01(\bR\x04mail\"O\n" +
+	"\x04mail\x18\x06 \x01(\bR\x04mail\x12'\n" +
+	"\x0findexes_changed\x18\a \x01(\bR\x0eindexesChanged\"O\n" +
 	"\x10HeartbeatRequest\x12\x16\n" +
 	"\x06holder\x18\x01 \x01(\tR\x06holder\x12#\n" +
 	"\rafter_failure\x18\x02 \x01(\bR\fafterFailure\"]\n" +

@@ -6,6 +6,7 @@ require (
 	connectrpc.com/connect/v2 v2.2.0
 	github.com/jackc/pgx/v5 v5.14.1
 	github.com/ncruces/go-sqlite3 v0.39.1
+	github.com/prometheus/procfs v0.23.0
 	github.com/custody/custody v0.0.0
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/sync v0.25.0

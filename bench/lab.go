@@ -38,6 +38,7 @@ type lab struct {
 type site struct {
 	*lab
 	schema, url string
+	pooled      bool // url leads to PgBouncer
 	closers     []func() error
 }
 
@@ -102,4 +103,16 @@ func (s *site) behindProxy() (proxy *faultproxy.Proxy, err error) {
 	}
 	s.onClose(func() error { proxy.Close(); return nil })
 	return proxy, nil
+}
+
+// behindPgBouncer does the same with a pooler. That passes on no search_path, so the role gets it for the time being.
+func (s *site) behindPgBouncer(ctx context.Context) error {
+	bouncer, err := s.server.StartPgBouncer(ctx)
+	if err != nil {
+		return err
+	}
+	s.url, s.pooled = bouncer.URL("postgres"), true
+	s.onClose(bouncer.Close)
+	s.onClose(func() error { return s.exec(context.Background(), "ALTER ROLE CURRENT_USER RESET search_path") })
+	return s.exec(ctx, "ALTER ROLE CURRENT_USER SET search_path FROM CURRENT")
 }

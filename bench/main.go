@@ -1,8 +1,8 @@
 // Command bench measures Custody beside what a Go studio would write instead.
 //
-//	go run -C bench .                                  every short row
-//	go run -C bench . -list                            the names of the rows
-//	go run -C bench . -rows 'scale|endurance'          the long ones
+//	go run -C bench .                                     every short row
+//	go run -C bench . -list                               the names of the rows
+//	go run -C bench . -rows 'fleet-500|scale|endurance'   the long ones
 //	go run -C bench . -rows trade -cpuprofile cpu.prof
 //
 // It starts its own durable PostgreSQL, runs Custody and each baseline in turn on the same data, and prints the

@@ -189,7 +189,12 @@ func load[T any](ctx context.Context, q querier, id string) (v T, err error) {
 }
 
 // saveMany stores a change by amounts[k] to each record first+k, with one ordered lock and one upsert.
-func (p plain[T]) saveMany(ctx context.Context, first int, amounts []int64) (err error) {
+func (p plain[T]) saveMany(ctx context.Context, first int, amounts []int64) error {
+	return p.saveManyBy(ctx, upsertParts, first, amounts)
+}
+
+// saveManyBy is saveMany with another statement in place of upsertParts.
+func (p plain[T]) saveManyBy(ctx context.Context, upsert string, first int, amounts []int64) (err error) {
 	n := len(amounts)
 	ids, versions, parts := p.ids[first:first+n], make([]int64, n), make([][]byte, n)
 	for k, amount := range amounts {
@@ -201,7 +206,7 @@ func (p plain[T]) saveMany(ctx context.Context, first int, amounts []int64) (err
 		if err := affect(ctx, tx, n, lockOwners, ids); err != nil {
 			return err
 		}
-		return affect(ctx, tx, n, upsertParts, ids, p.part, versions, parts)
+		return affect(ctx, tx, n, upsert, ids, p.part, versions, parts)
 	})
 	for k, amount := range amounts {
 		err = p.note(first+k, amount, err)

@@ -49,6 +49,24 @@ func lockedTrade(ctx context.Context, s *site) (*trial, error) {
 	return p.trial(n, func(ctx context.Context, w int) error { return p.saveMany(ctx, 2*w, []int64{-1, 1}) }), err
 }
 
+// The ledger's row travels in the statement that stores the parts, so it costs no round trip.
+const (
+	tradesTable = `CREATE TABLE trades (id int8 GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+		at timestamptz NOT NULL DEFAULT now(), players text[] NOT NULL, versions int8[] NOT NULL)`
+	upsertAndLog = `WITH logged AS (INSERT INTO trades (players, versions) VALUES ($1::text[], $3::int8[])) ` + upsertParts
+)
+
+func loggedTrade(ctx context.Context, s *site) (*trial, error) {
+	if err := s.exec(ctx, tradesTable); err != nil {
+		return nil, err
+	}
+	n := s.scaled(players)
+	p, err := openPlain(ctx, s, usual, 2*n, poolSizes(n))
+	return p.trial(n, func(ctx context.Context, w int) error {
+		return p.saveManyBy(ctx, upsertAndLog, 2*w, []int64{-1, 1})
+	}), err
+}
+
 func custodyLogin(ctx context.Context, s *site) (*trial, error) {
 	n := s.scaled(players)
 	r, err := freeRealm(ctx, s, usual, n)

@@ -38,6 +38,9 @@ func poolSizes(writers int) []int {
 
 func openPool(ctx context.Context, s *site, sizes []int) (*pool, error) {
 	p := &pool{url: s.url + byIndex, sizes: sizes}
+	if s.pooled {
+		p.url = s.url + "&default_query_exec_mode=cache_describe"
+	}
 	if err := p.resize(ctx, sizes[0]); err != nil {
 		return nil, err
 	}

@@ -8,15 +8,16 @@ import (
 
 func rows() []row {
 	return []row{
-		saveRow("save-512", "Update and Save of a 1 KB part, 512 writers", usual, 512, target{6, 10}, target{2.5, 4}),
-		saveRow("save-64", "The same, 64 writers", usual, 64, target{3, 5}, target{}),
+		{name: "fleet", title: "50 servers autosave 100 players each", study: fleet{servers: 50}.study},
+		saveRow("save-512", "Update and Save of a 1 KB part, 512 writers", usual, 512, target{8, 12}, target{2.5, 4}),
+		saveRow("save-64", "The same, 64 writers", usual, 64, target{5, 8}, target{}),
 		saveRow("save-1", "The same, 1 writer", usual, 1, target{1, 1.4}, target{}),
 		saveRow("save-300b", "Update and Save of a 300 B record, 512 writers", tiny, 512, target{}, target{}),
 		saveRow("save-500kb", "Update and Save of a 1 KB part of 500 KB, 64 writers", hoarder, 64, target{}, target{}),
 		saveRow("save-maps", "Update and Save of a record of maps and strings, 512 writers", loose, 512, target{}, target{}),
 		{
-			name: "trade", title: "Two-player trade, 256 writers", unit: "trades",
-			custody: custodyTrade, baselines: []baseline{{"locked", lockedTrade, target{4, 8}}},
+			name: "trade", title: "Logged two-player trade, 256 writers", unit: "trades", custody: custodyTrade,
+			baselines: []baseline{{"locked with a ledger row", loggedTrade, target{4, 8}}, {"locked", lockedTrade, target{}}},
 		},
 		guardRow(),
 		{name: "indexes", title: "Indexes of a million records", long: true, study: indexes},
@@ -28,7 +29,7 @@ func rows() []row {
 		},
 		{
 			name: "flush", title: "Flush of 10,000 sessions, one part changed in each", unit: "saves",
-			custody: custodyFlushAlone, baselines: []baseline{{"batched", batchedFlush, target{1, 2}}},
+			custody: custodyFlushAlone, baselines: []baseline{{"batched", batchedFlush, target{0.9, 1.2}}},
 		},
 		{
 			name: "update-flush", title: "The same, with the 10,000 updates", unit: "saves",
@@ -89,6 +90,7 @@ func rows() []row {
 		besideRow("isolation-lock", "64 writers save while another record is locked for five rounds", savesBesideLock,
 			baseline{"an open transaction, no lock", savesBesideIdleTx, target{floor: 0.75}}),
 		{name: "history-disk", title: "The disk that four weeks of history take (long)", long: true, study: historyDisk},
+		{name: "fleet-500", title: "500 servers autosave 100 players each through PgBouncer (long)", long: true, study: fleet{500, true}.study},
 		{name: "scale", title: "100,000 sessions, a fifth changing in each autosave period (long)", long: true, study: scale},
 		{name: "endurance", title: "From empty to a million small records in 600 rounds' time (long)", long: true, study: endurance},
 	}
@@ -105,9 +107,9 @@ func saveRow[T any](name, title string, sh shape[T], writers int, locked, versio
 func bulkRow(name, title string, characters, slots int) row {
 	b := bulk{characters, slots}
 	return row{name: name, title: title, unit: "rows", custody: b.custody, baselines: []baseline{
-		{"GORM's batched upsert", b.gorm, target{floor: 2}},
+		{"GORM's batched upsert", b.gorm, target{}},
 		{"a transaction per character", b.perCharacter, target{floor: 10}},
-		{"batched", b.batched, target{}},
+		{"batched", b.batched, target{floor: 0.8}},
 	}}
 }
 

@@ -36,12 +36,16 @@ func lockedSave[T any](sh shape[T], writers int) setup {
 
 func versionedSave[T any](sh shape[T], writers int) setup {
 	return plainSave(sh, writers, func(ctx context.Context, p plain[T], i int) error {
-		version, data, err := p.change(i, 1)
-		if err != nil {
-			return err
-		}
-		return p.note(i, 1, affect(ctx, p, 1, updatePart, p.ids[i], p.part, version, data))
+		return p.saveVersioned(ctx, p, i)
 	})
+}
+
+func (m memory[T]) saveVersioned(ctx context.Context, q querier, i int) error {
+	version, data, err := m.change(i, 1)
+	if err != nil {
+		return err
+	}
+	return m.note(i, 1, affect(ctx, q, 1, updatePart, m.ids[i], m.part, version, data))
 }
 
 // part is GORM's model of a row of parts.

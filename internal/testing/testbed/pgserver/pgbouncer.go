@@ -23,7 +23,7 @@ unix_socket_dir =
 auth_type = md5
 auth_file = users
 pool_mode = transaction
-max_client_conn = 500
+max_client_conn = 5000
 server_login_retry = 1
 ; Rotating the server connections exposes any reliance on session state.
 server_round_robin = 1

@@ -243,7 +243,7 @@ func (s *store) awaitBuckets(ctx context.Context, lane engine.Lane) error {
 		return nil
 	}
 	for _, bucket := range others.([]bucketScope) {
-		if err := s.records.read(ctx, s.records.waiting(0), bucket.onWorker("pg_advisory_xact_lock", lane)); err != nil {
+		if err := s.records.apart().read(ctx, s.records.waiting(0), bucket.onWorker("pg_advisory_xact_lock", lane)); err != nil {
 			return err
 		}
 	}

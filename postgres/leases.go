@@ -11,10 +11,24 @@ import (
 
 const microsecond = "interval '1 microsecond'"
 
+const hasSignals = "EXISTS (SELECT FROM custody_signals WHERE holder = $1::int8)"
+
+// routineSQL is a whole beat in the usual case: it continues a run, and nobody is overdue, so nobody can expire.
+// Otherwise it changes nothing. It does not wait for the disk, because a crash that loses it loses everyone's later
+// beats too, which is an outage like any other. The condition on ctid reads the table without an index.
+const routineSQL = `UPDATE custody_holders h SET beat = clock_timestamp()
+	WHERE ctid = (SELECT ctid FROM custody_holders WHERE id = $1::int8 FOR NO KEY UPDATE SKIP LOCKED)
+		AND name = $2::text AND lease = $3::int8 AND NOT expired AND NOT ` + hasStandby + ` AND beat >= pg_postmaster_start_time()
+		AND clock_timestamp() - beat BETWEEN interval '0' AND $4::int8 * ` + microsecond + `
+		AND NOT EXISTS (SELECT FROM custody_holders o WHERE o.ctid >= '(0,0)' AND NOT o.expired AND o.id <> $1
+			AND date_part('epoch', clock_timestamp() - o.beat) * 3e9::float8 > o.lease)
+	RETURNING (extract(epoch FROM pg_postmaster_start_time()) * 1e6)::int8, ` + hasSignals + `,
+		set_config('synchronous_commit', 'off', true)`
+
 // The row is locked by a statement of its own, so that the clock is read after any wait.
 const (
 	pulseSQL = `SELECT coalesce((SELECT expired FROM custody_holders WHERE id = $1::int8 FOR UPDATE), true),
-		(extract(epoch FROM pg_postmaster_start_time()) * 1e6)::int8, ` + hasStandby
+		(extract(epoch FROM pg_postmaster_start_time()) * 1e6)::int8, ` + hasStandby + ", " + hasSignals
 	renewSQL = `INSERT INTO custody_holders AS h (id, name, lease, started, run, beat, format)
 		SELECT $1::int8, $2::text, $3::int8, t, t, t, ` + engine.FormatSQL + ` FROM clock_timestamp() t
 		ON CONFLICT (id) DO UPDATE SET name = excluded.name, lease = excluded.lease, beat = excluded.beat, expired = false,
@@ -39,8 +53,22 @@ const (
 func (s *store) Beat(ctx context.Context, b engine.Beat) (engine.Pulse, error) {
 	var p engine.Pulse
 	id := [][]byte{int8Arg(b.Holder)}
+	renewal := [][]byte{id[0], textArg(b.Name), int8Arg(int64(b.Lease)), int8Arg(b.Gap.Microseconds())}
+	beats := s.beats
+	if b.Lease/50 < s.line.patience { // a remote holder's lease may be too short to wait for the line
+		beats = beats.apart()
+	}
+	if b.Gap > 0 && len(b.Watches) == 0 && !s.unquiet.Load() && !s.standby.Load() {
+		renewed := false
+		err := beats.write(ctx, statement{sql: routineSQL, args: renewal, each: func(r row) {
+			renewed, p = true, engine.Pulse{Epoch: r.int8(0), Signalled: r.bool(1)}
+		}})
+		if renewed || err != nil {
+			return p, err
+		}
+	}
 	statements := []statement{{sql: pulseSQL, args: id, each: func(r row) {
-		p = engine.Pulse{Lapsed: r.bool(0), Epoch: r.int8(1)}
+		p = engine.Pulse{Lapsed: r.bool(0), Epoch: r.int8(1), Signalled: r.bool(3)}
 		s.noteStandby(r.bool(2))
 	}}}
 	for _, w := range b.Watches {
@@ -48,13 +76,14 @@ func (s *store) Beat(ctx context.Context, b engine.Beat) (engine.Pulse, error) {
 			statements = append(statements, statement{sql: watchSQL, args: [][]byte{id[0], int8Arg(int64(w.Lease)), int8Arg(gap.Microseconds())}})
 		}
 	}
-	err := s.beats.write(ctx, append(statements,
-		statement{sql: renewSQL, args: [][]byte{id[0], textArg(b.Name), int8Arg(int64(b.Lease)), int8Arg(b.Gap.Microseconds())}},
+	err := beats.write(ctx, append(statements,
+		statement{sql: renewSQL, args: renewal},
 		statement{sql: expireSQL, args: [][]byte{id[0], int8Arg(b.Slack.Microseconds())}},
 		statement{sql: overdueSQL, args: id, each: func(r row) { p.Overdue = append(p.Overdue, time.Duration(r.int8(0))) }})...)
 	if err != nil {
 		return engine.Pulse{}, err
 	}
+	s.unquiet.Store(len(p.Overdue) > 0)
 	return p, nil
 }
 

@@ -16,7 +16,8 @@ import (
 
 const (
 	connectTimeout = 5 * time.Second // for each host, so that a dead one does not hide the next
-	idleTimeout    = time.Minute
+	idleTimeout    = 6 * time.Second // longer than the default time between autosaves
+	idleCheck      = 2 * time.Second
 	// suspectAfter is how long a call must have waited in vain before the rest of its pool is presumed dead too.
 	suspectAfter = time.Second
 )
@@ -27,10 +28,13 @@ type connInfo struct {
 	level       string         // its synchronous_commit
 	notice      *pgconn.Notice // the last warning
 	corrections corrections
+	listening   bool
 }
 
 // notDurable reports whether the connection's commits are not durable unless it is told otherwise.
 func (s *connInfo) notDurable() bool { return s.level != "on" && s.level != "remote_apply" }
+
+const tooManyConnections = "53300"
 
 const connInfoKey = "github.com/custody/custody/postgres"
 
@@ -80,6 +84,7 @@ type pool struct {
 	lockWait time.Duration
 	sharded  *atomic.Bool
 	format1  bool
+	line     *line // if set, is tried first
 }
 
 // newPool returns a pool that connects as base does. A lock wait of zero has no limit.
@@ -94,7 +99,7 @@ func (s *store) newPool(base *pgxpool.Config, size int32, lockWait time.Duration
 		{"tcp_keepalives_interval", "'2'"},
 		{"tcp_keepalives_count", "'5'"},
 	}, settings...)...)
-	p, err := derivePool(base, size, func(ctx context.Context, c *pgx.Conn) error {
+	p, err := derivePool(base, size, s.line.notified, func(ctx context.Context, c *pgx.Conn) error {
 		if base.AfterConnect != nil {
 			if err := contain("AfterConnect", func() error { return base.AfterConnect(ctx, c) }); err != nil {
 				return err
@@ -118,32 +123,58 @@ func (s *store) newPool(base *pgxpool.Config, size int32, lockWait time.Duration
 }
 
 // derivePool copies base's way of connecting, and none of its way of pooling or tracing. pgx has two kinds of configuration.
-func derivePool(base *pgxpool.Config, size int32, setUp func(context.Context, *pgx.Conn) error) (*pgxpool.Pool, error) {
+func derivePool(base *pgxpool.Config, size int32, notified pgconn.NotificationHandler,
+	setUp func(context.Context, *pgx.Conn) error,
+) (*pgxpool.Pool, error) {
 	never := func(context.Context, pgxpool.ShouldPingParams) bool { return false }
 	if base.New2Options != nil {
 		c := base.New2Options.Connection.Copy()
-		c.OnNotice, c.OnNotification, c.DefaultQueryExecMode = noteWarning, nil, new(pgx.QueryExecModeExec)
+		c.OnNotice, c.OnNotification, c.DefaultQueryExecMode = noteWarning, notified, new(pgx.QueryExecModeExec)
 		c.Tracer, c.ConnectionTracer, c.OnPgError = nil, nil, containOnPgError(c.OnPgError)
 		c.AfterConnect = containHook("AfterConnect", c.AfterConnect)
 		return pgxpool.New2(context.Background(), base.ConnString(), pgxpool.Options{
 			Connection: c, MaxConns: size, MinConns: new(int32), MinIdleConns: new(int32), MaxConnIdleTime: new(idleTimeout),
-			AfterConnect: setUp, BeforeClose: containBeforeClose(base.BeforeClose), ShouldPing: never,
+			AfterConnect: setUp, BeforeClose: containBeforeClose(base.BeforeClose), ShouldPing: never, HealthCheckPeriod: idleCheck,
 		})
 	}
 	config := base.Copy()
 	config.MaxConns, config.MinConns, config.MinIdleConns, config.MaxConnIdleTime = size, 0, 0, idleTimeout
 	config.PrepareConn, config.BeforeAcquire, config.AfterRelease = nil, nil, nil //nolint:staticcheck // the caller may have set it
-	config.AfterConnect, config.ShouldPing = setUp, never
+	config.AfterConnect, config.ShouldPing, config.HealthCheckPeriod = setUp, never, idleCheck
 	config.BeforeConnect, config.BeforeClose = containHook("BeforeConnect", base.BeforeConnect), containBeforeClose(base.BeforeClose)
 	c := config.ConnConfig
 	c.Tracer, c.OnPgError = nil, containOnPgError(c.OnPgError)
 	adaptConfig(c)
-	c.OnNotice, c.OnNotification, c.DefaultQueryExecMode = noteWarning, nil, pgx.QueryExecModeExec
+	c.OnNotice, c.OnNotification, c.DefaultQueryExecMode = noteWarning, notified, pgx.QueryExecModeExec
 	return pgxpool.NewWithConfig(context.Background(), config)
+}
+
+// apart returns the pool without its line, for work that may wait long or needs two connections at once.
+func (p *pool) apart() *pool {
+	own := *p
+	own.line = nil
+	return &own
 }
 
 // with lends fn a connection, and turns its error into a fault.
 func (p *pool) with(ctx context.Context, fn func(connection) error) error {
+	l := p.line
+	if l != nil && l.take(ctx) {
+		// The line waits for a lock only as long as a batch does. Whoever would wait longer starts again.
+		if err := l.lend(ctx, fn); p.lockWait == l.pool.lockWait || !blocked(err) {
+			return err
+		}
+		return p.withOwn(ctx, fn)
+	}
+	err := p.withOwn(ctx, fn)
+	if l != nil && sqlState(err) == tooManyConnections && l.await(ctx) {
+		return l.lend(ctx, fn)
+	}
+	return err
+}
+
+// withOwn is with on one of the pool's own connections.
+func (p *pool) withOwn(ctx context.Context, fn func(connection) error) error {
 	c, err := p.Acquire(ctx)
 	if err != nil {
 		return failure(ctx, err)

@@ -21,7 +21,7 @@ import (
 func URL(dsn string) custody.Database { return source{dsn: dsn} }
 
 // Pool returns the database that p connects to. The game's own SQL runs on p, which stays the caller's to close.
-// Custody opens a few more connections with p's settings, so that a busy pool cannot hold up saves or heartbeats.
+// Custody opens connections of its own with p's settings, so that a busy pool cannot hold up saves or heartbeats.
 // p's tracer does not see those.
 func Pool(p *pgxpool.Pool) custody.Database { return source{pool: p, borrowed: true} }
 
@@ -54,6 +54,7 @@ const (
 
 // store is an open database.
 type store struct {
+	line    *line // shared by the next three
 	records *pool // loads and batches
 	beats   *pool // heartbeats alone, so that nothing can delay one
 	signals *pool // signals and the other work on holders
@@ -65,6 +66,7 @@ type store struct {
 
 	sharded atomic.Bool // set at Open, or when a statement finds that the tables have been distributed since
 	standby atomic.Bool // set once the server has been seen to wait for a standby
+	unquiet atomic.Bool // the last heartbeat found a holder overdue
 	doubts  sync.Map    // the buckets of each lane's unresolved commit, if it has several
 
 	closing context.Context
@@ -88,6 +90,7 @@ func (src source) open(ctx context.Context, c engine.Config) (*store, error) {
 	if s.lease <= 0 {
 		s.lease = defaultLease
 	}
+	s.line = newLine(s.lease)
 	s.closing, s.close = context.WithCancel(context.Background())
 	if err := s.connect(ctx, src, c); err != nil {
 		_ = s.Close() // it cannot fail
@@ -111,7 +114,7 @@ func (s *store) connect(ctx context.Context, src source, c engine.Config) error 
 	if err := s.migrate(ctx, server.format, c); err != nil {
 		return err
 	}
-	s.traits = engine.Traits{Dialect: engine.PostgreSQL, Lanes: plainLanes, Poll: pollInterval, Replicated: s.replicated}
+	s.traits = engine.Traits{Dialect: engine.PostgreSQL, Lanes: plainLanes, Poll: pollInterval, Replicated: s.replicated, Hearing: s.line.hearing}
 	if server.distributed || src.byBucket {
 		s.traits.Lanes, s.traits.Sharded = shardedLanes, true
 		s.sharded.Store(true)
@@ -132,6 +135,10 @@ func (s *store) connect(ctx context.Context, src source, c engine.Config) error 
 	if s.signals, err = s.newPool(config, signalConns, s.lease, settings); err != nil {
 		return err
 	}
+	if s.line.pool, err = s.newPool(config, 1, batchWait, settings); err != nil {
+		return err
+	}
+	s.records.line, s.beats.line, s.signals.line = s.line, s.line, s.line
 	s.game, err = newGamePool(src, config, server.pooled)
 	return err
 }
@@ -156,7 +163,7 @@ func (s *store) Traits() engine.Traits { return s.traits }
 func (s *store) Close() error {
 	s.close()
 	var wg sync.WaitGroup
-	for _, p := range []*pool{s.records, s.beats, s.signals, s.admin} {
+	for _, p := range []*pool{s.line.pool, s.records, s.beats, s.signals, s.admin} {
 		if p != nil {
 			wg.Go(p.Close)
 		}

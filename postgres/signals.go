@@ -2,10 +2,6 @@ package postgres
 
 import (
 	"context"
-	"errors"
-	"strconv"
-
-	"github.com/jackc/pgx/v5"
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
@@ -83,58 +79,9 @@ func (s *store) Listen(ctx context.Context, wake func(topic int64)) error {
 	listening, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(s.closing, stop)()
-	err := s.listen(listening, wake)
+	err := s.line.listen(listening, wake)
 	if s.closing.Err() != nil {
 		return fault.Closed()
 	}
 	return failure(ctx, err)
-}
-
-func (s *store) listen(ctx context.Context, wake func(topic int64)) error {
-	lent, err := s.signals.Acquire(ctx)
-	if err != nil {
-		return err
-	}
-	conn, err := newConnection(ctx, lent.Conn())
-	if err != nil {
-		lent.Release()
-		return err
-	}
-	if conn.pooled {
-		lent.Release()
-		<-ctx.Done()
-		return ctx.Err()
-	}
-	c := lent.Hijack()
-	defer func() {
-		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
-		defer cancel()
-		_ = c.Close(ctx) // nothing more is wanted of it
-	}()
-	for {
-		if err := s.listenAWhile(ctx, c, wake); err != nil {
-			return err
-		}
-	}
-}
-
-// listenAWhile repeats LISTEN, which shows whether a quiet connection is still alive.
-func (s *store) listenAWhile(ctx context.Context, c *pgx.Conn, wake func(topic int64)) error {
-	ctx, cancel := context.WithTimeout(ctx, max(s.lease, connectTimeout))
-	defer cancel()
-	if _, err := c.Exec(ctx, "LISTEN "+channel); err != nil {
-		return err
-	}
-	for {
-		n, err := c.WaitForNotification(ctx)
-		if err != nil {
-			if errors.Is(err, context.DeadlineExceeded) {
-				return nil
-			}
-			return err
-		}
-		if topic, err := strconv.ParseInt(n.Payload, 10, 64); err == nil {
-			wake(topic)
-		}
-	}
 }

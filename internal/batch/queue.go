@@ -21,14 +21,14 @@ func newQueue[T interface{ withdrawn() bool }]() *queue[T] {
 }
 
 // push reports false if the queue is closed.
-func (q *queue[T]) push(item T) bool {
+func (q *queue[T]) push(items ...T) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.closed {
 		return false
 	}
-	q.items = append(q.items, item)
-	if len(q.items) == 1 {
+	q.items = append(q.items, items...)
+	if len(q.items) == len(items) {
 		q.ready.Signal()
 	}
 	return true

@@ -92,7 +92,9 @@ func (w *Writer) submit(j *job) error {
 		return fault.Context(j.ctx)
 	}
 	j.onEnd = w.vacate
-	w.requeue(j)
+	if g, ok := j.ctx.Value(guestKey{}).(*guest); !ok || w.queueFor(j) != w.queue || !g.arrive(w, j) {
+		w.requeue(j)
+	}
 	return j.wait()
 }
 
@@ -121,12 +123,19 @@ func weight(j *job) int64 { return int64(min(max(j.size, minWeight), maxQueued))
 
 func (w *Writer) requeue(j *job) {
 	j.recall()
-	q := w.queue
+	w.enqueue(w.queueFor(j), j)
+}
+
+func (w *Writer) queueFor(j *job) *queue[*job] {
 	if j.size > largeGroup {
-		q = w.large
+		return w.large
 	}
-	if !q.push(j) {
-		j.end(fault.Closed())
+	return w.queue
+}
+
+func (w *Writer) enqueue(q *queue[*job], jobs ...*job) {
+	if !q.push(jobs...) {
+		endAll(jobs, fault.Closed())
 	}
 }
 

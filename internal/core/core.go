@@ -46,7 +46,7 @@ func Open(ctx context.Context, db engine.Database, config Config) (*Core, error)
 	c.loader = batch.NewLoader(e, c.Timeout())
 	c.Keeper = lease.NewKeeper(e, c.loader, c.Background, lease.Config{
 		Server: c.Server, Lease: c.Lease, Grace: c.Grace, MaxWait: c.MaxWait, Timeout: c.Timeout(), Poll: c.Traits.Poll,
-		Retry: &c.Retry, Logger: c.Logger,
+		Hearing: c.Traits.Hearing, Retry: &c.Retry, Logger: c.Logger,
 	})
 	c.Committer = write.New(e, c.loader, c.Keeper, write.Config{
 		Holder: c.ID, Server: c.Server, Timeout: c.Timeout(), MaxWait: c.MaxWait, Retry: &c.Retry, OnBatch: c.OnBatch,

@@ -58,9 +58,11 @@ type Traits struct {
 	Dialect Dialect
 	Lanes   int           // how many batches are worth having in flight
 	Sharded bool          // batches go to one bucket at a time, and no snapshot spans buckets
-	Poll    time.Duration // how often to look for signals
+	Poll    time.Duration // how often to look for signals while notifications are not heard
 	// Replicated, if set, reports whether commits wait for a standby. It is up to date after each Load and Beat.
 	Replicated func() bool
+	// Hearing, if set, returns 0 unless Listen hears every notification. The number changes whenever it may have missed one.
+	Hearing func() int64
 }
 
 // Dialect names the SQL that an engine speaks.

@@ -27,6 +27,8 @@ type Watch struct{ Lease, Gap time.Duration }
 type Pulse struct {
 	Lapsed bool  // the holder's row was missing or expired
 	Epoch  int64 // differs after the database has restarted or failed over
+	// Signalled says that signals wait for the holder. Only an engine with Traits.Hearing need set it.
+	Signalled bool
 	// Overdue has the distinct leases of the unexpired holders that have been silent for over a third of theirs.
 	Overdue []time.Duration
 }

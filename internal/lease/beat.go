@@ -56,6 +56,9 @@ func (k *Keeper) sendBeat(ctx context.Context, b engine.Beat, broken bool) (p en
 		p, err = k.db.Beat(ctx, b)
 		return err
 	})
+	if p.Signalled {
+		k.topics.wake(b.Holder)
+	}
 	return p, err
 }
 

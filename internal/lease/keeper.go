@@ -32,6 +32,7 @@ type Config struct {
 	Lease, Grace, MaxWait time.Duration
 	Timeout               time.Duration // for one round trip
 	Poll                  time.Duration // how often to look at a record that is being handed over
+	Hearing               func() int64  // as in engine.Traits
 	Retry                 *retry.Policy
 	Logger                *slog.Logger
 }

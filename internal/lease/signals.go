@@ -75,9 +75,13 @@ func (k *Keeper) keepNotifying() {
 
 func (k *Keeper) keepListening() {
 	ctx := k.background.Context()
-	pause := retry.NewPause(10*time.Millisecond, time.Second)
+	fresh := retry.NewPause(10*time.Millisecond, time.Second)
+	pause := fresh
 	for {
-		_ = k.db.Listen(ctx, k.topics.wake)
+		began := time.Now()
+		if _ = k.db.Listen(ctx, k.topics.wake); time.Since(began) > time.Second {
+			pause = fresh
+		}
 		if !pause.Sleep(ctx) {
 			return
 		}

@@ -3,20 +3,44 @@ package session
 import (
 	"context"
 	"log/slog"
+	"maps"
+	"math/bits"
+	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/fault"
 )
 
-// wheelSlots is how many steps an autosave period has. Each session has a random one, which spreads the load
-// even when a game loop changes every session at once.
-const wheelSlots = 64
+const (
+	// wheelSlots is how many steps an autosave period has. A session keeps one for life, which spreads the load
+	// even when a game loop changes every session at once.
+	wheelSlots = 1 << wheelBits
+	wheelBits  = 6
+	// slotSessions fill a slot. A batch costs the database far more than a save in it, so few sessions use few slots.
+	slotSessions = 256
+)
 
 // wheel holds the sessions that have unsaved changes. Its cost does not depend on how many do not.
 type wheel struct {
-	mu    sync.Mutex
-	slots [wheelSlots]map[*Hold]struct{}
+	mu     sync.Mutex
+	slots  [wheelSlots]map[*Hold]struct{}
+	seated [wheelSlots]int // sessions, changed or not
+}
+
+// seat gives h the first slot with room, or else the emptiest. Reversing the bits keeps those in use evenly apart.
+func (w *wheel) seat(h *Hold) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	h.wheelSlot = 0
+	for i := uint8(1); i < wheelSlots && w.seated[h.wheelSlot] >= slotSessions; i++ {
+		if slot := int(bits.Reverse8(i) >> (8 - wheelBits)); w.seated[slot] < w.seated[h.wheelSlot] {
+			h.wheelSlot = slot
+		}
+	}
+	w.seated[h.wheelSlot]++
 }
 
 func (w *wheel) add(h *Hold) {
@@ -32,6 +56,7 @@ func (w *wheel) remove(h *Hold) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	delete(w.slots[h.wheelSlot], h)
+	w.seated[h.wheelSlot]--
 }
 
 func (w *wheel) take(slot int) map[*Hold]struct{} {
@@ -54,7 +79,9 @@ func (m *Manager) keepSaving() {
 	step := max(min(m.core.Autosave, m.core.MaxUnsaved/2)/wheelSlots, 1)
 	tick := time.NewTicker(max(step, time.Millisecond))
 	defer tick.Stop()
-	start, done := time.Now(), int64(0)
+	// Each server starts at a random step, so that those which start together do not save together.
+	phase := rand.Int64N(wheelSlots)
+	start, done := time.Now(), phase
 	for {
 		select {
 		case <-ctx.Done():
@@ -64,21 +91,32 @@ func (m *Manager) keepSaving() {
 		if !m.core.Healthy() {
 			continue // the slots that an outage passes over are all due when it ends
 		}
-		due := int64(time.Since(start) / step)
+		due := phase + int64(time.Since(start)/step)
 		for done = max(done, due-wheelSlots); done < due; done++ {
-			for h := range m.wheel.take(int(done % wheelSlots)) {
-				m.autosaves.push(h)
-			}
+			m.saveTogether(m.wheel.take(int(done % wheelSlots)))
+		}
+	}
+}
+
+func (m *Manager) saveTogether(due map[*Hold]struct{}) {
+	for holds := range slices.Chunk(slices.Collect(maps.Keys(due)), slotSessions) {
+		party := batch.NewParty(len(holds))
+		for _, h := range holds {
+			m.autosaves.push(func(ctx context.Context) { h.autosave(party.Join(ctx)) })
 		}
 	}
 }
 
 // autosave waits its turn behind a Tx or a slow save, and leaves the session on the wheel if it fails.
-func (h *Hold) autosave(ctx context.Context) {
+func (h *Hold) autosave(ctx context.Context, excuse func()) {
+	defer excuse()
 	h.mu.Lock()
 	clean := len(h.dirty) == 0
 	h.queued = !clean
 	h.mu.Unlock()
+	if len(h.slot) > 0 {
+		excuse()
+	}
 	if clean || !h.awaitSlot(ctx) {
 		return
 	}

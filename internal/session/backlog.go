@@ -14,36 +14,37 @@ const maxWorkers = 4096
 // A session is in it at most once, so it never outgrows them.
 type backlog struct {
 	background *background.Group
-	work       func(*Hold, context.Context)
 
 	mu      sync.Mutex
-	waiting []*Hold
+	waiting []task
 	workers int
 }
 
-func (b *backlog) push(h *Hold) {
+type task func(context.Context)
+
+func (b *backlog) push(t task) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.workers == maxWorkers {
-		b.waiting = append(b.waiting, h)
+		b.waiting = append(b.waiting, t)
 		return
 	}
 	b.workers++
 	b.background.Go(func() {
-		for ; h != nil; h = b.next() {
-			b.work(h, b.background.Context())
+		for ; t != nil; t = b.next() {
+			t(b.background.Context())
 		}
 	})
 }
 
-func (b *backlog) next() *Hold {
+func (b *backlog) next() task {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(b.waiting) == 0 {
 		b.workers, b.waiting = b.workers-1, nil
 		return nil
 	}
-	h := b.waiting[0]
+	t := b.waiting[0]
 	b.waiting[0], b.waiting = nil, b.waiting[1:]
-	return h
+	return t
 }

@@ -35,8 +35,8 @@ func NewManager(c *core.Core) *Manager {
 		core: c, epoch: c.Epoch(), background: background.NewGroup(), byToken: map[int64]*Hold{},
 		closing: make(chan struct{}), progress: make(chan struct{}, 1),
 	}
-	m.autosaves = backlog{background: m.background, work: (*Hold).autosave}
-	m.releases = backlog{background: m.background, work: (*Hold).finishRelease}
+	m.autosaves = backlog{background: m.background}
+	m.releases = backlog{background: m.background}
 	m.background.Go(m.keepSaving)
 	m.background.Go(m.keepPolling)
 	m.background.Go(m.keepChecking)
@@ -51,6 +51,7 @@ func (m *Manager) register(h *Hold) bool {
 		return false
 	default:
 		m.byToken[h.Token] = h
+		m.wheel.seat(h)
 		return true
 	}
 }

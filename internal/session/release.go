@@ -43,7 +43,7 @@ func (h *Hold) startRelease(reason fault.Code) {
 	}
 	h.mu.Unlock()
 	if !started {
-		h.m.releases.push(h)
+		h.m.releases.push(h.finishRelease)
 	}
 }
 

@@ -4,7 +4,6 @@ package session
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
@@ -32,7 +31,7 @@ func Claim[T any](
 ) (*Session[T], error) {
 	s := &Session[T]{schema: sc}
 	h := &s.Hold
-	h.Lease, h.m, h.schema, h.wheelSlot = lease.Lease{Key: key, Token: record.Random()}, m, sc.Number(), rand.IntN(wheelSlots)
+	h.Lease, h.m, h.schema = lease.Lease{Key: key, Token: record.Random()}, m, sc.Number()
 	h.slot, h.edit, h.done = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
 	// The token is known before the claim is sent, so that a request for it is never taken for a stray one.
 	if !m.register(h) {

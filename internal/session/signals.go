@@ -15,17 +15,9 @@ import (
 // keepPolling reads this holder's signals. Its cost does not depend on how many sessions there are.
 func (m *Manager) keepPolling() {
 	ctx, c := m.background.Context(), m.core
-	woken, unwatch := c.Watch(c.ID)
-	defer unwatch()
-	tick := time.NewTicker(min(c.Traits.Poll, lease.BeatInterval(c.Lease)))
-	defer tick.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick.C:
-		case <-woken:
-		}
+	bell := c.NewBell(c.ID, c.Lease)
+	defer bell.Stop()
+	for bell.Wait(ctx, nil) {
 		for more := true; more; {
 			signals, err := c.Signals(ctx, c.ID)
 			signals = m.heedIndexes(signals)

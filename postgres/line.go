@@ -1,0 +1,192 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/custody/custody/internal/background"
+)
+
+// linePatience is how long in each second all callers together wait for the line, before they open more connections.
+const linePatience = 50 * time.Millisecond
+
+// line is the one connection that a quiet server needs. Loads, batches, heartbeats and signals take turns on it, and
+// in between it listens. A caller that cannot have it soon uses its own pool, so none can starve another.
+type line struct {
+	pool     *pool // of one connection
+	patience time.Duration
+	turn     chan struct{} // full while a caller has the line
+	freed    chan struct{} // receives when a turn has ended
+	wake     atomic.Pointer[func(topic int64)]
+
+	mu       sync.Mutex
+	taken    time.Time // when the current turn began; zero between turns
+	reading  net.Conn  // set while the listener waits on it
+	listens  int64     // how many connections have listened
+	hears    bool      // the current connection does
+	window   time.Time // the start of the second in which callers have waited so long
+	waited   time.Duration
+	crowding time.Time // until then nobody waits, because the pools have connections open anyway
+}
+
+func newLine(lease time.Duration) *line {
+	return &line{patience: min(linePatience, lease/50), turn: make(chan struct{}, 1), freed: make(chan struct{}, 1)}
+}
+
+// take reports whether the caller got its turn within the patience that is left.
+func (l *line) take(ctx context.Context) bool {
+	select {
+	case l.turn <- struct{}{}:
+		return true
+	default:
+	}
+	start := time.Now()
+	l.mu.Lock()
+	if start.Sub(l.window) > time.Second {
+		l.window, l.waited = start, 0
+	}
+	left, crowded := l.patience-l.waited, start.Before(l.crowding)
+	l.mu.Unlock()
+	if crowded {
+		return false
+	}
+	bounded, cancel := context.WithTimeout(ctx, left)
+	defer cancel()
+	got := l.await(bounded)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.waited += time.Since(start); l.waited >= l.patience {
+		l.crowding = start.Add(idleTimeout)
+	}
+	return got
+}
+
+// await reports whether the caller got its turn before ctx ended.
+func (l *line) await(ctx context.Context) bool {
+	select {
+	case l.turn <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// lend is pool.with for the caller whose turn it is, and ends that turn.
+func (l *line) lend(ctx context.Context, fn func(connection) error) error {
+	l.mu.Lock()
+	l.taken = time.Now()
+	l.interruptLocked()
+	l.mu.Unlock()
+	listening := false
+	defer func() {
+		l.mu.Lock()
+		l.taken, l.hears = time.Time{}, l.hears && listening
+		l.mu.Unlock()
+		<-l.turn
+		background.Nudge(l.freed)
+	}()
+	return l.pool.withOwn(ctx, func(conn connection) error {
+		err := fn(conn)
+		listening = conn.listening && !conn.IsClosed()
+		return err
+	})
+}
+
+// interruptLocked ends the listener's wait by a deadline. Ending a context could make pgx cancel the next statement.
+func (l *line) interruptLocked() {
+	if l.reading != nil {
+		_ = l.reading.SetReadDeadline(time.Now()) // if it is closed, the wait has ended too
+	}
+}
+
+// hearing is engine.Traits.Hearing. PostgreSQL holds notifications back during a transaction, so a long turn is deaf.
+func (l *line) hearing() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.hears || !l.taken.IsZero() && time.Since(l.taken) > l.patience {
+		return 0
+	}
+	return l.listens
+}
+
+// notified passes on a notification, whoever read it from the connection.
+func (l *line) notified(_ *pgconn.PgConn, n *pgconn.Notification) {
+	topic, err := strconv.ParseInt(n.Payload, 10, 64)
+	if wake := l.wake.Load(); wake != nil && err == nil {
+		(*wake)(topic)
+	}
+}
+
+// listen reads notifications between turns, until ctx ends or the connection fails. Heartbeats find out a dead one.
+func (l *line) listen(ctx context.Context, wake func(topic int64)) error {
+	l.wake.Store(&wake)
+	defer l.wake.Store(nil)
+	defer context.AfterFunc(ctx, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.interruptLocked()
+	})()
+	defer func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.hears = false
+	}()
+	for {
+		freed := l.freed
+		err := l.pool.withOwn(ctx, func(conn connection) error {
+			if conn.pooled {
+				freed = nil // nothing can be heard through a pooler
+				return nil
+			}
+			return l.listenOn(ctx, conn)
+		})
+		if err != nil {
+			return err
+		}
+		select {
+		case <-freed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// listenOn returns nil when a caller wants the connection, or ctx has ended.
+func (l *line) listenOn(ctx context.Context, conn connection) error {
+	if !conn.listening {
+		bounded, cancel := context.WithTimeout(ctx, connectTimeout)
+		defer cancel()
+		if err := conn.PgConn().Exec(bounded, "LISTEN "+channel).Close(); err != nil {
+			return err
+		}
+	}
+	socket := conn.PgConn().Conn()
+	l.mu.Lock()
+	if !conn.listening || !l.hears {
+		conn.listening, l.hears, l.listens = true, true, l.listens+1
+	}
+	if !l.taken.IsZero() || ctx.Err() != nil {
+		l.mu.Unlock()
+		return nil
+	}
+	l.reading = socket
+	l.mu.Unlock()
+	var err error
+	for err == nil {
+		err = conn.PgConn().WaitForNotification(context.Background())
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.reading = nil; conn.IsClosed() || !pgconn.Timeout(err) && !errors.Is(err, os.ErrDeadlineExceeded) {
+		return err
+	}
+	return socket.SetReadDeadline(time.Time{})
+}

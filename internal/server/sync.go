@@ -103,10 +103,8 @@ func (s *service) Sync(ctx context.Context, r *pb.SyncRequest) (*pb.SyncResponse
 // awaitNews returns the states that need attention, as soon as there is one that the holder has not been told, or at due.
 // It takes and returns the IDs of the signals that the holder has been told of.
 func (s *service) awaitNews(ctx context.Context, due <-chan struct{}, h holder, checks []concern, told []int64) ([]*pb.SessionState, []int64, error) {
-	bell, unwatch := s.core.Watch(h.id)
-	defer unwatch()
-	tick := time.NewTicker(s.core.Traits.Poll)
-	defer tick.Stop()
+	bell := s.core.NewBell(h.id, h.lease)
+	defer bell.Stop()
 	for {
 		signals, err := s.core.Signals(ctx, h.id)
 		if err != nil {
@@ -118,13 +116,10 @@ func (s *service) awaitNews(ctx context.Context, due <-chan struct{}, h holder, 
 			return states, kept, err
 		}
 		checks, told = nil, kept
-		select {
-		case <-bell:
-		case <-tick.C:
-		case <-due:
-			return states, kept, nil
-		case <-ctx.Done():
+		if rang := bell.Wait(ctx, due); ctx.Err() != nil {
 			return nil, nil, fault.Context(ctx)
+		} else if !rang {
+			return states, kept, nil
 		}
 	}
 }

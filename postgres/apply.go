@@ -61,7 +61,7 @@ func (c *change) statements(out []statement, b engine.Batch, o *outcome) []state
 		out = append(out, apply)
 	} else {
 		unused := args(&c.unused.key, &c.unused.bucket)
-		out = append(out, statement{sql: reserveSQL, args: unused}, apply, statement{sql: unreserveSQL, args: unused})
+		out = append(out, statement{sql: reserveSQL, args: unused}, apply, everyBucket.unreserve(&c.unused))
 	}
 	if born := &c.creates; born.key.n > 0 {
 		lane := [][]byte{int8Arg(b.Lane.ID), int2Arg(b.Lane.Bucket)}

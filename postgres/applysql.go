@@ -15,14 +15,16 @@ const ofKey = ".key = ANY (ARRAY[w.key])"
 
 // An uncommitted head of version 0 reserves a key that must be unused. It turns "no head" into a condition that can
 // be locked like any other, and no other transaction ever sees it.
-const (
-	reserveSQL = `INSERT INTO custody_heads (key, bucket)
-		SELECT key, bucket FROM (SELECT unnest($1::text[]) COLLATE "C" AS key, unnest($2::int2[]) AS bucket) w
-		WHERE (SELECT true FROM custody_heads h WHERE h.key = w.key AND h.bucket = w.bucket) IS NULL
-		ORDER BY key ON CONFLICT DO NOTHING`
-	unreserveSQL = `DELETE FROM custody_heads h USING (SELECT unnest($1::text[]) AS key, unnest($2::int2[]) AS bucket) w
-		WHERE h` + ofKey + ` AND h.bucket = w.bucket AND h.version = 0`
-)
+const reserveSQL = `INSERT INTO custody_heads (key, bucket)
+	SELECT key, bucket FROM (SELECT unnest($1::text[]) COLLATE "C" AS key, unnest($2::int2[]) AS bucket) w
+	WHERE (SELECT true FROM custody_heads h WHERE h.key = w.key AND h.bucket = w.bucket) IS NULL
+	ORDER BY key ON CONFLICT DO NOTHING`
+
+// unreserve removes the reservations that no op has turned into a head.
+func (b bucketScope) unreserve(keys *target) statement {
+	return b.statement(`DELETE FROM custody_heads h USING (SELECT unnest($1::text[]) AS key, unnest($2::int2[]) AS bucket) w
+		WHERE h`+ofKey+` AND h.`+b.is()+` AND h.version = 0`, args(&keys.key, &keys.bucket), nil)
+}
 
 // undoCreateSQL removes the heads that this transaction inserted for groups that were then refused, or for all of them if
 // it wrote no receipt.
@@ -34,14 +36,15 @@ var undoCreateSQL = `DELETE FROM custody_heads h USING ` + unnested(nil) + `
 const (
 	insertParts  = "INSERT INTO custody_parts (key, name, bucket, data) "
 	replaceParts = " ON CONFLICT (key, name, bucket) DO UPDATE SET data = excluded.data"
-	samePart     = " WHERE p" + ofKey + " AND p.name = w.name AND p.bucket = w.bucket"
+	samePart     = " WHERE p" + ofKey + " AND p.name = w.name AND p.%[3]s"
 )
 
 // A listStatement is an UPDATE or a DELETE that is driven by one of a change's lists.
 type listStatement struct {
 	needs clauses
 	name  string
-	// sql takes the list, named w, and the condition that finds the head h of an op. It ends in its WHERE clause.
+	// sql takes the list, named w, the condition that finds the head h of an op, and that on a bucket.
+	// It ends in its WHERE clause.
 	sql   string
 	parts func(*change) *partList // nil if the ops drive it
 }
@@ -52,16 +55,12 @@ var listStatements = []listStatement{
 		save_id = w.save_id FROM %%[1]s WHERE %%[2]s AND w.mode IN (%d, %d)`,
 		engine.Save, engine.Write), nil},
 	{purges, "purged", fmt.Sprintf("DELETE FROM custody_heads h USING %%[1]s WHERE %%[2]s AND w.mode = %d", engine.Purge), nil},
-	{clears, "wiped", fmt.Sprintf(`DELETE FROM custody_parts p USING %%[1]s WHERE p`+ofKey+` AND p.bucket = w.bucket
+	{clears, "wiped", fmt.Sprintf(`DELETE FROM custody_parts p USING %%[1]s WHERE p`+ofKey+` AND p.%%[3]s
 		AND (w.mode = %d OR w.deleted AND w.mode <> %d)`, engine.Purge, engine.Check), nil},
 	{rewrites, "rewritten", "UPDATE custody_parts p SET data = w.data FROM %[1]s" + samePart,
 		func(c *change) *partList { return &c.rewrites }},
 	{removes, "cut", "DELETE FROM custody_parts p USING %[1]s" + samePart, func(c *change) *partList { return &c.removes }},
 }
-
-// expected finds the head of op w if it is as the op expects.
-const expected = `FROM custody_heads h
-	WHERE h.key = w.key AND h.bucket = w.bucket AND h.version = w.old_version AND h.token = w.old_token`
 
 // accepted filters every change. It passes nothing unless the receipt was written.
 const accepted = `w.g <> ALL ((SELECT refused FROM receipt)::int4[])`
@@ -98,7 +97,8 @@ func (s clauses) sql() string {
 //
 // A head matches only if it does so both in the statement's snapshot and once locked. So it has not changed in
 // between, and its ctid and its parts in that snapshot are current.
-func (s clauses) locks() (place, stale string) {
+func (s clauses) locks(b bucketScope) (place, stale string) {
+	expected := "FROM custody_heads h WHERE h.key = w.key AND h." + b.is() + " AND h.version = w.old_version AND h.token = w.old_token"
 	// Without a wait, a head that matches and was not locked is another transaction's. After one, it has changed.
 	skip, stale := " SKIP LOCKED", "(SELECT true "+expected+") IS NULL"
 	if s&waits != 0 {
@@ -122,7 +122,7 @@ func (s clauses) locks() (place, stale string) {
 func (s clauses) compose() string {
 	var b strings.Builder
 	l := lists{used: 4}
-	place, stale := s.locks()
+	place, stale := s.locks(everyBucket)
 	fmt.Fprintf(&b, "WITH op AS MATERIALIZED (SELECT w.*, %s AS place FROM %s)", place, l.next(opColumns))
 	taken := "" // starts a list of refused groups with those whose new key was in use
 	if s&creates != 0 {
@@ -142,7 +142,7 @@ func (s clauses) compose() string {
 		if e.parts != nil {
 			list = l.next(partColumns)
 		}
-		fmt.Fprintf(&b, ", %s AS (%s AND %s)", e.name, fmt.Sprintf(e.sql, list, "h.ctid = w.place"), accepted)
+		fmt.Fprintf(&b, ", %s AS (%s AND %s)", e.name, fmt.Sprintf(e.sql, list, "h.ctid = w.place", everyBucket.is()), accepted)
 	}
 	if s&puts != 0 {
 		fmt.Fprintf(&b, ", put AS (%s SELECT key, name, bucket, data FROM %s WHERE %s %s)",

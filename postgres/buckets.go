@@ -19,32 +19,29 @@ type bucketScope int16
 
 const everyBucket bucketScope = -1
 
-// route confines a statement that finds its rows by "= w.bucket".
-func (b bucketScope) route(s statement) statement {
-	if b != everyBucket {
-		s.sql, s.unnamed = strings.ReplaceAll(s.sql, "= w.bucket", fmt.Sprintf("= %d::int2", b)), true
+// is returns the condition that a column named bucket must meet. With everyBucket, that is to match the list w.
+func (b bucketScope) is() string {
+	if b == everyBucket {
+		return "bucket = w.bucket"
 	}
-	return s
+	return fmt.Sprintf("bucket = %d::int2", b)
+}
+
+// statement returns a statement whose SQL was written with b.is. One that names its bucket is not worth preparing.
+func (b bucketScope) statement(sql string, args [][]byte, each func(row)) statement {
+	return statement{sql: sql, args: args, each: each, unnamed: b != everyBucket}
 }
 
 // enlist changes nothing, but counts as a write. Citus then keeps the bucket from moving, and includes its worker in
 // the two-phase commit. Otherwise row locks there could be lost without the transaction failing.
 func (b bucketScope) enlist() statement {
-	return b.route(statement{sql: "DELETE FROM custody_heads WHERE key = '' AND bucket = w.bucket"})
+	return b.statement("DELETE FROM custody_heads WHERE key = '' AND "+b.is(), nil, nil)
 }
 
 // twoPhase inserts nothing, but makes Citus commit in two phases. Left to itself, it overlooks writes to the
 // coordinator's own tables, and commits a lone worker before it knows that the coordinator can commit too.
 var twoPhase = statement{
 	sql: "INSERT INTO custody_lanes (id, holder, bucket) SELECT 0, 0, 0 FROM generate_series(1, 0)", unnamed: true,
-}
-
-// onWorker calls a function, which takes a lane's ID, on the bucket's worker.
-func (b bucketScope) onWorker(function string, lane engine.Lane) statement {
-	return b.route(statement{
-		sql:  "SELECT " + function + "($1::int8)::text, (SELECT true FROM custody_heads WHERE key = '' AND bucket = w.bucket)",
-		args: [][]byte{int8Arg(lane.ID)},
-	})
 }
 
 // perBucket holds one T, or on a sharded store one for each bucket in use.
@@ -81,9 +78,10 @@ func (s *perBucket[T]) all() iter.Seq2[bucketScope, *T] {
 // lockedBatch is a batch whose heads are locked.
 type lockedBatch struct {
 	engine.Batch
-	whole   perBucket[change] // every op, refused or not
-	alerted []record.Record   // the head under each alert, in order
-	others  []bucketScope     // the buckets besides the lane's
+	whole   perBucket[change]   // every op, refused or not
+	alerted []record.Record     // the head under each alert, in order
+	earlier map[partName][]byte // the parts that history keeps, as they are before the batch
+	others  []bucketScope       // the buckets besides the lane's
 }
 
 func (s *store) applyByBucket(ctx context.Context, conn connection, first []statement, b engine.Batch, o *outcome) error {
@@ -99,8 +97,14 @@ func lockByBucket(ctx context.Context, conn connection, first []statement, b eng
 	*o = outcome{verdicts: make([]engine.Verdict, len(b.Groups)), fenced: true}
 	p := &lockedBatch{Batch: b, whole: perBucket[change]{sharded: true}}
 	var alerted []engine.Query
+	kept := perBucket[partList]{sharded: true}
 	for g, group := range b.Groups {
 		for _, op := range group.Ops {
+			if op.Keep != nil {
+				for _, name := range op.Keep.Parts {
+					kept.of(op.Key.Bucket()).addPart(g, op.Key, op.Key.Bucket(), &record.Part{Name: name})
+				}
+			}
 			op.Parts, op.Entries, op.Keep = nil, nil, nil
 			p.whole.of(op.Key.Bucket()).addOp(g, &op)
 		}
@@ -115,26 +119,28 @@ func lockByBucket(ctx context.Context, conn connection, first []statement, b eng
 		each: func(row) { o.fenced = false },
 	})
 	for bucket, c := range p.whole.all() {
+		flag := ""
 		if bucket != bucketScope(b.Lane.Bucket) {
-			p.others = append(p.others, bucket)
-			out = append(out, bucket.enlist(), bucket.onWorker("pg_advisory_xact_lock_shared", b.Lane))
+			p.others, out = append(p.others, bucket), append(out, bucket.enlist())
+			flag = fmt.Sprintf(" AND (SELECT pg_advisory_xact_lock_shared(%d)::text) IS NOT NULL", b.Lane.ID) // see awaitBuckets
 		}
 		if b.Wait {
 			c.needs |= waits
 		}
-		place, stale := c.needs.locks()
+		place, stale := c.needs.locks(bucket)
 		out = insert(out, "INSERT INTO custody_heads (key, bucket) ", " ON CONFLICT DO NOTHING",
 			[]string{"text", "int2"}, &c.unused.key, &c.unused.bucket)
-		out = append(out, bucket.route(statement{
-			sql:  "SELECT g, " + stale + " FROM " + unnested(opColumns) + " WHERE " + place + " IS NULL",
-			args: args(c.ops.columns()...),
-			each: func(r row) {
-				o.refuse(int(r.int4(0)), engine.Locked)
-				if r.bool(1) {
-					o.refuse(int(r.int4(0)), engine.Stale)
-				}
-			},
+		query := "SELECT g, " + stale + " FROM " + unnested(opColumns) + " WHERE " + place + " IS NULL" + flag
+		out = append(out, bucket.statement(query, args(c.ops.columns()...), func(r row) {
+			o.refuse(int(r.int4(0)), engine.Locked)
+			if r.bool(1) {
+				o.refuse(int(r.int4(0)), engine.Stale)
+			}
 		}))
+	}
+	p.earlier = map[partName][]byte{}
+	for bucket, l := range kept.all() {
+		out = append(out, readEarlier(bucket, l, p.earlier))
 	}
 	p.alerted = make([]record.Record, len(alerted))
 	return p, conn.send(ctx, append(out, loadStatements(alerted, true, p.alerted)...)...)
@@ -155,7 +161,9 @@ func (p *lockedBatch) writes(o *outcome) []statement {
 			continue
 		}
 		for i := range group.Ops {
-			kept.of(group.Ops[i].Key.Bucket()).addOp(g, &group.Ops[i])
+			c := kept.of(group.Ops[i].Key.Bucket())
+			c.history.earlier = p.earlier
+			c.addOp(g, &group.Ops[i])
 			copies = keepByBucket(copies, &group.Ops[i])
 		}
 		if group.Log != nil {
@@ -187,9 +195,7 @@ func (p *lockedBatch) writes(o *outcome) []statement {
 			if e.parts != nil {
 				list, columns = unnested(partColumns), e.parts(c).columns()
 			}
-			out = append(out, bucket.route(statement{
-				sql: fmt.Sprintf(e.sql, list, "h"+ofKey+" AND h.bucket = w.bucket"), args: args(columns...),
-			}))
+			out = append(out, bucket.statement(fmt.Sprintf(e.sql, list, "h"+ofKey+" AND h."+bucket.is(), bucket.is()), args(columns...), nil))
 		}
 		out = insert(out, insertParts, replaceParts,
 			[]string{"text", "text", "int2", "bytea"}, &c.puts.key, &c.puts.name, &c.puts.bucket, &c.puts.data)
@@ -197,7 +203,7 @@ func (p *lockedBatch) writes(o *outcome) []statement {
 	}
 	for bucket, c := range p.whole.all() {
 		if c.unused.key.n > 0 {
-			out = append(out, bucket.route(statement{sql: unreserveSQL, args: args(&c.unused.key, &c.unused.bucket)}))
+			out = append(out, bucket.unreserve(&c.unused))
 		}
 	}
 	return out
@@ -243,7 +249,10 @@ func (s *store) awaitBuckets(ctx context.Context, lane engine.Lane) error {
 		return nil
 	}
 	for _, bucket := range others.([]bucketScope) {
-		if err := s.records.apart().read(ctx, s.records.waiting(0), bucket.onWorker("pg_advisory_xact_lock", lane)); err != nil {
+		// The subquery sends the call to the bucket's worker.
+		wait := bucket.statement("SELECT pg_advisory_xact_lock($1::int8)::text, (SELECT true FROM custody_heads WHERE key = '' AND "+
+			bucket.is()+")", [][]byte{int8Arg(lane.ID)}, nil)
+		if err := s.records.apart().read(ctx, s.records.waiting(0), wait); err != nil {
 			return err
 		}
 	}

@@ -21,14 +21,15 @@ func (l *entryList) columns() []*array {
 
 var entryColumns = []string{"idx int8", "value bytea"}
 
-const (
-	insertEntries = "INSERT INTO custody_entries (idx, value, key, bucket) "
-	// deleteEntries takes the list, named w.
-	deleteEntries = "DELETE FROM custody_entries e USING %s WHERE e.idx = w.idx AND e.value = w.value AND e" + ofKey + " AND e.bucket = w.bucket"
-)
+const insertEntries = "INSERT INTO custody_entries (idx, value, key, bucket) "
+
+// deleteEntries takes the list, named w.
+func (b bucketScope) deleteEntries(list string) string {
+	return "DELETE FROM custody_entries e USING " + list + " WHERE e.idx = w.idx AND e.value = w.value AND e" + ofKey + " AND e." + b.is()
+}
 
 // deleteLateSQL follows the statement that applies a batch, so that its snapshot is newer than the locks.
-var deleteLateSQL = fmt.Sprintf(deleteEntries, unnested(entryColumns)) + ` AND w.g <> ALL ((SELECT refused FROM custody_lanes
+var deleteLateSQL = everyBucket.deleteEntries(unnested(entryColumns)) + ` AND w.g <> ALL ((SELECT refused FROM custody_lanes
 	WHERE id = $6::int8 AND bucket = $7::int2 AND xmin = pg_current_xact_id()::xid)::int4[])`
 
 // entryChanges is what a batch does to indexes.
@@ -61,7 +62,7 @@ func (s clauses) entryClauses(l *lists) (sql string) {
 			insertEntries, l.next(entryColumns), accepted)
 	}
 	if s&removesEntries != 0 {
-		sql += fmt.Sprintf(", withdrawn AS (%s AND %s)", fmt.Sprintf(deleteEntries, l.next(entryColumns)), accepted)
+		sql += fmt.Sprintf(", withdrawn AS (%s AND %s)", everyBucket.deleteEntries(l.next(entryColumns)), accepted)
 	}
 	return sql
 }
@@ -79,7 +80,7 @@ func (e *entryChanges) inBucket(out []statement, bucket bucketScope) []statement
 		[]string{"int8", "bytea", "text", "int2"}, &e.added.index, &e.added.value, &e.added.key, &e.added.bucket)
 	for _, l := range []*entryList{&e.removed, &e.late} {
 		if l.key.n > 0 {
-			out = append(out, bucket.route(statement{sql: fmt.Sprintf(deleteEntries, unnested(entryColumns)), args: args(l.columns()...)}))
+			out = append(out, bucket.statement(bucket.deleteEntries(unnested(entryColumns)), args(l.columns()...), nil))
 		}
 	}
 	return out
@@ -98,11 +99,12 @@ func (s *store) whyFenced(ctx context.Context, b *engine.Batch) error {
 
 // requireStored completes a new lane. Either Require has seen its row, or this sees the version that Require was given.
 func (s *store) requireStored(ctx context.Context, lane engine.Lane) error {
-	stored, err := s.reader().load(ctx, []engine.Query{{Key: record.IndexesKey}})
-	if err != nil || stored[0].Version == 0 {
+	var version int64
+	err := s.records.read(ctx, statement{sql: "SELECT definitions FROM custody_required", each: func(r row) { version = r.int8(0) }})
+	if err != nil || version == 0 {
 		return err
 	}
-	return s.requireOf(ctx, lane, stored[0].Version)
+	return s.requireOf(ctx, lane, version)
 }
 
 func (s *store) requireOf(ctx context.Context, lane engine.Lane, version int64) error {
@@ -121,6 +123,12 @@ func (s *store) Require(ctx context.Context, version int64) error {
 		})
 		return lanes, err
 	}
+	err := s.records.write(ctx, s.records.waiting(0), statement{
+		sql: "UPDATE custody_required SET definitions = greatest(definitions, $1::int8)", args: [][]byte{int8Arg(version)},
+	})
+	if err != nil {
+		return err
+	}
 	lanes, err := behind()
 	if err != nil {
 		return err
@@ -131,11 +139,9 @@ func (s *store) Require(ctx context.Context, version int64) error {
 			continue
 		}
 		done[lane.Bucket] = true
-		err := s.records.write(ctx, bucketScope(lane.Bucket).route(statement{
-			sql: `UPDATE custody_lanes SET definitions = $1::int8 WHERE bucket = w.bucket AND id = ANY (ARRAY(
-				SELECT id FROM custody_lanes WHERE bucket = w.bucket AND definitions < $1 FOR NO KEY UPDATE SKIP LOCKED))`,
-			args: [][]byte{int8Arg(version)},
-		}))
+		bucket := bucketScope(lane.Bucket)
+		err := s.records.write(ctx, bucket.statement(`UPDATE custody_lanes SET definitions = $1::int8 WHERE `+bucket.is()+` AND id = ANY (ARRAY(
+			SELECT id FROM custody_lanes WHERE `+bucket.is()+` AND definitions < $1 FOR NO KEY UPDATE SKIP LOCKED))`, [][]byte{int8Arg(version)}, nil))
 		if err != nil {
 			return err
 		}
@@ -192,9 +198,8 @@ func (s *store) RemoveEntries(ctx context.Context, index int64) (more bool, err 
 	if !s.sharded.Load() {
 		return more, s.records.write(ctx, s.records.waiting(0), remove)
 	}
-	remove.sql += " AND bucket = w.bucket" // a DELETE across shards would make every save wait
-	for bucket := range bucketScope(record.Buckets) {
-		if err := s.records.write(ctx, s.records.waiting(0), bucket.route(remove)); err != nil {
+	for bucket := range bucketScope(record.Buckets) { // a DELETE across shards would make every save wait
+		if err := s.records.write(ctx, s.records.waiting(0), bucket.statement(remove.sql+" AND "+bucket.is(), remove.args, nil)); err != nil {
 			return false, err
 		}
 	}

@@ -254,7 +254,7 @@ func TestADemotedPrimaryIsLeft(t *testing.T) {
 	dbURL := testbed.Postgres(t)
 	w, operator := newWriter(t, URL(dbURL)), dial(t, dbURL)
 	onEachHead(t, operator, "RAISE read_only_sql_transaction")
-	pool := w.Engine.(*store).records
+	pool := w.Engine.(*store).line.pool
 	before := pool.Stat().NewConnsCount()
 	_, err := w.Apply(t.Context(), w.batch(create("k/a", kilobyte)))
 	assert.True(t, fault.Transient(err), "%v", err)

@@ -42,6 +42,22 @@ type historyChange struct {
 	forgotten historyList // ranges of keys, from key up to name
 	rows      historyList // a part's row gets the part's data, if there is such a part
 	wholes    historyList // records whose parts are all copied
+
+	earlier map[partName][]byte // on a sharded store, the data for the rows of parts
+}
+
+type partName struct {
+	key  record.Key
+	name string
+}
+
+// readEarlier returns a statement that reads the listed parts of one bucket. Citus plans an INSERT ... SELECT once for
+// each shard, so it is quicker to send their data back as values.
+func readEarlier(b bucketScope, l *partList, into map[partName][]byte) statement {
+	return b.statement("SELECT key, name, (SELECT data FROM custody_parts p WHERE p.key = w.key AND p.name = w.name AND p."+b.is()+
+		") FROM "+unnested(partColumns), args(l.columns()...), func(r row) {
+		into[partName{record.Key(r[0]), string(r[1])}] = bytes.Clone(r[2])
+	})
 }
 
 func (h *historyChange) columns() []*array {
@@ -72,7 +88,7 @@ func (c *change) addKeep(group int, op *engine.Op) {
 		h.rows.addRow(group, op.Key, bucket, k.At, engine.WholeRow, nil)
 	}
 	for _, name := range k.Parts {
-		h.rows.addRow(group, op.Key, bucket, k.At, engine.PartRow+name, nil)
+		h.rows.addRow(group, op.Key, bucket, k.At, engine.PartRow+name, h.earlier[partName{op.Key, name}])
 	}
 	if h.rows.key.n > 0 {
 		c.needs |= keeps
@@ -110,36 +126,22 @@ func (s clauses) composeHistory(b *strings.Builder, l *lists) {
 	}
 }
 
-// keepByBucket appends the statements that copy aside, or forget, the history of an op on a sharded store.
-// They come before those of its other rows, which then stand only for the parts that were missing.
+// keepByBucket appends the statements that forget an op's history, or copy its whole record aside, on a sharded store.
+// They come before those of its other rows.
 func keepByBucket(out []statement, op *engine.Op) []statement {
 	k, bucket := op.Keep, bucketScope(op.Key.Bucket())
 	if k == nil {
 		return out
 	}
 	if mail := op.Key.Mail(); k.Forget {
-		out = append(out, bucket.route(statement{
-			sql:  "DELETE FROM custody_history WHERE bucket = w.bucket AND (key = $1::text OR key >= $2::text AND key < $3::text)",
-			args: [][]byte{textArg(op.Key), textArg(mail), textArg(mail.End())},
-		}))
+		out = append(out, bucket.statement("DELETE FROM custody_history WHERE "+bucket.is()+
+			" AND (key = $1::text OR key >= $2::text AND key < $3::text)", [][]byte{textArg(op.Key), textArg(mail), textArg(mail.End())}, nil))
 	}
-	if !k.Whole && len(k.Parts) == 0 {
-		return out
+	if k.Whole {
+		out = append(out, bucket.statement(insertHistory+"SELECT key, bucket, $2::int8, "+partRowName+
+			", data FROM custody_parts p WHERE key = $1::text AND "+bucket.is()+keepFirst, [][]byte{textArg(op.Key), int8Arg(k.At)}, nil))
 	}
-	s := statement{
-		sql: insertHistory + "SELECT key, bucket, $2::int8, " + partRowName + `, data FROM custody_parts p
-			WHERE key = $1::text AND bucket = w.bucket`,
-		args: [][]byte{textArg(op.Key), int8Arg(k.At)},
-	}
-	if !k.Whole {
-		var names array
-		for _, name := range k.Parts {
-			names.text(name)
-		}
-		s.sql, s.args = s.sql+" AND name = ANY ($3::text[])", append(s.args, names.arg())
-	}
-	s.sql += keepFirst
-	return append(out, bucket.route(s))
+	return out
 }
 
 // insertRows appends the statements that store the rows of one bucket of a sharded store.
@@ -166,7 +168,7 @@ func (s *store) Notes(ctx context.Context, r engine.NoteRange) (notes []engine.N
 	}
 	keys, order := "key > $4::text AND key < $5::text", "key, at"
 	if r.Key != "" {
-		keys, query.args = fmt.Sprintf("key = $4::text AND bucket = %d::int2", r.Key.Bucket()), append(query.args, textArg(r.Key))
+		keys, query.args = "key = $4::text AND "+bucketScope(r.Key.Bucket()).is(), append(query.args, textArg(r.Key))
 	} else {
 		query.args = append(query.args, textArg(r.After), textArg(r.Before))
 	}
@@ -181,8 +183,8 @@ func (s *store) Notes(ctx context.Context, r engine.NoteRange) (notes []engine.N
 }
 
 func (s *store) Past(ctx context.Context, key record.Key, at int64) (rows []engine.PastRow, err error) {
-	const ofRecord = " WHERE key = $1::text AND bucket = w.bucket"
-	err = s.readHistory(ctx, bucketScope(key.Bucket()).route(statement{
+	ofRecord := " WHERE key = $1::text AND " + bucketScope(key.Bucket()).is()
+	err = s.readHistory(ctx, statement{
 		sql: `WITH first AS MATERIALIZED (SELECT name, min(at) AS at FROM custody_history` + ofRecord + ` AND at >= $2::int8 GROUP BY name)
 			SELECT name, at, (SELECT data FROM custody_history h` + ofRecord + ` AND h.at = first.at AND h.name = first.name) FROM first
 			UNION ALL SELECT ` + partRowName + `, $3::int8, data FROM custody_parts p` + ofRecord + `
@@ -191,7 +193,7 @@ func (s *store) Past(ctx context.Context, key record.Key, at int64) (rows []engi
 		each: func(r row) {
 			rows = append(rows, engine.PastRow{Name: string(r[0]), At: r.int8(1), Data: bytes.Clone(r[2])})
 		},
-	}))
+	})
 	return rows, err
 }
 
@@ -212,11 +214,8 @@ func (s *store) PruneNotes(ctx context.Context, notes []engine.Note) error {
 		expired.of(n.Bucket).addRow(0, n.Key, n.Bucket, n.At, "", nil)
 	}
 	for bucket, l := range expired.all() {
-		err := s.records.write(ctx, s.records.waiting(groupWait), bucket.route(statement{
-			sql: "DELETE FROM custody_history h USING " + unnested(historyColumns) +
-				" WHERE h" + ofKey + " AND h.at <= w.at AND h.bucket = w.bucket",
-			args: args(l.columns()...),
-		}))
+		err := s.records.write(ctx, s.records.waiting(groupWait), bucket.statement("DELETE FROM custody_history h USING "+unnested(historyColumns)+
+			" WHERE h"+ofKey+" AND h.at <= w.at AND h."+bucket.is(), args(l.columns()...), nil))
 		if err != nil {
 			return err
 		}

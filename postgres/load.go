@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/custody/custody/internal/engine"
@@ -25,17 +26,18 @@ func (r row) head(i int) record.Head {
 	}
 }
 
-// OFFSET 0 keeps each subquery a lookup by key, whatever the planner believes about the size of the tables.
+// loadSQL takes the condition on a bucket. OFFSET 0 keeps each subquery a lookup by key, whatever the planner believes
+// about the size of the tables.
 const loadSQL = `SELECT w.i, w.mail, p.name, p.data, w.version, w.token, w.holder, w.changed, w.schema, w.deleted, w.born,
 	w.point, w.logged, w.save_id, w.standby
 	FROM (SELECT w.*, ` + headColumns + `, ` + hasStandby + ` AS standby,
 		w.mail_from <> '' AND (SELECT true FROM custody_heads m
-			WHERE m.key >= w.mail_from AND m.key < w.mail_to AND m.bucket = w.bucket AND m.version >= coalesce(h.born, 0)
+			WHERE m.key >= w.mail_from AND m.key < w.mail_to AND m.%[1]s AND m.version >= coalesce(h.born, 0)
 			LIMIT 1) AS mail
 		FROM (SELECT unnest($1::int4[]) AS i, unnest($2::text[]) AS key, unnest($3::int2[]) AS bucket,
 			unnest($4::bool[]) AS parts, unnest($5::text[]) AS mail_from, unnest($6::text[]) AS mail_to) w
-		LEFT JOIN LATERAL (SELECT * FROM custody_heads WHERE key = w.key AND bucket = w.bucket OFFSET 0) h ON true OFFSET 0) w
-	LEFT JOIN LATERAL (SELECT name, data FROM custody_parts WHERE w.parts AND key = w.key AND bucket = w.bucket OFFSET 0) p ON true`
+		LEFT JOIN LATERAL (SELECT * FROM custody_heads WHERE key = w.key AND %[1]s OFFSET 0) h ON true OFFSET 0) w
+	LEFT JOIN LATERAL (SELECT name, data FROM custody_parts WHERE w.parts AND key = w.key AND %[1]s OFFSET 0) p ON true`
 
 // reader reads records through a pool or in a snapshot.
 type reader struct {
@@ -114,9 +116,7 @@ func loadStatements(queries []engine.Query, sharded bool, records []record.Recor
 	}
 	var out []statement
 	for b, l := range lists.all() {
-		out = append(out, b.route(statement{
-			sql: loadSQL, args: args(&l.group, &l.key, &l.bucket, &l.parts, &l.mailFrom, &l.mailTo), each: each,
-		}))
+		out = append(out, b.statement(fmt.Sprintf(loadSQL, b.is()), args(&l.group, &l.key, &l.bucket, &l.parts, &l.mailFrom, &l.mailTo), each))
 	}
 	return out
 }

@@ -46,7 +46,7 @@ func (t *tx) Lock(ctx context.Context, keys []record.Key, lock engine.Lock) ([]r
 			for _, k := range run {
 				wanted.text(string(k))
 			}
-			statements = append(statements, b.route(statement{sql: query, args: args(&wanted), each: found}))
+			statements = append(statements, b.statement(query, args(&wanted), found))
 		}
 	}
 	err := t.use(func(*gameConn) error {
@@ -70,7 +70,7 @@ func (b bucketScope) lockSQL(lock engine.Lock) string {
 	}
 	confined := ""
 	if b != everyBucket {
-		confined = " AND bucket = w.bucket"
+		confined = " AND " + b.is()
 	}
 	return "SELECT h.key, " + headColumns + " FROM custody_heads h WHERE key = ANY ($1::text[])" + confined + " ORDER BY key FOR " + strength
 }

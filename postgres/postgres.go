@@ -42,8 +42,8 @@ func (s source) GoString() string { return s.String() }
 const (
 	plainLanes   = 2
 	shardedLanes = 8
-	// The other users of the records pool: a large batch, batches that wait for locks, loads and resolves.
-	spareConns   = 12
+	// The other users of the records pool: other kinds of batches, loads and resolves.
+	spareConns   = 16
 	beatConns    = 2
 	signalConns  = 3
 	adminConns   = 3

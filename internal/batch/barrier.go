@@ -22,7 +22,8 @@ func (w *Writer) Barrier(ctx context.Context, buckets []int16) error {
 	for _, bucket := range buckets {
 		if !sent[bucket] {
 			j := w.newJob(ctx, engine.Group{}, nil)
-			j.bucket, sent[bucket] = bucket, true
+			j.buckets.add(bucket)
+			sent[bucket] = true
 			all.Go(func() error { return w.submit(j) })
 		}
 	}

@@ -28,11 +28,12 @@ type job struct {
 	ctx     context.Context
 	group   engine.Group
 	size    int
-	bucket  int16 // acrossBuckets if it must go alone
+	buckets buckets
 	watcher Watcher
 	result  chan error // takes the one answer to the caller
 	onEnd   func(*job)
 
+	apart     bool // it failed in a batch with other buckets
 	impatient bool
 	locked    int       // how often it found a head locked
 	started   time.Time // and when it first did
@@ -43,8 +44,6 @@ type job struct {
 	answered bool
 	ended    bool
 }
-
-const acrossBuckets = -1
 
 // wait returns the job's answer. When ctx ends, a job that is not in flight is withdrawn.
 func (j *job) wait() error {

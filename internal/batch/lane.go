@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/custody/custody/internal/engine"
@@ -50,11 +51,49 @@ func (ls *lanes) forget() {
 	ls.idle = nil
 }
 
-// takeLane returns a lane whose row for bucket exists, and the header of its next batch.
-func (w *Writer) takeLane(ctx context.Context, bucket int16) (*lane, engine.Batch, error) {
+// home is the bucket for the receipts of commits that have no bucket of their own, or do not know it yet.
+type home struct {
+	bucket  atomic.Int32
+	doubted atomic.Bool // a commit there has failed, so its node may be down
+}
+
+func (h *home) doubt(bucket int16) {
+	if int32(bucket) == h.bucket.Load() {
+		h.doubted.Store(true)
+	}
+}
+
+// homeTries is how many buckets one caller tries, in search of a node that is up.
+const homeTries = 8
+
+// takeLaneIn is takeLane for one of the buckets, or else for the home, which moves on if it cannot be written.
+func (w *Writer) takeLaneIn(ctx context.Context, in buckets) (l *lane, b engine.Batch, err error) {
+	switch {
+	case !w.sharded:
+		return w.takeLane(ctx, 0, false)
+	case in != 0:
+		return w.takeLane(ctx, in.first(), false)
+	}
+	start := time.Now()
+	for range homeTries {
+		bucket := w.home.bucket.Load()
+		if l, b, err = w.takeLane(ctx, int16(bucket), w.home.doubted.Swap(false)); fault.CodeOf(err) != fault.Unavailable {
+			break
+		}
+		w.home.bucket.CompareAndSwap(bucket, (bucket+1)%record.Buckets)
+		if w.home.doubted.Store(true); time.Since(start) >= w.Timeout {
+			break
+		}
+	}
+	return l, b, err
+}
+
+// takeLane returns a lane whose row for bucket exists, and the header of its next batch. With probe, it writes the row
+// even if it exists.
+func (w *Writer) takeLane(ctx context.Context, bucket int16, probe bool) (*lane, engine.Batch, error) {
 	l := w.lanes.get()
 	row := engine.Lane{ID: l.id, Bucket: bucket}
-	if !l.opened[bucket] {
+	if !l.opened[bucket] || probe {
 		err := retry.Within(ctx, w.Timeout, func(ctx context.Context) error { return w.db.OpenLane(ctx, row, w.Holder) })
 		if err != nil {
 			w.lanes.put(l)

@@ -19,15 +19,19 @@ const (
 
 // Loader answers concurrent loads in shared round trips. Each load starts after it was asked for.
 type Loader struct {
-	db      engine.Records
-	timeout time.Duration
-	queue   *queue[*load]
-	workers sync.WaitGroup
+	db       engine.Records
+	timeout  time.Duration
+	queue    *queue[*load]
+	sharded  bool
+	apart    *queue[*load] // loads from suspect buckets
+	suspects suspects
+	workers  sync.WaitGroup
 }
 
 type load struct {
 	ctx     context.Context
 	queries []engine.Query
+	buckets buckets
 	records []record.Record
 	result  chan error
 }
@@ -35,17 +39,22 @@ type load struct {
 func (r *load) withdrawn() bool { return r.ctx.Err() != nil }
 
 // NewLoader starts a loader that allows timeout for a round trip.
-func NewLoader(db engine.Records, timeout time.Duration) *Loader {
-	l := &Loader{db: db, timeout: timeout, queue: newQueue[*load]()}
+func NewLoader(db engine.Engine, timeout time.Duration) *Loader {
+	l := &Loader{db: db, timeout: timeout, sharded: db.Traits().Sharded, queue: newQueue[*load](), apart: newQueue[*load]()}
 	for range loadWorkers {
-		l.workers.Go(l.work)
+		l.workers.Go(func() { l.work(l.queue) })
+	}
+	if l.sharded {
+		for range apartWorkers {
+			l.workers.Go(func() { l.work(l.apart) })
+		}
 	}
 	return l
 }
 
 // Close fails what is queued and waits for what is in flight.
 func (l *Loader) Close() {
-	for _, r := range l.queue.close() {
+	for _, r := range append(l.queue.close(), l.apart.close()...) {
 		r.result <- fault.Closed()
 	}
 	l.workers.Wait()
@@ -87,7 +96,14 @@ func (l *Loader) await(ctx context.Context, queries []engine.Query) ([]record.Re
 		return nil, fault.Context(ctx)
 	}
 	r := &load{ctx: ctx, queries: queries, result: make(chan error, 1)}
-	if !l.queue.push(r) {
+	for i := 0; l.sharded && i < len(queries); i++ {
+		r.buckets.add(queries[i].Key.Bucket())
+	}
+	q := l.queue
+	if l.suspects.among(r.buckets) {
+		q = l.apart
+	}
+	if !q.push(r) {
 		return nil, fault.Closed()
 	}
 	select {
@@ -98,15 +114,16 @@ func (l *Loader) await(ctx context.Context, queries []engine.Query) ([]record.Re
 	}
 }
 
-func (l *Loader) work() {
+func (l *Loader) work(q *queue[*load]) {
 	var loads []*load
 	timeout := l.timeout
 	for {
 		var queries []engine.Query
-		loads = l.queue.take(loads[:0], maxBatchQueries, func(r *load) bool {
-			fits := len(queries) == 0 || len(queries)+len(r.queries) <= maxBatchQueries
+		var all buckets
+		loads = q.take(loads[:0], maxBatchQueries, func(r *load) bool {
+			fits := len(queries) == 0 || len(queries)+len(r.queries) <= maxBatchQueries && (q != l.apart || r.buckets == all)
 			if fits {
-				queries = append(queries, r.queries...)
+				queries, all = append(queries, r.queries...), all|r.buckets
 			}
 			return fits
 		})
@@ -125,7 +142,11 @@ func (l *Loader) work() {
 		} else {
 			timeout = min(2*timeout, 4*l.timeout)
 		}
+		mixed := l.suspects.note(all, err)
 		for _, r := range loads {
+			if mixed && r.buckets != all && l.apart.push(r) {
+				continue
+			}
 			if err == nil {
 				r.records, records = records[:len(r.queries):len(r.queries)], records[len(r.queries):]
 			}

@@ -28,7 +28,7 @@ func (w *Writer) Begin(ctx context.Context, readCommitted bool) (*Tx, error) {
 	case <-ctx.Done():
 		return nil, fault.Context(ctx)
 	}
-	l, batch, err := w.takeLane(ctx, 0)
+	l, batch, err := w.takeLaneIn(ctx, 0)
 	if err != nil {
 		<-w.txSlots
 		return nil, err

@@ -4,6 +4,7 @@ package batch
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -44,6 +45,10 @@ type Writer struct {
 	workers    sync.WaitGroup
 	queue      *queue[*job]
 	large      *queue[*job]
+	across     *queue[*job] // groups that span buckets
+	apart      *queue[*job] // groups on suspect buckets
+	suspects   suspects
+	home       home
 	room       *semaphore.Weighted
 	vacate     func(*job)
 	waiting    chan struct{}
@@ -55,7 +60,8 @@ type Writer struct {
 func NewWriter(db engine.Engine, c Config) *Writer {
 	w := &Writer{
 		Config: c, db: db, sharded: db.Traits().Sharded, background: background.NewGroup(),
-		queue: newQueue[*job](), large: newQueue[*job](), room: semaphore.NewWeighted(maxQueued),
+		queue: newQueue[*job](), large: newQueue[*job](), across: newQueue[*job](), apart: newQueue[*job](),
+		room:    semaphore.NewWeighted(maxQueued),
 		waiting: make(chan struct{}, waitingLanes), txSlots: make(chan struct{}, 2*max(db.Pool().Size, 2)),
 	}
 	w.vacate = func(j *job) { w.room.Release(weight(j)) }
@@ -63,13 +69,21 @@ func NewWriter(db engine.Engine, c Config) *Writer {
 		w.workers.Go(func() { w.work(w.queue, maxBatchGroups) })
 	}
 	w.workers.Go(func() { w.work(w.large, 1) })
+	if w.sharded {
+		// The cost of such a batch follows its buckets more than its groups, so two at a time would do no more.
+		w.workers.Go(func() { w.work(w.across, maxBatchGroups) })
+		for range apartWorkers {
+			w.workers.Go(func() { w.work(w.apart, maxBatchGroups) })
+		}
+	}
 	return w
 }
 
 // Close fails what is queued and waits for what is in flight.
 func (w *Writer) Close() {
-	endAll(w.queue.close(), fault.Closed())
-	endAll(w.large.close(), fault.Closed())
+	for _, q := range []*queue[*job]{w.queue, w.large, w.across, w.apart} {
+		endAll(q.close(), fault.Closed())
+	}
 	w.workers.Wait()
 	w.background.Stop()
 }
@@ -103,17 +117,12 @@ func (w *Writer) newJob(ctx context.Context, g engine.Group, watcher Watcher) *j
 	for i := range g.Ops {
 		j.size += record.Size(g.Ops[i].Parts)
 	}
-	if w.sharded && len(g.Ops) > 0 {
-		j.bucket = g.Ops[0].Key.Bucket()
+	if w.sharded {
 		for i := range g.Ops {
-			if g.Ops[i].Key.Bucket() != j.bucket {
-				j.bucket = acrossBuckets
-			}
+			j.buckets.add(g.Ops[i].Key.Bucket())
 		}
 		for _, a := range g.Alerts {
-			if a.Key.Bucket() != j.bucket {
-				j.bucket = acrossBuckets
-			}
+			j.buckets.add(a.Key.Bucket())
 		}
 	}
 	return j
@@ -127,8 +136,13 @@ func (w *Writer) requeue(j *job) {
 }
 
 func (w *Writer) queueFor(j *job) *queue[*job] {
-	if j.size > largeGroup {
+	switch {
+	case j.size > largeGroup:
 		return w.large
+	case j.apart || w.suspects.among(j.buckets):
+		return w.apart
+	case j.buckets.several():
+		return w.across
 	}
 	return w.queue
 }
@@ -141,7 +155,7 @@ func (w *Writer) enqueue(q *queue[*job], jobs ...*job) {
 
 func (w *Writer) work(q *queue[*job], limit int) {
 	var jobs []*job
-	pick := picker{changed: map[record.Key]bool{}}
+	pick := picker{changed: map[record.Key]bool{}, mixes: q == w.across}
 	for {
 		pick.reset()
 		if jobs = q.take(jobs[:0], limit, pick.fits); len(jobs) == 0 {
@@ -165,7 +179,8 @@ type picker struct {
 	changed map[record.Key]bool // every key in the batch, and whether a group changes it
 	groups  int
 	size    int
-	bucket  int16
+	buckets buckets
+	mixes   bool // groups on different buckets may share the batch
 }
 
 func (p *picker) reset() {
@@ -174,7 +189,7 @@ func (p *picker) reset() {
 }
 
 func (p *picker) fits(j *job) bool {
-	if p.groups > 0 && (j.bucket != p.bucket || j.bucket == acrossBuckets || p.size+j.size > maxBatchBytes) {
+	if p.groups > 0 && (j.buckets != p.buckets && !p.mixes || p.size+j.size > maxBatchBytes) {
 		return false
 	}
 	// Groups in one statement do not exclude each other, so a head that one changes can be in no other.
@@ -187,7 +202,7 @@ func (p *picker) fits(j *job) bool {
 	for i := range ops {
 		p.changed[ops[i].Key] = ops[i].Mode != engine.Check
 	}
-	p.groups, p.size, p.bucket = p.groups+1, p.size+j.size, j.bucket
+	p.groups, p.size, p.buckets = p.groups+1, p.size+j.size, j.buckets
 	return true
 }
 
@@ -200,13 +215,15 @@ func (w *Writer) timeout(size int) time.Duration {
 func (w *Writer) apply(jobs []*job, wait bool) {
 	// No caller's context may interrupt a commit: that would leave its outcome unknown.
 	ctx := context.Background()
-	bucket := max(jobs[0].bucket, 0)
-	if ops := jobs[0].group.Ops; w.sharded && len(ops) > 0 {
-		bucket = ops[0].Key.Bucket()
+	var all buckets
+	for _, j := range jobs {
+		all |= j.buckets
 	}
-	l, batch, err := w.takeLane(ctx, bucket)
+	l, batch, err := w.takeLaneIn(ctx, all)
 	if err != nil {
-		endAll(jobs, err)
+		if !w.separate(jobs, all, err) {
+			endAll(jobs, err)
+		}
 		return
 	}
 	batch.Wait, batch.Groups = wait, make([]engine.Group, len(jobs))
@@ -220,7 +237,7 @@ func (w *Writer) apply(jobs []*job, wait bool) {
 		verdicts, err = w.db.Apply(ctx, batch)
 		return err
 	})
-	if !w.landed(l, batch, jobs, err) {
+	if !w.landed(l, batch, jobs, err) || w.separate(jobs, all, err) {
 		return
 	}
 	switch code := fault.CodeOf(err); {
@@ -245,8 +262,23 @@ func (w *Writer) apply(jobs []*job, wait bool) {
 	}
 }
 
+// separate reports true if jobs may have failed for each other's buckets, and sends them again apart.
+func (w *Writer) separate(jobs []*job, all buckets, err error) bool {
+	if !w.suspects.note(all, err) || !slices.ContainsFunc(jobs, func(j *job) bool { return j.buckets != all }) {
+		return false
+	}
+	for _, j := range jobs {
+		j.apart = true
+		w.requeue(j)
+	}
+	return true
+}
+
 // landed deals with the lane after an attempt. It reports whether the jobs are still the caller's to end.
 func (w *Writer) landed(l *lane, b engine.Batch, jobs []*job, err error) bool {
+	if w.sharded && err != nil {
+		w.home.doubt(b.Lane.Bucket)
+	}
 	switch {
 	case errors.Is(err, engine.ErrFenced):
 		w.lanes.forget()

@@ -57,7 +57,7 @@ type Engine interface {
 type Traits struct {
 	Dialect Dialect
 	Lanes   int           // how many batches are worth having in flight
-	Sharded bool          // batches go to one bucket at a time, and no snapshot spans buckets
+	Sharded bool          // a batch costs more for each bucket in it, and no snapshot spans buckets
 	Poll    time.Duration // how often to look for signals while notifications are not heard
 	// Replicated, if set, reports whether commits wait for a standby. It is up to date after each Load and Beat.
 	Replicated func() bool

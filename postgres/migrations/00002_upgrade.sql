@@ -74,6 +74,10 @@ CREATE INDEX custody_heads_held ON custody_heads (holder, key) WHERE holder <> 0
 -- definitions is the oldest version of the definitions of the indexes that a commit on the lane may be derived from.
 ALTER TABLE custody_lanes ADD COLUMN definitions int8 NOT NULL DEFAULT 0;
 
+-- The one row is what a new lane starts with. On Citus it stays on the coordinator, so that a lane needs no other worker.
+CREATE TABLE custody_required (definitions int8 PRIMARY KEY);
+INSERT INTO custody_required VALUES (0);
+
 -- An entry says that a record has a value in an index. A save that changes the value leaves a dead row, which
 -- slows counts until it is vacuumed.
 CREATE TABLE custody_entries (

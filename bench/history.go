@@ -51,7 +51,7 @@ func historyDisk(ctx context.Context, s *site) ([]finding, error) {
 		if err := tool.HoldHorizon(ctx, fmt.Sprint(day), time.Now().UnixMicro()); err != nil {
 			return nil, err
 		}
-		err := r.store.SetHistorySettings(ctx, custody.HistorySettings{Keep: time.Second, Interval: time.Millisecond})
+		err := r.store.SetHistorySettings(ctx, custody.HistorySettings{Keep: time.Millisecond, Interval: time.Millisecond})
 		if err = errors.Join(err, playDay(ctx, r), tool.ReleaseHorizon(ctx, fmt.Sprint(day-keptDays))); err != nil {
 			return nil, err
 		}

@@ -105,7 +105,7 @@ func (s *store) Verify(ctx context.Context, limit int) ([]string, error) {
 			if h.Version < 1 {
 				report("%q has version %d", key, h.Version)
 			}
-			if h.Deleted && h.Holder != 0 {
+			if h.Deleted && h.Holder > 0 {
 				report("%q is deleted but still held", key)
 			}
 			if r.int2(1) != key.Bucket() {

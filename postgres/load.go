@@ -145,7 +145,7 @@ func (rd reader) Scan(ctx context.Context, r engine.Range) (engine.Page, error) 
 }
 
 func selects(r engine.Range, h record.Head) bool {
-	return h.Version > 0 && (r.Tombstones || !h.Deleted) &&
+	return h.Version > 0 && (r.Tombstones || !h.Deleted || h.Frozen()) &&
 		(r.Holder == 0 || h.Holder == r.Holder) && (r.Before == 0 || h.Changed < r.Before)
 }
 
@@ -167,7 +167,7 @@ func (rd reader) list(ctx context.Context, r engine.Range) (engine.Page, error) 
 		holder = "h.holder = $2::int8 AND h.holder <> 0" // the second condition admits the index of held records
 	}
 	if !r.Tombstones {
-		filter += " AND NOT h.deleted"
+		filter += " AND (NOT h.deleted OR h.holder < 0)"
 	}
 	var (
 		page  engine.Page

@@ -103,7 +103,7 @@ var checks = []struct{ sql, sentence string }{
 	{`SELECT * FROM pragma_integrity_check WHERE integrity_check <> 'ok'`, "SQLite finds damage in the file: %q"},
 	{`SELECT DISTINCT key FROM custody_parts p WHERE NOT EXISTS
 		(SELECT 1 FROM custody_heads h WHERE h.key = p.key AND NOT deleted)`, "%q has parts but no live head"},
-	{`SELECT key FROM custody_heads WHERE deleted AND holder <> 0`, "%q is deleted but held"},
+	{`SELECT key FROM custody_heads WHERE deleted AND holder > 0`, "%q is deleted but held"},
 	{`SELECT key FROM custody_heads WHERE version < 1`, "%q has a version below 1"},
 	{`SELECT key FROM custody_heads WHERE bucket <> bucket_of(key)`, "the head of %q is in the wrong bucket"},
 	{`SELECT DISTINCT key FROM custody_parts WHERE bucket <> bucket_of(key)`, "a part of %q is in the wrong bucket"},

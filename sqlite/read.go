@@ -88,7 +88,7 @@ func (s *store) Scan(ctx context.Context, r engine.Range) (page engine.Page, err
 }
 
 func (c *conn) scan(r engine.Range) (engine.Page, error) {
-	const where = `key >= ? AND key < ? AND changed <= ? AND deleted <= ? ORDER BY key`
+	const where = `key >= ? AND key < ? AND changed <= ? AND (deleted <= ? OR holder < 0) ORDER BY key`
 	if r.Limit <= 0 {
 		return engine.Page{}, nil
 	}

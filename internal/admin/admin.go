@@ -88,6 +88,8 @@ func (a *Admin) existing(ctx context.Context, q engine.Query) (record.Record, er
 	switch {
 	case err != nil:
 		return r, err
+	case r.Frozen() && (q.Parts || r.Deleted):
+		err = r.Readable()
 	case r.Deleted:
 		err = fault.New(fault.NotFound, "it was deleted at %s", changedAt(r.Head).Format(time.RFC3339))
 	case !r.Exists():

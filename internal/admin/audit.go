@@ -38,7 +38,8 @@ type By struct {
 	Reason string `json:"reason,omitzero"`
 }
 
-func (by By) check() error {
+// Check refuses a missing actor, or a reason that is too long.
+func (by By) Check() error {
 	if err := record.CheckID("the actor", by.Actor); err != nil {
 		return err
 	}

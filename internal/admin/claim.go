@@ -22,7 +22,7 @@ type claimed struct {
 // saved, so its audit entry commits with the claim. Whatever the error, no part was changed and no claim remains.
 func (a *Admin) claim(ctx context.Context, key record.Key, by By, accept func(record.Record) error) (claimed, error) {
 	c := claimed{lease: lease.Lease{Key: key, Token: record.Random()}}
-	if err := by.check(); err != nil {
+	if err := by.Check(); err != nil {
 		return c, err
 	}
 	var audit []write.Step

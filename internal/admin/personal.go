@@ -19,7 +19,7 @@ import (
 func (a *Admin) Erase(ctx context.Context, kind, id string, by By) (Entry, error) {
 	key, err := record.KeyOf(kind, id)
 	if err == nil {
-		err = by.check()
+		err = by.Check()
 	}
 	if err != nil {
 		return Entry{}, err

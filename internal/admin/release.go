@@ -86,7 +86,7 @@ func (r Record) Loss() string {
 func (a *Admin) Fence(ctx context.Context, kind, id, claim string, by By) (Entry, error) {
 	key, err := record.KeyOf(kind, id)
 	if err == nil {
-		err = by.check()
+		err = by.Check()
 	}
 	if err != nil {
 		return Entry{}, err

@@ -21,6 +21,8 @@ func (c *Core) MailPage(ctx context.Context, r engine.Range) (engine.Page, error
 		recipient, err := c.Load(ctx, engine.Query{Key: to})
 		if err != nil {
 			return engine.Page{}, err
+		} else if recipient.Frozen() {
+			return engine.Page{}, recipient.Refusal()
 		}
 		page.Records = slices.DeleteFunc(page.Records, func(letter record.Record) bool { return !recipient.Receives(letter.Head) })
 		if len(page.Records) > 0 || !page.More {

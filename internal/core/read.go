@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"iter"
 
@@ -24,7 +25,7 @@ func (c *Core) LoadAll(ctx context.Context, queries ...engine.Query) ([]record.R
 func (c *Core) Get(ctx context.Context, key record.Key) (r record.Record, err error) {
 	err = c.Retry.Do(ctx, func() error {
 		r, err = c.Load(ctx, engine.Query{Key: key, Parts: true})
-		return err
+		return cmp.Or(err, r.Readable())
 	})
 	if err == nil && !r.Exists() {
 		err = fault.New(fault.NotFound, "")
@@ -42,7 +43,16 @@ func (c *Core) Page(ctx context.Context, r engine.Range) (page engine.Page, err 
 		page, err = c.db.Scan(ctx, r)
 		return err
 	})
-	return page, err
+	if err != nil || r.Tombstones {
+		return page, err
+	}
+	// Of what a rollback has frozen, only the heads of the game's records may be listed.
+	for _, found := range page.Records {
+		if found.Frozen() && (r.Parts || found.Key.Reserved()) {
+			return engine.Page{}, found.Refusal()
+		}
+	}
+	return page, nil
 }
 
 // Scan streams a range in key order, retrying transient faults. It holds nothing in the database between pages.

@@ -32,6 +32,8 @@ func Export(ctx context.Context, c *core.Core, w io.Writer, wrote func()) (lines
 		for r, err := range core.Pages(engine.Range{Tombstones: true, Parts: true}, page) {
 			if err != nil {
 				return err
+			} else if r.Frozen() {
+				return r.Refusal()
 			}
 			if r.Key == record.IndexesKey {
 				definitions, err := indexLines(r)

@@ -19,7 +19,7 @@ type Range struct {
 	After      record.Key // only keys above this
 	Holder     int64      // if not 0, only records that it holds
 	Before     int64      // if not 0, only heads whose Changed is below this
-	Tombstones bool       // include deleted records
+	Tombstones bool       // include deleted records; frozen ones always are
 	Parts      bool
 	// Limit is the most records to return. With Parts, a page also ends with the record that takes it past Bytes.
 	Limit int

@@ -58,6 +58,7 @@ type Member struct {
 	Before    int64      `json:"from,omitzero"` // 0 if the key had no head
 	After     int64      `json:"to,omitzero"`   // 0 if the commit left none
 	NoHistory bool       `json:"no_history,omitzero"`
+	Restored  int64      `json:"restored,omitzero"` // in a rollback, when the point that it went back to had ended
 }
 
 // Transaction is one of those in a commit.

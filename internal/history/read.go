@@ -142,7 +142,7 @@ func current(r record.Record) Point {
 
 // PointOf describes the state that has this head.
 func PointOf(h record.Head) Point {
-	return Point{Version: h.Version, Began: h.Changed, Schema: h.Schema, Born: h.Born, Deleted: h.Deleted, Held: h.Holder != 0}
+	return Point{Version: h.Version, Began: h.Changed, Schema: h.Schema, Born: h.Born, Deleted: h.Deleted, Held: h.Holder > 0}
 }
 
 // Restorable is States without those that tell a reader nothing: before the first creation, or erased.
@@ -269,7 +269,9 @@ func (h *Reader) At(ctx context.Context, key record.Key, at int64) (record.Recor
 	}
 	// A time that has not come yet asks for the current state, which must be read in one piece.
 	r, err := h.load(ctx, key, true)
-	if err == nil && r.Changed > at {
+	if err == nil && r.Changed <= at {
+		err = r.Readable()
+	} else if err == nil {
 		var p Point
 		if p, err = h.PointAt(ctx, key, at); err == nil {
 			r, err = h.Read(ctx, p)

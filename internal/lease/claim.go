@@ -90,6 +90,9 @@ func (k *Keeper) tryClaim(ctx context.Context, claim *Claim, lock bool) (r Claim
 	if r.Record, err = k.loader.One(ctx, engine.Query{Key: claim.Key, Parts: true, Mail: true}); err != nil {
 		return r, err
 	}
+	if err := r.Readable(); err != nil {
+		return r, err
+	}
 	stored := r.Record
 	r.State = write.StateOf(stored)
 	step, err := claim.step(&r)

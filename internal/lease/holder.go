@@ -24,6 +24,8 @@ func (k *Keeper) Holder(ctx context.Context, id int64) (engine.Holder, error) {
 	h := engine.Holder{ID: id, Expired: true}
 	if k.background.Context().Err() != nil {
 		return h, fault.Closed()
+	} else if id == record.RollbackHolder {
+		return engine.Holder{ID: id, Name: record.RollbackName}, nil
 	}
 	err := k.call(ctx, func(ctx context.Context) error {
 		rows, err := k.db.Holders(ctx, id)
@@ -66,8 +68,8 @@ func (k *Keeper) HolderName(ctx context.Context, id int64) (string, error) {
 // Vacant returns nil if a record may be written or claimed: nobody holds it, or its holder has expired.
 // For a live holder it returns fault.Held.
 func (k *Keeper) Vacant(ctx context.Context, head record.Head) error {
-	if head.Holder == 0 {
-		return nil
+	if head.Holder == 0 || head.Frozen() {
+		return head.Readable()
 	}
 	h := engine.Holder{Name: k.config.Server}
 	if head.Holder != k.ID {

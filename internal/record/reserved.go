@@ -7,17 +7,18 @@ import (
 
 // The kinds that Custody reserves. A game's kind cannot start with '$'.
 const (
-	MailKind    = "$mail"     // letters
-	OnceKind    = "$once"     // results of Once
-	RequestKind = "$request"  // outcomes of remote requests, kept so that a repeat changes nothing
-	AuditKind   = "$audit"    // entries of the audit log
-	AuditOfKind = "$audit-of" // a head for each entry, under the key of the record that the entry is about
-	HistoryKind = "$history"  // the settings of history
-	TypesKind   = "$types"    // the catalog: the types declared for one kind or mailbox
-	TokenKind   = "$token"    // access tokens
-	LoginKind   = "$login"    // sign-ins to the console
-	IndexKind   = "$index"    // the definitions of indexes, and the progress of their builds
-	UniqueKind  = "$unique"   // one for each value in a unique index, naming the record that has it
+	MailKind     = "$mail"     // letters
+	OnceKind     = "$once"     // results of Once
+	RequestKind  = "$request"  // outcomes of remote requests, kept so that a repeat changes nothing
+	AuditKind    = "$audit"    // entries of the audit log
+	AuditOfKind  = "$audit-of" // a head for each entry, under the key of the record that the entry is about
+	HistoryKind  = "$history"  // the settings of history
+	TypesKind    = "$types"    // the catalog: the types declared for one kind or mailbox
+	RollbackKind = "$rollback" // the rollback that is under way
+	TokenKind    = "$token"    // access tokens
+	LoginKind    = "$login"    // sign-ins to the console
+	IndexKind    = "$index"    // the definitions of indexes, and the progress of their builds
+	UniqueKind   = "$unique"   // one for each value in a unique index, naming the record that has it
 )
 
 // IndexesKey is the record that holds the definitions of all indexes.
@@ -34,17 +35,18 @@ type Reserved struct {
 
 // reserved lists every reserved kind. No other can be written or exported.
 var reserved = map[string]Reserved{
-	MailKind:    {Line: "letter", Counter: "letters", Parts: []string{ValuePart}, History: true},
-	OnceKind:    {Line: "once", Counter: "once_keys", Parts: []string{RequestPart, ValuePart}, History: true},
-	RequestKind: {MaxAge: 15 * time.Minute},
-	AuditKind:   {Line: "audit", Counter: "audit_entries"},
-	AuditOfKind: {},
-	HistoryKind: {},
-	TypesKind:   {Line: "types"},
-	TokenKind:   {},
-	IndexKind:   {},
-	UniqueKind:  {Parts: []string{ValuePart}},
-	LoginKind:   {MaxAge: 12 * time.Hour},
+	MailKind:     {Line: "letter", Counter: "letters", Parts: []string{ValuePart}, History: true},
+	OnceKind:     {Line: "once", Counter: "once_keys", Parts: []string{RequestPart, ValuePart}, History: true},
+	RequestKind:  {MaxAge: 15 * time.Minute},
+	AuditKind:    {Line: "audit", Counter: "audit_entries"},
+	AuditOfKind:  {},
+	HistoryKind:  {},
+	RollbackKind: {},
+	TypesKind:    {Line: "types"},
+	TokenKind:    {},
+	IndexKind:    {},
+	UniqueKind:   {Parts: []string{ValuePart}},
+	LoginKind:    {MaxAge: 12 * time.Hour},
 }
 
 // Reserved reports whether the key is of a kind that no game may use.

@@ -41,6 +41,9 @@ func (t *Tx) addressee(ctx context.Context, key record.Key, letters ...record.Ke
 	if err != nil {
 		return record.Head{}, t.fail(err)
 	}
+	if i := slices.IndexFunc(stored, func(r record.Record) bool { return r.Frozen() }); i >= 0 {
+		return record.Head{}, t.fail(stored[i].Refusal())
+	}
 	head := stored[0].Head
 	if head.Exists() {
 		if t.addressees == nil {

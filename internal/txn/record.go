@@ -102,6 +102,9 @@ func (t *Tx) read(ctx context.Context, key record.Key, intent Intent) (*Record, 
 			return nil, err
 		}
 		stored, err := t.load(ctx, key)
+		if err == nil {
+			err = stored.Readable()
+		}
 		if err != nil {
 			return nil, t.fail(err)
 		}

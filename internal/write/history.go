@@ -24,6 +24,10 @@ const (
 	Forgotten
 	// Erased is Forgotten, and leaves a mark on each record.
 	Erased
+	// Announced is Imported, and writes Cause.Rollback to the log.
+	Announced
+	// Restored writes the history of a part of Cause.Rollback, of which it needs only the ID and the time.
+	Restored
 )
 
 // historyRules say which writes keep history.
@@ -65,8 +69,14 @@ func (c *Change) logged() bool {
 // keepHistory gives the commit one time, and adds to g the restore points that it ends and its entry in the log.
 func (c *Committer) keepHistory(g *engine.Group, changes []Change, steps []*Step) (err error) {
 	cause, settings := &changes[0].Cause, c.rules.settings.Load()
-	if cause.Past == Imported {
+	switch cause.Past {
+	case Imported:
 		return nil
+	case Announced:
+		g.Log, err = cause.Rollback.Note()
+		return err
+	case Restored:
+		return c.keepRestored(g, cause, steps)
 	}
 	// Clocks differ. A time after each member's last change puts a commit on one side of any moment for all of them.
 	at := time.Now().UnixMicro()

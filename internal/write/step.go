@@ -26,9 +26,10 @@ type Step struct {
 type right uint8
 
 const (
-	ifVacant right = iota // the holder must have expired, and is then told that it has lost the record
-	asHolder              // the step is the holder's own
-	byForce               // the holder is told, alive or not
+	ifVacant   right = iota // the holder must have expired, and is then told that it has lost the record
+	asHolder                // the step is the holder's own
+	asRollback              // the step is a rollback's, which has frozen the record
+	byForce                 // the holder is told, alive or not
 )
 
 func step(mode engine.Mode, r right, key record.Key, at State, next record.Head, parts []record.Part) Step {
@@ -95,4 +96,6 @@ func Purge(key record.Key, at State) Step {
 func (s *Step) Writes() bool { return s.mode != engine.Check }
 
 // takesOver reports whether the step ends someone else's claim.
-func (s *Step) takesOver() bool { return s.Writes() && s.Before.Holder != 0 && s.right != asHolder }
+func (s *Step) takesOver() bool {
+	return s.Writes() && s.Before.Holder != 0 && s.right != asHolder && s.right != asRollback
+}

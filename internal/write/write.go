@@ -30,6 +30,7 @@ type Cause struct {
 	SQL           bool           // the game's SQL may have written in its transaction
 	Assets        history.Assets // any make the commit a logged one
 	Past          Past
+	Rollback      *history.Commit // that the change announces, or is a part of
 }
 
 // Watcher follows a commit whose outcome is in doubt.
@@ -149,7 +150,7 @@ func (c *Committer) group(ctx context.Context, steps []*Step) (g engine.Group, e
 	var addressee record.Key
 	for i, s := range steps {
 		parts, err := s.account()
-		if err == nil && s.takesOver() && s.right == ifVacant {
+		if err == nil && s.takesOver() && (s.right == ifVacant || s.Before.Frozen()) {
 			err = c.holders.Vacant(ctx, s.Before.Head)
 		}
 		if err != nil {
@@ -162,7 +163,7 @@ func (c *Committer) group(ctx context.Context, steps []*Step) (g engine.Group, e
 			evicted = append(evicted, s.Before.Holder)
 		}
 		// The letters to one record are neighbours in key order.
-		if to, _, _, ok := s.Key.Letter(); ok && to != addressee && s.After.Exists() && !s.Before.Exists() {
+		if to, _, _, ok := s.Key.Letter(); ok && to != addressee && s.After.Exists() && !s.After.Frozen() && (!s.Before.Exists() || s.Before.Frozen()) {
 			g.Alerts, addressee = append(g.Alerts, engine.Alert{ID: record.Random(), Key: to, Reason: engine.Mail}), to
 		}
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/custody/custody/internal/admin"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 // operation is one run of an operator's command on an open store.
@@ -101,14 +102,19 @@ type changeFlags struct {
 	wait  time.Duration
 }
 
-func (f *changeFlags) add(cmd *cobra.Command, force string) {
+// addBy adds the flags that say who makes a change, and why.
+func addBy(cmd *cobra.Command, by *admin.By) {
 	name := os.Getenv("SUDO_USER")
 	if u, err := user.Current(); name == "" && err == nil {
 		name = u.Username
 	}
 	host, _ := os.Hostname()
-	cmd.Flags().StringVar(&f.Actor, "actor", name+"@"+host, "who you are, for the audit log")
-	cmd.Flags().StringVar(&f.Reason, "reason", "", "why, for the audit log")
+	cmd.Flags().StringVar(&by.Actor, "actor", name+"@"+host, "who you are, for the audit log")
+	cmd.Flags().StringVar(&by.Reason, "reason", "", "why, for the audit log")
+}
+
+func (f *changeFlags) add(cmd *cobra.Command, force string) {
+	addBy(cmd, &f.By)
 	if force != "" {
 		cmd.Flags().BoolVar(&f.force, "force", false, force)
 	}
@@ -124,7 +130,7 @@ func (f *changeFlags) handOver(o *operation, fn func(context.Context) error) err
 	defer cancel()
 	for {
 		switch err := fn(ctx); {
-		case fault.CodeOf(err) != fault.Held:
+		case fault.CodeOf(err) != fault.Held || record.IsRollingBack(err):
 			return err
 		case o.ctx.Err() != nil:
 			return fault.Context(o.ctx)

@@ -25,11 +25,12 @@ type Action string
 
 // The actions.
 const (
-	Edited    Action = "edit"
-	Deleted   Action = "delete"
-	Erased    Action = "erase"
-	Fenced    Action = "fence"
-	TakenOver Action = "takeover" // a release, an edit or a deletion took the record from a holder that had expired
+	Edited     Action = "edit"
+	Deleted    Action = "delete"
+	Erased     Action = "erase"
+	RolledBack Action = "rollback"
+	Fenced     Action = "fence"
+	TakenOver  Action = "takeover" // a release, an edit or a deletion took the record from a holder that had expired
 )
 
 // By says who makes a change, and why.
@@ -66,6 +67,8 @@ type Entry struct {
 	Old      jsontext.Value `json:"old,omitzero"`      // an object of the parts that were changed or removed
 	New      jsontext.Value `json:"new,omitzero"`      // an object of the parts that were changed or added
 	Erased   bool           `json:"erased,omitzero"`   // the record has been erased since, and Old and New with it
+	Commit   string         `json:"commit,omitzero"`   // a rollback's ID in the log of commits
+	To       time.Time      `json:"to,omitzero"`       // and the time that it went back to
 
 	Repeated bool `json:"-"` // an earlier call made the change, and the one that returns this entry changed nothing
 }

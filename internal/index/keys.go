@@ -15,6 +15,8 @@ import (
 
 // Marks are entries that say something about an index. They sort before every key.
 const (
+	// Suspended is an entry of a rollback's while it has restored only some of the index's records. It is the first mark.
+	Suspended = "\x00"
 	// Unfit marks a record that has a value past the limits. Only a change that was accepted before its server
 	// had heard of the index can store one.
 	Unfit = "\x00\x00"

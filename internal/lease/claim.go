@@ -54,7 +54,7 @@ func (k *Keeper) Claim(ctx context.Context, claim Claim) (r Claimed, err error) 
 		retried := false
 		err = k.config.Retry.Do(ctx, func() error {
 			h.faulted, retried = retried, true
-			if r, err = k.tryClaim(ctx, &claim, stale >= OptimisticTries); claim.Wait && fault.CodeOf(err) == fault.Held {
+			if r, err = k.tryClaim(ctx, &claim, stale >= OptimisticTries); claim.Wait && fault.CodeOf(err) == fault.Held && !r.Frozen() {
 				return h.await(ctx, r.Record, err)
 			}
 			return err

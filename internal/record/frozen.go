@@ -1,6 +1,10 @@
 package record
 
-import "github.com/custody/custody/internal/fault"
+import (
+	"errors"
+
+	"github.com/custody/custody/internal/fault"
+)
 
 const (
 	// RollbackHolder is the holder of what a rollback has frozen. It has no row and never expires. Every other is positive.
@@ -25,6 +29,12 @@ func RollingBack() *fault.Error {
 	err := fault.New(fault.Held, "an operator is rolling it back; try again when that has ended")
 	err.Holder = RollbackName
 	return err
+}
+
+// IsRollingBack reports whether err comes from RollingBack, so that asking for a handoff cannot help.
+func IsRollingBack(err error) bool {
+	e, ok := errors.AsType[*fault.Error](err)
+	return ok && e.Code == fault.Held && e.Holder == RollbackName
 }
 
 // Refusal is RollingBack about this record, or about its recipient if it is a letter.

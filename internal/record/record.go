@@ -14,7 +14,7 @@ type Head struct {
 	SaveID  int64 // of the remote holder's save that was its last write, or 0
 	Schema  int32
 	Deleted bool
-	Logged  bool // its last write is in the log, which makes this state a restore point
+	Logged  bool // its last write created it or is in the log, which makes this state a restore point
 }
 
 // Exists reports whether the head belongs to a record, and not to a tombstone or an unused key.

@@ -90,6 +90,7 @@ const (
 	Gap       Cause = "gap"
 	Erased    Cause = "erased"
 	Migrated  Cause = "migrated"
+	Unfit     Cause = "unfit"
 	Stranded  Cause = "stranded"
 )
 
@@ -99,6 +100,7 @@ var consequences = map[Cause]string{
 	Gap:       "has been written without history since, so it may have traded with records that stay as they are",
 	Erased:    "has been erased, so it stays as it is",
 	Migrated:  "has been migrated since, so it cannot keep a field and goes back whole",
+	Unfit:     "would get back a value that an index cannot hold, which stops that index's queries until it is changed",
 	Stranded:  "would wait for a record that is not there",
 }
 

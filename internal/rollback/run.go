@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/custody/custody/internal/admin"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/history"
 	"github.com/custody/custody/internal/lease"
@@ -159,7 +160,13 @@ func (r *run) decide(ctx context.Context, expected *Plan) (*Plan, error) {
 	}
 	entry, next := c.logEntry(r.core.Server), r.Status
 	next.Progress, next.Commit = Progress{Phase: Restoring, Total: len(entry.Members)}, entry.ID
-	return p, r.commit(ctx, next, write.Cause{Past: write.Announced, Rollback: entry})
+	audit, err := admin.RollbackSteps(admin.Entry{
+		Kind: r.Request.Kind, ID: r.Request.ID, By: r.Request.By, Forced: len(p.Obstacles) > 0, Commit: entry.ID, To: r.Request.To.UTC(),
+	}, entry)
+	if err != nil {
+		return p, err
+	}
+	return p, r.commit(ctx, next, write.Cause{Past: write.Announced, Rollback: entry}, audit...)
 }
 
 // holdExpected takes the records of a plan together. Following trades alone would wait for one handoff after another.
@@ -218,13 +225,35 @@ func (r *run) restore(ctx context.Context) error {
 			steps, size = append(steps, s.Step), size+s.size
 		}
 		if done += len(members); done >= batchKeys || size >= batchBytes || r.Done+done == len(entry.Members) {
-			if err := r.advance(ctx, done, cause, steps...); err != nil {
+			if r.Done == 0 && done < len(entry.Members) {
+				err = r.suspend(ctx, entry.Members)
+			}
+			if err == nil {
+				err = r.advance(ctx, done, cause, steps...)
+			}
+			if err != nil {
 				return err
 			}
 			steps, done, size = nil, 0, 0
 		}
 	}
 	return r.enter(ctx, Releasing)
+}
+
+// suspend stops the queries of the members' indexes, which would otherwise show the rollback half done.
+func (r *run) suspend(ctx context.Context, members []history.Member) error {
+	indexes, err := r.indexes(ctx)
+	if err != nil {
+		return err
+	}
+	next := r.Status
+	next.Suspended = nil
+	for _, ix := range indexes.All {
+		if !ix.Dropped && slices.ContainsFunc(members, func(m history.Member) bool { kind, _ := m.Key.Split(); return kind == ix.Kind }) {
+			next.Suspended = append(next.Suspended, ix.ID)
+		}
+	}
+	return r.commit(ctx, next, untracked)
 }
 
 type sizedStep struct {

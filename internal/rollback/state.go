@@ -3,6 +3,7 @@ package rollback
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -30,6 +31,8 @@ type Status struct {
 	Server  string    `json:"server"`          // the process that last ran it
 	Started time.Time `json:"started"`
 	Updated time.Time `json:"updated"` // if this stands still, that process may have died
+	// Suspended has the indexes whose queries are refused, since only some of their records have been restored.
+	Suspended []int64 `json:"suspended_indexes,omitempty"`
 }
 
 // state is the stored form of a Status.
@@ -92,9 +95,14 @@ func (r *run) commit(ctx context.Context, next Status, cause write.Cause, steps 
 	if next.Phase == Finished || next.Phase == Abandoned {
 		own = write.Purge(stateKey, r.stored)
 	}
+	for _, id := range slices.Concat(r.Suspended, next.Suspended) {
+		if suspended := slices.Contains(next.Suspended, id); suspended != slices.Contains(r.Suspended, id) {
+			own.Suspend(id, suspended)
+		}
+	}
 	steps, cause.Name = append(steps, own), operation
 	// The plan has been held to the indexes. One that was declared since must not leave the rollback stuck halfway.
-	request := write.Request{Changes: []write.Change{{Steps: steps, Cause: cause}}}
+	request := write.Request{Changes: []write.Change{{Steps: steps, Cause: cause}}, Accepted: true}
 	if ctx.Err() != nil {
 		return fault.Context(ctx)
 	}
@@ -112,13 +120,15 @@ func (r *run) commit(ctx context.Context, next Status, cause write.Cause, steps 
 }
 
 // enter commits the start of a phase.
-func (r *run) enter(ctx context.Context, phase Phase, steps ...write.Step) error {
+func (r *run) enter(ctx context.Context, phase Phase) error {
 	next := r.Status
 	if next.Phase != phase && phase != Finished {
 		next.Done = 0
 	}
-	next.Phase = phase
-	return r.commit(ctx, next, untracked, steps...)
+	if next.Phase = phase; phase != Restoring {
+		next.Suspended = nil
+	}
+	return r.commit(ctx, next, untracked)
 }
 
 // untracked is the cause of steps that leave history alone.

@@ -1,11 +1,14 @@
 package rollback
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/history"
+	"github.com/custody/custody/internal/index"
 	"github.com/custody/custody/internal/record"
 )
 
@@ -47,8 +50,15 @@ func (b *Rollbacks) change(ctx context.Context, to history.Point, keep []string)
 
 // review finds what the members' values would make the rollback fail on, while it can still be refused.
 func (c *closure) review(ctx context.Context) error {
-	keep := c.request.Keep
-	records := slices.DeleteFunc(c.written(), func(m *member) bool { return m.to.Key.Reserved() || len(keep) == 0 })
+	indexes, err := c.indexes(ctx)
+	if err != nil {
+		return err
+	}
+	keep, unique := c.request.Keep, uniqueValues{given: map[record.Key]record.Key{}}
+	records := slices.DeleteFunc(c.written(), func(m *member) bool {
+		kind, _ := m.to.Key.Split()
+		return m.to.Key.Reserved() || len(keep) == 0 && len(indexes.Of(kind)) == 0
+	})
 	unseen := slices.Clone(keep)
 	for batch := range slices.Chunk(records, readers) {
 		changes, err := each(ctx, readers, batch, func(ctx context.Context, m *member) (change, error) { return c.change(ctx, m.to, keep) })
@@ -62,11 +72,87 @@ func (c *closure) review(ctx context.Context) error {
 			if ch.migrated {
 				c.obstruct(Migrated, ch.to.Key)
 			}
+			kind, _ := ch.to.Key.Split()
+			for _, ix := range indexes.Of(kind) {
+				if _, unfit := ix.Advance(index.Keys{}, ch.parts); unfit != nil {
+					c.obstruct(Unfit, ch.to.Key)
+				}
+				unique.note(ix, ch)
+			}
 			unseen = slices.DeleteFunc(unseen, func(name string) bool { return slices.Contains(ch.kept, name) })
 		}
 	}
 	if len(records) > 0 && len(unseen) > 0 {
 		return fault.New(fault.Invalid, "no record in the rollback has a top-level field %.64q to keep", unseen[0])
+	}
+	return c.findClashes(ctx, unique)
+}
+
+func (b *Rollbacks) indexes(ctx context.Context) (set *index.Set, err error) {
+	err = b.core.Retry.Do(ctx, func() error {
+		set, err = b.core.ReloadIndexes(ctx)
+		return err
+	})
+	return set, err
+}
+
+// uniqueValues is the unique values that change hands. Each is known by the key of its owner record.
+type uniqueValues struct {
+	taken []takenValue
+	given map[record.Key]record.Key // by whom
+}
+
+type takenValue struct {
+	by, ownerRecord record.Key
+	index           *index.Index
+	value           string
+}
+
+func (u *uniqueValues) note(ix *index.Index, c change) {
+	if !ix.Unique {
+		return
+	}
+	old, next := ix.EntriesOf(c.now.Parts), ix.EntriesOf(c.parts)
+	for _, value := range old {
+		if _, stays := slices.BinarySearch(next, value); !stays {
+			u.given[ix.OwnerKey(value)] = c.to.Key
+		}
+	}
+	for _, value := range next {
+		if _, had := slices.BinarySearch(old, value); !had && value != index.Unfit {
+			u.taken = append(u.taken, takenValue{c.to.Key, ix.OwnerKey(value), ix, value})
+		}
+	}
+}
+
+// findClashes looks up each value that is taken back. It holds their owner records, so that nobody takes one first.
+func (c *closure) findClashes(ctx context.Context, u uniqueValues) error {
+	takers := map[record.Key]record.Key{}
+	for batch := range slices.Chunk(u.taken, batchKeys) {
+		var keys []record.Key
+		owners := map[record.Key]*member{}
+		for _, t := range batch {
+			keys, owners[t.ownerRecord] = append(keys, t.ownerRecord), &member{to: history.Point{Key: t.ownerRecord, Version: 1}}
+		}
+		if c.hold != nil {
+			if err := c.hold(ctx, slices.Collect(maps.Values(owners))); err != nil {
+				return err
+			}
+		}
+		stored, err := c.load(ctx, true, keys...)
+		if err != nil {
+			return err
+		}
+		for i, t := range batch {
+			owner := index.Owner(stored[i])
+			if owner == u.given[t.ownerRecord] || owner == t.by {
+				owner = ""
+			}
+			if owner = cmp.Or(owner, takers[t.ownerRecord]); owner != "" {
+				c.clashes = append(c.clashes, Clash{Key: t.by, Index: t.index.Name, Value: index.Describe(t.value), Owner: owner})
+			}
+			takers[t.ownerRecord] = t.by
+		}
 	}
 	return nil
 }

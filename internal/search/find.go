@@ -56,7 +56,9 @@ func (x *Index) seek(ctx context.Context, seeks ...engine.Seek) ([]engine.Found,
 	if err != nil {
 		return nil, err
 	}
-	if first := found[len(seeks)].Hits; len(first) == 0 || first[0].Value != index.Complete {
+	if first := found[len(seeks)].Hits; len(first) > 0 && first[0].Value == index.Suspended {
+		err = record.RollingBack()
+	} else if len(first) == 0 || first[0].Value != index.Complete {
 		err = x.vet(ctx)
 	}
 	return found, err
@@ -225,7 +227,7 @@ func (x *Index) owner(ctx context.Context, value string, load Loader) (record.Ke
 func (x *Index) load(ctx context.Context, key record.Key) (r record.Record, err error) {
 	err = x.s.core.Retry.Do(ctx, func() error {
 		r, err = x.s.core.Load(ctx, engine.Query{Key: key, Parts: true})
-		return err
+		return cmp.Or(err, r.Readable())
 	})
 	return r, err
 }

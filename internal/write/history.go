@@ -159,7 +159,8 @@ func (s *Step) keep(past Past, covered bool, interval int64, origin history.Orig
 	case !covered: // earlier points must not depend on parts that will change unseen
 		k.Whole, point.Gap = true, true
 	case origin.Commit != "" || s.endsPoint(interval):
-		after.Point, after.Logged = k.At, origin.Commit != ""
+		// A first state is kept too, or a rollback to a time just after it would delete the record.
+		after.Point, after.Logged = k.At, origin.Commit != "" || !before.Exists()
 		if k.Whole = before.Exists() && !after.Exists(); !k.Whole {
 			k.Parts = s.copyAside()
 		}

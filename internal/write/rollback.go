@@ -3,6 +3,7 @@ package write
 import (
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/history"
+	"github.com/custody/custody/internal/index"
 	"github.com/custody/custody/internal/record"
 )
 
@@ -62,6 +63,24 @@ func RestoredMember(now record.Head, to history.Point) history.Member {
 		m.After = next.Version
 	}
 	return m
+}
+
+// frozenOwner returns the step on an owner record that the rollback has frozen for the record which gets the value back.
+// That record takes it at once, since another that still has it is about to give it up.
+func frozenOwner(r record.Record, transfers []transfer) *Step {
+	for _, t := range transfers {
+		if !t.gives {
+			next := r.Written(0)
+			next.Holder = record.RollbackHolder
+			return new(step(engine.Write, asRollback, r.Key, StateOf(r), next, index.OwnerParts(t.step.Key)))
+		}
+	}
+	return new(Check(r.Key, StateOf(r)))
+}
+
+// Suspend makes a step on a reserved record also stop the queries of an index, or let them go on.
+func (s *Step) Suspend(id int64, suspended bool) {
+	s.entries = append(s.entries, engine.Entry{Index: id, Value: index.Suspended, Remove: !suspended})
 }
 
 // keepRestored is keepHistory for one part of a rollback. It keeps a point whatever the settings say, so that the

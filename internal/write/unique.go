@@ -39,6 +39,10 @@ func (c *Committer) withOwners(ctx context.Context, d *derivation, steps []*Step
 	}
 	all := slices.Clone(steps)
 	for _, r := range stored {
+		if r.Frozen() && byKey[r.Key][0].step.right == asRollback {
+			all = append(all, frozenOwner(r, byKey[r.Key]))
+			continue
+		}
 		next, clash := c.nextOwner(d, index.Owner(r), byKey[r.Key])
 		if clash != nil {
 			// A caller whose reads are stale may not want the value at all, and one that repeats a write may take the

@@ -127,7 +127,7 @@ func historyKeepsTheLastStateOfEachInterval(w *world) {
 	for range 5 {
 		a.tx(func(ctx context.Context) error { return a.creditFree(ctx, "alice", 1) })
 	}
-	w.Equal([]int{2, 5}, a.pastGold("alice"))
+	w.Equal([]int{0, 2, 5}, a.pastGold("alice"))
 	w.Equal(2, must(a.players.At(w.ctx, "alice", next))(w).Value.Gold)
 }
 

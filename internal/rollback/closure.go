@@ -58,7 +58,7 @@ func newClosure(b *Rollbacks, r Request) *closure {
 }
 
 // idle reports whether there is nothing to write: a letter or a Once key that has come and gone.
-func (m *member) idle() bool { return m.now.Version == 0 && !m.to.Exists() }
+func (m *member) idle() bool { return m.to.Key.Reserved() && !m.now.Exists() && !m.to.Exists() }
 
 func (m *member) saw(p history.Point) {
 	if p.Exists() {

@@ -41,7 +41,7 @@ func (b *Rollbacks) Run(ctx context.Context, p *Plan, o Observer) (Result, error
 	first := Status{
 		ID: fmt.Sprintf("%08x", uint32(record.Random())), Request: p.Request, Progress: Progress{Phase: Holding, Total: p.Size()}, Started: time.Now().UTC(),
 	}
-	if err := r.commit(ctx, first, untracked); errors.Is(err, errTakenOver) {
+	if err := r.commit(ctx, first, untracked); errors.Is(err, ErrTakenOver) {
 		return Result{}, fault.New(fault.Busy, "another rollback has just begun")
 	} else if err != nil {
 		return Result{}, err
@@ -70,7 +70,7 @@ func (b *Rollbacks) abandon(ctx context.Context, id string, runner int64, o Obse
 	r, err := b.takeOver(ctx, id, o, func(r *run) (Phase, error) {
 		switch {
 		case runner != 0 && runner != r.Runner:
-			return "", errTakenOver
+			return "", ErrTakenOver
 		case r.Phase != Holding && r.Phase != Abandoning:
 			return "", fault.New(fault.Conflict, "rollback %s has begun to restore records; resume it, and then roll it back if it was a mistake", id)
 		}
@@ -96,7 +96,7 @@ func (b *Rollbacks) takeOver(ctx context.Context, id string, o Observer, choose 
 			return nil, err
 		}
 		r.Runner, r.observer = record.Random(), o
-		if err := r.enter(ctx, phase); !errors.Is(err, errTakenOver) {
+		if err := r.enter(ctx, phase); !errors.Is(err, ErrTakenOver) {
 			return r, err
 		}
 	}

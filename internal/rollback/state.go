@@ -81,7 +81,8 @@ func (b *Rollbacks) UnderWay(ctx context.Context) ([]Status, error) {
 	return []Status{r.Status}, nil
 }
 
-var errTakenOver = fault.New(fault.Conflict, "someone else has resumed or abandoned the rollback")
+// ErrTakenOver is the fault.Conflict of a call whose rollback another call has taken up.
+var ErrTakenOver error = fault.New(fault.Conflict, "someone else has resumed or abandoned the rollback")
 
 // commit stores next as the rollback's status, together with steps. Each commit thus builds on the one before, and a
 // failover that loses any is noticed. It returns write.ErrStale only if one of the steps was.
@@ -145,7 +146,7 @@ func (r *run) advance(ctx context.Context, done int, cause write.Cause, steps ..
 func (r *run) stillOurs(ctx context.Context) error {
 	now, err := r.load(ctx, false, stateKey)
 	if err == nil && !now[0].Same(r.stored.Head) {
-		return errTakenOver
+		return ErrTakenOver
 	}
 	return err
 }

@@ -58,7 +58,7 @@ func rollbackHoldsUntilItIsResumedOrAbandoned(w *world) {
 	w.rollingBack(errOf(s.players.ClaimOrCreate(w.ctx, "bob", player{})))
 	w.rollingBack(errOf(s.players.Get(w.ctx, "bob")))
 	w.rollingBack(errOf(s.players.Put(w.ctx, bob)))
-	w.rollingBack(errOf(s.gifts.Send(w.ctx, "bob", "1")))
+	w.rollingBack(s.Tx(w.ctx, func(ctx context.Context) error { return errOf(s.gifts.Send(ctx, "bob", "1")) }))
 	w.rollingBack(s.players.Erase(w.ctx, "bob"))
 	summary := must(admin.New(tool).Summary(w.ctx, "player", "bob"))(w)
 	w.Equal("$rollback", summary.Holder.Name)

@@ -1,9 +1,10 @@
+import { type AssetOptions, type Tally, tally } from "./assets.js";
 import { changeInPlace, describe, synchronous } from "./callbacks.js";
 import { CustodyError } from "./errors.js";
-import type { Record as WireRecord } from "./gen/custody/v1/custody_pb.js";
-import { type Parts, type ValueOptions, decode, encodeParts } from "./values.js";
+import { type Frozen, type Parts, type ValueOptions, checkSize, decode, encodePart, encodeParts } from "./values.js";
+import type { WireRecord } from "./wire.js";
 
-export interface KindOptions<T> extends ValueOptions {
+export interface KindOptions<T> extends ValueOptions, AssetOptions<T> {
   /** Throws, or returns `false` or an `Error`, to refuse a value before it is created, changed or claimed. It must not be async. */
   validate?(value: T): unknown;
   /** Bring old records up to date, in place and without `async`. Their count is the schema number, so only ever add to the end. */
@@ -42,6 +43,15 @@ export class Codec<T> {
 
   decodePart(name: string, text: string): unknown {
     return decode(text, this.#options, name);
+  }
+
+  /** Returns parts in which one field has another value. */
+  withField(parts: Parts, name: string, field: unknown): Parts {
+    return checkSize(new Map(parts).set(name, encodePart(name, field, this.kind, this.#options)), this.kind);
+  }
+
+  tally(value: T | Frozen<T>): Tally {
+    return tally(this.#options, value);
   }
 
   validate(value: T): void {

@@ -4,13 +4,15 @@ import { reporter } from "./callbacks.js";
 import type { KindOptions } from "./codec.js";
 import { CustodyError } from "./errors.js";
 import { Holder } from "./holder.js";
-import { Kind, checkId } from "./kind.js";
-import { Link, within } from "./link.js";
+import { Kind } from "./kind.js";
+import { Link } from "./link.js";
 import { Runner } from "./runner.js";
 import { currentScope, outsideTx } from "./scope.js";
 import type { Session } from "./session.js";
+import { type Cancel, within } from "./time.js";
 import type { Tx } from "./tx.js";
-import { type ValueOptions, decode, encode } from "./values.js";
+import { type ValueOptions, checkId, decode, encode } from "./values.js";
+import { Instance } from "./wire.js";
 
 export interface Options {
   /** The instances of `custody serve`. After a failure, calls move to the next. */
@@ -47,7 +49,7 @@ export class Custody {
     this.#holder = holder;
   }
 
-  /** Starts this process's lease, its heartbeat and its autosave. They keep the process alive until `close`. */
+  /** Starts this process's lease and its autosave. They keep the process alive until `close`. */
   static async connect(options: Options): Promise<Custody> {
     const { name = `${hostname()}:${process.pid}`, leaseMs = 10_000, autosaveMs = 5000, graceMs = 5000 } = options;
     const { maxUnsavedMs = Math.max(30_000, 2 * autosaveMs), patienceMs = 30_000, onError = console.warn } = options;
@@ -60,10 +62,10 @@ export class Custody {
     }
     const token = options.token?.trim();
     if (!token || !/^[!-~]+$/.test(token)) throw new CustodyError("invalid", "custody: token is missing, or is not a token");
-    const link = new Link(urls, token, options.tls, patienceMs);
+    const link = new Link(urls.map((url) => new Instance(url, token, options.tls)), patienceMs);
     try {
-      const registered = await link.firstCall((rpc, o) => rpc.registerHolder({ name, leaseMs }, o));
-      return new Custody(new Holder(link, { autosaveMs, graceMs, maxUnsavedMs, onError: reporter(onError) }, registered));
+      const registered = await link.firstCall("RegisterHolder", { name, leaseMs });
+      return new Custody(new Holder(link, { leaseMs, autosaveMs, graceMs, maxUnsavedMs, onError: reporter(onError) }, registered));
     } catch (error) {
       link.close();
       throw error;
@@ -72,7 +74,7 @@ export class Custody {
 
   /** Returns the kind with this name. It does no I/O. */
   kind<T extends object>(name: string, options: KindOptions<T> = {}): Kind<T> {
-    return new Kind(this.#holder, name, options);
+    return new Kind(this.#holder, checkId(name), options);
   }
 
   /**
@@ -80,22 +82,21 @@ export class Custody {
    * `fn` may run again, so it must have no other effects. After `outcome_unknown` the sessions are busy until the outcome is known.
    * Inside another transaction it is a savepoint: it commits with that one, and a failure that is caught undoes only itself.
    */
-  tx<R>(sessions: readonly AnySession[], fn: (tx: Tx) => R | Promise<R>): Promise<R> {
+  tx<R>(sessions: readonly AnySession[], fn: (tx: Tx) => R | Promise<R>, cancel: Cancel = {}): Promise<R> {
     const holder = this.#holder;
-    return currentScope()?.nest(holder, sessions, fn) ?? (holder.track(new Runner(holder).run(sessions, fn)) as Promise<R>);
+    return currentScope()?.nest(holder, sessions, fn) ?? (holder.track(new Runner(holder, cancel).run(sessions, fn)) as Promise<R>);
   }
 
   /**
    * Runs a transaction that commits at most once for `key`, and stores its result. A repeat, from any process, returns
    * that result and changes nothing. A repeat with another `request` is `key_reused`.
    */
-  once<R>(key: string, request: unknown, sessions: readonly AnySession[], fn: (tx: Tx) => R | Promise<R>, options: ValueOptions = {}): Promise<R> {
+  once<R>(key: string, request: unknown, sessions: readonly AnySession[], fn: (tx: Tx) => R | Promise<R>, options: ValueOptions & Cancel = {}): Promise<R> {
     const holder = this.#holder;
     const run = async () => {
       const asked = { key: checkId(key), request: encode(request, "the request", options) };
-      const stored = await new Runner(holder).run(sessions, fn, {
+      const stored = await new Runner(holder, options).run(sessions, fn, {
         ...asked,
-        lookUp: async () => (await holder.link.call((rpc, o) => rpc.getOnce(asked, o))).result,
         encode: (result) => encode(result ?? null, "the result", options),
       });
       return decode(stored as string, options) as R;

@@ -1,7 +1,11 @@
+export type { AssetOptions } from "./assets.js";
 export { Custody, type Options } from "./custody.js";
 export { CustodyError, type ErrorCode } from "./errors.js";
 export type { KindOptions } from "./codec.js";
-export type { Kind, Letter, Mailbox, MailboxOptions, Snapshot } from "./kind.js";
+export type { Kind, Point, Snapshot } from "./kind.js";
+export type { Letter, Mailbox, MailboxOptions } from "./mailbox.js";
+export type { Index, Key, Query } from "./query.js";
 export type { ClaimOptions, Session } from "./session.js";
+export type { Cancel } from "./time.js";
 export type { Tx } from "./tx.js";
 export type { Frozen, ValueOptions } from "./values.js";

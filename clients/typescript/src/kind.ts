@@ -1,12 +1,15 @@
-import { changeInPlace, describe } from "./callbacks.js";
 import { Codec, type KindOptions } from "./codec.js";
 import { CustodyError } from "./errors.js";
-import type { Letter as WireLetter, Record as WireRecord } from "./gen/custody/v1/custody_pb.js";
 import type { Holder } from "./holder.js";
-import type { Write } from "./link.js";
+import { Mailbox, type MailboxOptions } from "./mailbox.js";
+import { Index } from "./query.js";
 import { outsideTx } from "./scope.js";
 import { type ClaimOptions, Session } from "./session.js";
-import { type ValueOptions, decode, diff, encode } from "./values.js";
+import { type Cancel, checkSignal } from "./time.js";
+import { checkId, diff } from "./values.js";
+import type { WireRecord, Write } from "./wire.js";
+
+const MAX_WAIT_MS = 30_000;
 
 /** A record as last saved. Its value belongs to the caller. */
 export interface Snapshot<T> {
@@ -18,15 +21,16 @@ export interface Snapshot<T> {
   value: T;
 }
 
-export interface Letter<M> {
-  readonly id: string;
-  readonly sent: Date;
-  readonly value: M;
-}
-
-export interface MailboxOptions extends ValueOptions {
-  /** Bring old letters up to date, as a kind's do its records. A letter that is no object has the one field `value`. */
-  migrations?: KindOptions<unknown>["migrations"];
+/** A stored state of a record that history has kept. */
+export interface Point {
+  readonly version: bigint;
+  readonly at: Date;
+  /** The ID of the logged commit that stored it, or "". */
+  readonly commit: string;
+  /** The operation and its server, as far as they are known. */
+  readonly name: string;
+  readonly server: string;
+  readonly deleted: boolean;
 }
 
 /** A set of records whose values are plain objects of type T. */
@@ -46,37 +50,34 @@ export class Kind<T> {
   }
 
   /** Stores a new record, or throws `exists`. */
-  create(id: string, value: T): Promise<void> {
-    return this.#write("create", () => this.creation(id, value));
+  create(id: string, value: T, cancel: Cancel = {}): Promise<void> {
+    return this.#write("create", cancel, () => this.creation(id, value));
   }
 
   /** Reads a record, held or not, or throws `not_found`. */
-  async get(id: string): Promise<Snapshot<T>> {
-    return this.#snapshot(await this.fetch(id));
+  async get(id: string, cancel: Cancel = {}): Promise<Snapshot<T>> {
+    return this.#snapshot(await this.fetch(id, cancel));
   }
 
   /** Stores a snapshot's value. Throws `conflict` if the record has changed since, or `held`. */
-  put(snapshot: Snapshot<T>): Promise<void> {
-    return this.#write("put", async () => {
-      const { id, version, stamp, value } = snapshot;
-      const parts = this.codec.encode(value);
-      const { stored } = this.codec.load(await this.fetch(id));
-      return { on: { kind: this.name, id, version, stamp }, schema: this.schema, ...diff(stored, parts) };
+  put(snapshot: Snapshot<T>, cancel: Cancel = {}): Promise<void> {
+    return this.#write("put", cancel, async () => {
+      const [on, parts] = [this.#basis(snapshot), this.codec.encode(snapshot.value)];
+      const { stored } = this.codec.load(await this.fetch(snapshot.id, cancel));
+      return { on, schema: this.schema, ...diff(stored, parts) };
     });
   }
 
   /** Deletes a record under the conditions of `put`. Throws `has_mail` while letters wait for it. */
-  delete(snapshot: Snapshot<T>): Promise<void> {
-    return this.#write("delete", () => ({ on: { kind: this.name, id: snapshot.id, version: snapshot.version, stamp: snapshot.stamp }, delete: true }));
+  delete(snapshot: Snapshot<T>, cancel: Cancel = {}): Promise<void> {
+    return this.#write("delete", cancel, () => ({ on: this.#basis(snapshot), delete: true }));
   }
 
   /** Streams records in the byte order of their IDs, page by page. */
-  async *list({ prefix = "", after = "" } = {}): AsyncGenerator<Snapshot<T>> {
-    do {
-      const page = await this.#holder.link.call((rpc, o) => rpc.list({ kind: this.name, prefix, after }, o));
-      for (const record of page.records) yield this.#snapshot(record);
-      after = page.next;
-    } while (after);
+  async *list({ prefix, after, signal }: Cancel & { prefix?: string; after?: string } = {}): AsyncGenerator<Snapshot<T>> {
+    for await (const { records } of this.#holder.link.pages("List", { kind: this.name, prefix, after }, { signal })) {
+      for (const record of records) yield this.#snapshot(record);
+    }
   }
 
   /** Takes custody of a record, asking a live holder to hand it over. Throws `not_found`, `held` or `schema`. */
@@ -84,26 +85,30 @@ export class Kind<T> {
     return outsideTx("claim", () => this.#claim(id, options));
   }
 
-  async #claim(id: string, options: ClaimOptions<T>): Promise<Session<T>> {
-    const [holder, { link }, { waitMs = 30_000 }] = [this.#holder, this.#holder, options];
+  /** As `claim`, but a record that does not exist is created with `value`, in the same commit. */
+  claimOrCreate(id: string, value: T, options: ClaimOptions<T> = {}): Promise<Session<T>> {
+    return outsideTx("claimOrCreate", async () => this.#claim(id, options, { parts: this.creation(id, value).set }));
+  }
+
+  async #claim(id: string, options: ClaimOptions<T>, create?: { parts: Write["set"] }): Promise<Session<T>> {
+    const [holder, { link }, { waitMs = MAX_WAIT_MS }] = [this.#holder, this.#holder, options];
     holder.checkOpen();
-    const request = { requestId: link.requestId(), holder: holder.handle, kind: this.name, id: checkId(id), schema: this.schema, waitMs };
-    let hasMail = false;
+    checkSignal(options);
+    const request = { holder: holder.handle, kind: this.name, id: checkId(id), schema: this.schema, waitMs, create };
     const claimed = holder.claiming(this.name, id, async () => {
-      const reply = await link.decide((rpc, o) => rpc.claim(request, o), waitMs);
+      const reply = await link.decide("Claim", request, waitMs);
       try {
         holder.checkOpen();
-        hasMail = reply.hasMail;
-        return new Session(this.codec, holder, reply, options);
+        const session = new Session(this.codec, holder, reply, options);
+        if (reply.hasMail) session.hintAtMail();
+        return session;
       } catch (error) {
         await link.surrender(reply.lease);
         throw error;
       }
     });
     try {
-      const session = await link.wait(claimed, "unavailable", "the claim", waitMs);
-      if (hasMail) session.hintAtMail();
-      return session;
+      return await link.wait(claimed, "unavailable", "the claim", options, waitMs);
     } catch (error) {
       claimed.then((late) => late.lose("nobody waited for its claim"), () => {});
       throw error;
@@ -111,94 +116,74 @@ export class Kind<T> {
   }
 
   /** Returns the mailbox with this name. It does no I/O. */
-  mailbox<M>(name: string, options: MailboxOptions = {}): Mailbox<M> {
-    return new Mailbox(this.#holder, this.name, name, options);
+  mailbox<M>(name: string, options: MailboxOptions<M> = {}): Mailbox<M> {
+    return new Mailbox(this.#holder, this.name, checkId(name), options);
   }
 
-  #write(name: string, build: () => Write | Promise<Write>): Promise<void> {
+  /** Returns the index with this name. It does no I/O. */
+  index(name: string): Index<Snapshot<T>> {
+    return new Index(this.#holder.link, this.name, name, (record) => this.#snapshot(record));
+  }
+
+  /** Streams a record's restore points, newest first, starting with its current state. */
+  async *history(id: string, cancel: Cancel = {}): AsyncGenerator<Point> {
+    let beforeUs = "0";
+    do {
+      const page = await this.#holder.link.call("ListPoints", { kind: this.name, id: checkId(id), beforeUs }, cancel);
+      // Rounding up lets `at` find the point by its own time.
+      for (const { version, atUs, ...rest } of page.points) yield { ...rest, version: BigInt(version), at: new Date(Math.ceil(Number(atUs) / 1000)) };
+      beforeUs = page.nextUs;
+    } while (beforeUs !== "0");
+  }
+
+  /** Reads a record at its newest restore point not after a time, or throws `not_found`. No `put` can be based on it. */
+  async at(id: string, time: Date, cancel: Cancel = {}): Promise<Snapshot<T>> {
+    if (!(time instanceof Date) || Number.isNaN(time.getTime())) throw new CustodyError("invalid", "custody: at takes a valid Date");
+    const atUs = String(BigInt(time.getTime()) * 1000n);
+    return this.#snapshot((await this.#holder.link.call("GetAt", { kind: this.name, id: checkId(id), atUs }, cancel)).record);
+  }
+
+  /** Takes a record by handoff, and removes it for good, with its letters and its history. */
+  erase(id: string, cancel: Cancel = {}): Promise<void> {
     const { link } = this.#holder;
-    const commit = async () => void (await link.wait(link.commit({ writes: [await build()] }), "outcome_unknown", "the commit"));
+    return outsideTx("erase", async () => {
+      checkSignal(cancel);
+      await link.wait(link.decide("Erase", { kind: this.name, id: checkId(id) }, MAX_WAIT_MS), "outcome_unknown", "the erasure", cancel, MAX_WAIT_MS);
+    });
+  }
+
+  /** Holds operators and other writers to the JSON Schema of a record while this process is live. */
+  async declare(jsonSchema: object): Promise<void> {
+    const { link, handle } = this.#holder;
+    await link.call("Declare", { holder: handle, kind: this.name, schema: this.schema, jsonSchema: JSON.stringify(jsonSchema) });
+  }
+
+  #write(name: string, cancel: Cancel, build: () => Write | Promise<Write>): Promise<void> {
+    const { link } = this.#holder;
+    const commit = async () => {
+      const write = await build();
+      checkSignal(cancel);
+      await link.wait(link.commit({ writes: [write] }), "outcome_unknown", "the commit", cancel);
+    };
     return outsideTx(name, () => this.#holder.track(commit()));
+  }
+
+  #basis({ id, version, stamp }: Snapshot<T>): Write["on"] {
+    return { kind: this.name, id: checkId(id), version: String(BigInt(version)), stamp: checkId(stamp) };
   }
 
   #snapshot(record: WireRecord): Snapshot<T> {
     const { id, version, stamp, holder } = record;
-    return { id, version, stamp, holder, value: this.codec.load(record).value };
+    return { id, version: BigInt(version), stamp, holder, value: this.codec.load(record).value };
   }
 
   /** @internal */
-  async fetch(id: string): Promise<WireRecord> {
-    checkId(id);
-    return (await this.#holder.link.call((rpc, o) => rpc.get({ kind: this.name, id }, o))).record!;
+  async fetch(id: string, cancel: Cancel = {}): Promise<WireRecord> {
+    return (await this.#holder.link.call("Get", { kind: this.name, id: checkId(id) }, cancel)).record;
   }
 
   /** @internal */
   creation(id: string, value: T): Write {
     return { on: { kind: this.name, id: checkId(id) }, schema: this.schema, set: Object.fromEntries(this.codec.encode(value)) };
-  }
-}
-
-/** @internal Protobuf would turn half a surrogate pair into U+FFFD, and so two IDs into one. */
-export function checkId(id: string): string {
-  if (typeof id !== "string" || !id.isWellFormed()) throw new CustodyError("invalid", "custody: an ID or a key must be a well-formed string");
-  return id;
-}
-
-/** Carries letters of type M to the records of one kind. `Tx.send` and `Tx.take` post and remove them. */
-export class Mailbox<M> {
-  readonly #holder: Holder;
-  readonly #options: MailboxOptions;
-
-  /** @internal */
-  constructor(holder: Holder, readonly kind: string, readonly name: string, options: MailboxOptions) {
-    [this.#holder, this.#options] = [holder, options];
-  }
-
-  /** The schema number of the letters that this process reads and sends. */
-  get schema(): number {
-    return this.#options.migrations?.length ?? 0;
-  }
-
-  /** Streams the letters that wait for a record, oldest first. If some cannot be read, it throws `schema` after all the others. */
-  async *list(id: string): AsyncGenerator<Letter<M>> {
-    const address = this.address(id);
-    let after = "";
-    let unread: CustodyError | undefined;
-    do {
-      const page = await this.#holder.link.call((rpc, o) => rpc.listMail({ ...address, after }, o));
-      for (const letter of page.letters) {
-        let value: M;
-        try {
-          value = this.#open(letter) as M;
-        } catch (cause) {
-          const message = `custody: letter ${letter.id} in mailbox ${JSON.stringify(this.name)} cannot be read: ${describe(cause)}`;
-          unread ??= new CustodyError("schema", message, { kind: this.kind, id, cause });
-          continue;
-        }
-        yield { id: letter.id, sent: new Date(Number(letter.sentUs / 1000n)), value };
-      }
-      after = page.next;
-    } while (after);
-    if (unread) throw unread;
-  }
-
-  #open({ schema, value: text }: WireLetter): unknown {
-    if (schema > this.schema) throw new Error(`it is stored at schema ${schema}, and this server knows only ${this.schema}`);
-    const value = decode(text, this.#options);
-    if (schema === this.schema) return value;
-    const bare = !text.trimStart().startsWith("{");
-    const fields = (bare ? { value } : value) as Record<string, unknown>;
-    for (const migrate of this.#options.migrations!.slice(schema)) changeInPlace(fields, migrate, "a migration");
-    return decode(this.encode((bare && Object.keys(fields).join() === "value" ? fields.value : fields) as M), this.#options);
-  }
-
-  /** @internal */
-  encode(value: M): string {
-    return encode(value, "the letter", this.#options);
-  }
-
-  /** @internal */
-  address(id: string): { kind: string; id: string; mailbox: string } {
-    return { kind: this.kind, id: checkId(id), mailbox: this.name };
   }
 }

@@ -1,21 +1,19 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
-import { CustodyError } from "./errors.js";
+import { CustodyError, hasCode } from "./errors.js";
 import type { Holder } from "./holder.js";
 import type { Place } from "./line.js";
-import { type Plan, within } from "./link.js";
 import { Savepoints } from "./savepoint.js";
 import { type Scope, enter, handled, watchCallbacks } from "./scope.js";
 import { Session } from "./session.js";
+import { type Cancel, checkSignal, unlessAborted } from "./time.js";
 import { Tx } from "./tx.js";
 
 const MAX_RUNS = 100;
 
-/** A once-key, and how to find and to store its result. */
+/** A once-key, and how to store its result. */
 export interface Once {
   key: string;
   request: string;
-  /** Returns "" while the key is unused. */
-  lookUp(): Promise<string>;
   encode(result: unknown): string;
 }
 
@@ -27,23 +25,25 @@ export class Runner {
   #tx: Tx | undefined;
   #commit: Promise<unknown> | undefined;
 
-  constructor(readonly holder: Holder) {
+  constructor(readonly holder: Holder, private readonly cancel: Cancel) {
     this.#stopped = handled(new Promise((_, reject) => (this.#stop = reject)));
   }
 
   /** Returns the function's result, or with `once` the stored text of the first result. */
   async run(sessions: readonly unknown[], fn: (tx: Tx) => unknown, once?: Once): Promise<unknown> {
-    const { patienceMs } = this.holder.link;
+    const { link } = this.holder;
+    const { patienceMs } = link;
     const timer = setTimeout(() => this.#interrupt(`within ${patienceMs} ms`), patienceMs);
     try {
+      checkSignal(this.cancel);
       // Every line is joined in one step, so that no two transactions wait for each other.
       const members = this.strangers(sessions);
       const refusal = members.map((session) => session.refusal).find(Boolean);
       if (!refusal) for (const session of members) this.join(session);
-      const stored = once && (await once.lookUp());
+      const stored = once && (await link.call("GetOnce", { key: once.key, request: once.request }, this.cancel)).result;
       if (stored) return stored;
       if (refusal) throw refusal;
-      await Promise.race([Promise.all([...this.places.values()].map(({ turn }) => turn)), this.#stopped]);
+      await this.#unlessStopped(Promise.all([...this.places.values()].map(({ turn }) => turn)));
       return await this.#repeat(fn, once);
     } finally {
       clearTimeout(timer);
@@ -64,6 +64,10 @@ export class Runner {
     this.places.set(session, session.line.join(() => this.#interrupt(`when session ${JSON.stringify(session.id)} had to be given up`)));
   }
 
+  #unlessStopped<R>(work: Promise<R>): Promise<R> {
+    return unlessAborted(Promise.race([work, this.#stopped]), this.cancel.signal, "canceled");
+  }
+
   #leave(): void {
     for (const place of this.places.values()) place.leave();
   }
@@ -82,25 +86,31 @@ export class Runner {
       const run = new Run(this, tx);
       let sent = false;
       try {
-        const result = await Promise.race([run.call(fn), this.#stopped]);
-        const key: Plan["once"] = once && { key: once.key, request: once.request, result: once.encode(result) };
-        const commit = await tx.prepare(link, key);
+        const result = await this.#unlessStopped(run.call(fn));
+        const key = once && { key: once.key, request: once.request, result: once.encode(result) };
+        const commit = await tx.prepare(link, key, this.cancel);
         sent = true;
         const committed = commit().then((replayed) => {
           run.committed = !replayed;
           return replayed;
         });
         this.#commit = committed.catch(() => {}).then(() => (this.#commit = undefined));
-        const replayed = await link.wait(committed, "outcome_unknown", "the commit");
+        const replayed = await link.wait(committed, "outcome_unknown", "the commit", this.cancel);
         return key ? replayed || key.result : result;
       } catch (error) {
         run.end();
-        // Another attempt at the same request may be what made this one fail.
-        const stored = !sent && once && (await once.lookUp());
-        if (stored) return stored;
-        const again = sent ? tx.overtaken(error) : run.returned && (await within(tx.readStale(link), link.patienceMs, () => false));
+        let again = sent && tx.overtaken(error);
+        if (!sent && run.returned && !this.cancel.signal?.aborted) {
+          // The function may have failed only because it read old records, or because another attempt at the request had paid.
+          const outcome = await tx.probe(link, once).catch((refusal: unknown) => {
+            again = tx.overtaken(refusal);
+            if (hasCode(refusal, "key_reused")) throw refusal;
+            if (once && hasCode(refusal, "outcome_unknown")) throw refusal.cause;
+          });
+          if (outcome?.replayedResult) return outcome.replayedResult;
+        }
         if (!again || runs === MAX_RUNS) throw error;
-        await Promise.race([sleep(Math.random() * Math.min(2 ** runs, 100)), this.#stopped]);
+        await this.#unlessStopped(sleep(Math.random() * Math.min(2 ** runs, 100)));
       }
     }
   }

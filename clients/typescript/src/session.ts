@@ -1,20 +1,21 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Mutex } from "async-mutex";
-import { changeInPlace, isReport } from "./callbacks.js";
+import { moved } from "./assets.js";
+import { changeInPlace, isReport, synchronous } from "./callbacks.js";
 import type { Codec } from "./codec.js";
 import { seal } from "./drafts.js";
 import { CustodyError, type ErrorCode, hasCode } from "./errors.js";
-import type { ClaimResponse } from "./gen/custody/v1/custody_pb.js";
 import type { Holder } from "./holder.js";
 import { Line } from "./line.js";
-import { type Write, within } from "./link.js";
 import { currentScope, escapeError, outsideTx } from "./scope.js";
+import { type Cancel, checkSignal, within } from "./time.js";
 import { type Frozen, type Parts, diff, freeze } from "./values.js";
+import type { Reply, Write } from "./wire.js";
 
 /** Errors of a write after which a session's memory must never be saved. */
 const FATAL: ErrorCode[] = ["lost", "conflict", "not_found", "outcome_unknown"];
 
-export interface ClaimOptions<T> {
+export interface ClaimOptions<T> extends Cancel {
   /** How long to wait for a live holder to hand over: at most 30,000, the default. With 0, a held record is `held` at once. */
   waitMs?: number;
   /** Called when a claimant or `close` wants the record. It has `graceMs` for last updates; then the session is released. */
@@ -54,10 +55,10 @@ export class Session<T> {
   #ended: CustodyError | undefined;
 
   /** @internal */
-  constructor(codec: Codec<T>, holder: Holder, claim: ClaimResponse, options: ClaimOptions<T>) {
-    const { stored, parts, value } = codec.load(claim.record!);
+  constructor(codec: Codec<T>, holder: Holder, claim: Reply<"Claim">, options: ClaimOptions<T>) {
+    const { stored, parts, value } = codec.load(claim.record);
     codec.validate(value);
-    [this.id, this.lease, this.version] = [claim.record!.id, claim.lease, claim.record!.version];
+    [this.id, this.lease, this.version] = [claim.record.id, claim.lease, BigInt(claim.record.version)];
     [this.#codec, this.holder, this.#options] = [codec, holder, options];
     [this.#stored, this.#parts, this.#value] = [stored, parts, freeze(value)];
     this.done = new Promise((resolve) => (this.#finish = resolve));
@@ -79,7 +80,26 @@ export class Session<T> {
    * not be async. If it throws, nothing changes. Its argument is frozen afterwards.
    */
   update(change: (draft: T) => unknown): Promise<void> {
-    return outsideTx("update", async () => {
+    return this.#inTurn("update", () => this.#changeWhole(change));
+  }
+
+  /** As `update`, but throws `busy` instead of waiting. */
+  tryUpdate(change: (draft: T) => unknown): void {
+    this.#atOnce("tryUpdate", () => this.#changeWhole(change));
+  }
+
+  /** Replaces one top-level field with what `next` returns, at a cost that follows that field and not the record. It waits as `update` does. */
+  updateField<K extends keyof T & string>(name: K, next: (current: Frozen<T[K]>) => T[K] | Frozen<T[K]>): Promise<void> {
+    return this.#inTurn("updateField", () => this.#changeField(name, next));
+  }
+
+  /** As `updateField`, but throws `busy` instead of waiting. */
+  tryUpdateField<K extends keyof T & string>(name: K, next: (current: Frozen<T[K]>) => T[K] | Frozen<T[K]>): void {
+    this.#atOnce("tryUpdateField", () => this.#changeField(name, next));
+  }
+
+  #inTurn(call: string, change: () => Parts): Promise<void> {
+    return outsideTx(call, async () => {
       this.#checkOpen();
       if (this.line.empty) return this.#apply(change);
       const place = this.line.join();
@@ -92,35 +112,50 @@ export class Session<T> {
     });
   }
 
-  /** As `update`, but throws `busy` instead of waiting. */
-  tryUpdate(change: (draft: T) => unknown): void {
+  #atOnce(call: string, change: () => Parts): void {
     this.#checkOpen();
     if (!this.line.empty) throw this.#error("busy", "a transaction has the session");
-    if (currentScope()) throw escapeError("tryUpdate");
+    if (currentScope()) throw escapeError(call);
     this.#apply(change);
   }
 
-  #apply(change: (draft: T) => unknown): void {
+  #changeWhole(change: (draft: T) => unknown): Parts {
+    const draft = this.draft();
+    const lent = changeInPlace(draft, change, "the function given to update", (result) => isReport(result, draft as object, this.#value));
+    const parts = this.#codec.encode(draft);
+    seal(draft, lent);
+    return parts;
+  }
+
+  #changeField<K extends keyof T & string>(name: K, next: (current: Frozen<T[K]>) => unknown): Parts {
+    const field = synchronous(next((this.#value as T)[name] as Frozen<T[K]>), "the function given to updateField");
+    if (field === undefined) throw this.#error("invalid", `the function given to updateField must return the new value of ${name}`);
+    const parts = this.#codec.withField(this.#parts, name, field);
+    this.#codec.validate({ ...(this.#value as T), [name]: field });
+    return parts;
+  }
+
+  #apply(change: () => Parts): void {
     if (this.#ended) throw this.#ended;
     if (this.#unsavedAt !== undefined && performance.now() - this.#unsavedAt > this.holder.settings.maxUnsavedMs) {
       throw this.#error("unavailable", "its changes have gone unsaved for too long");
     }
-    const [before, draft] = [this.#parts, this.draft()];
-    const lent = changeInPlace(draft, change, "the function given to update", (result) => isReport(result, draft as object, this.#value));
-    const parts = this.#codec.encode(draft);
-    seal(draft, lent);
+    const before = this.#parts;
+    const parts = change();
     if (this.#parts !== before) throw this.#error("busy", "it was updated from inside an update");
-    if (this.#publish(parts)) {
-      this.#dirtyAt ??= performance.now();
-      this.#unsavedAt ??= this.#dirtyAt;
-    }
+    const changes = diff(before, parts);
+    if (!changes) return;
+    [this.#value, this.#parts] = [this.#valueOf(parts), parts];
+    this.#dirtyAt ??= performance.now();
+    this.#unsavedAt ??= this.#dirtyAt;
   }
 
   /** Resolves once every earlier update is durable. */
-  save(): Promise<void> {
-    return outsideTx("save", () => {
+  save(cancel: Cancel = {}): Promise<void> {
+    return outsideTx("save", async () => {
+      checkSignal(cancel);
       const saved = this.#afterEarlierCalls().then(() => this.slot.runExclusive(() => this.#write("save")));
-      return this.holder.link.wait(saved, "outcome_unknown", "the save");
+      return this.holder.link.wait(saved, "outcome_unknown", "the save", cancel);
     });
   }
 
@@ -132,13 +167,14 @@ export class Session<T> {
   }
 
   /** Saves every earlier update and releases, in one commit. After `outcome_unknown` it goes on in the background: await `done`. */
-  release(): Promise<void> {
-    return outsideTx("release", () => this.#releaseAndWait());
+  release(cancel: Cancel = {}): Promise<void> {
+    return outsideTx("release", () => this.#releaseAndWait(cancel));
   }
 
-  async #releaseAndWait(): Promise<void> {
+  async #releaseAndWait(cancel: Cancel): Promise<void> {
+    checkSignal(cancel);
     void this.#release("released");
-    const reason = await this.holder.link.wait(this.done, "outcome_unknown", "the release");
+    const reason = await this.holder.link.wait(this.done, "outcome_unknown", "the release", cancel);
     if (reason.code === "lost") throw hasCode(reason.cause, "outcome_unknown") ? reason.cause : reason;
   }
 
@@ -152,12 +188,10 @@ export class Session<T> {
   }
 
   /** Changed fields are decoded anew, so the value shares nothing with what the caller kept. */
-  #publish(parts: Parts): boolean {
-    if (!diff(this.#parts, parts)) return false;
+  #valueOf(parts: Parts): Frozen<T> {
     const old = this.#value as Record<string, unknown>;
     const fields = [...parts].map(([name, text]) => [name, text === this.#parts.get(name) ? old[name] : this.#codec.decodePart(name, text)]);
-    [this.#value, this.#parts] = [freeze(Object.fromEntries(fields) as T), parts];
-    return true;
+    return freeze(Object.fromEntries(fields) as T);
   }
 
   /** The caller has the slot. */
@@ -166,11 +200,11 @@ export class Session<T> {
     if (this.#dirtyAt === undefined && why !== "release") return;
     const { link } = this.holder;
     const [parts, dirtyAt] = [this.#parts, this.#dirtyAt];
-    const write = { ...this.write(parts), release: why === "release" };
-    const plan = { writes: [write] };
+    const plan = { writes: [{ ...this.write(parts), release: why === "release" }] };
     this.#dirtyAt = undefined;
     try {
-      await (why === "autosave" ? link.autosave(plan).catch((error: unknown) => this.#confirm(error, write)) : link.commit(plan));
+      // Nobody is told an autosave's outcome, so it may go on for longer than the server remembers one.
+      await link.commit(plan, why === "autosave" ? Infinity : undefined);
     } catch (error) {
       this.#dirtyAt = dirtyAt ?? this.#dirtyAt;
       if (!hasCode(error, ...FATAL)) throw error;
@@ -179,19 +213,6 @@ export class Session<T> {
     }
     [this.#stored, this.#unsavedAt] = [parts, this.#dirtyAt];
     this.version++;
-  }
-
-  /** Accepts the refusal of an autosave if the only thing in its way was an earlier attempt at it. */
-  async #confirm(refusal: unknown, { set = {}, remove = [] }: Write): Promise<void> {
-    if (!hasCode(refusal, "conflict")) throw refusal;
-    const { link } = this.holder;
-    const [{ standings }, { record }] = await Promise.all([
-      link.decide((rpc, o) => rpc.verify({ leases: [this.lease] }, o), 0),
-      link.decide((rpc, o) => rpc.get({ kind: this.#codec.kind, id: this.id }, o), 0),
-    ]).catch(() => Promise.reject(refusal));
-    const { parts } = record!;
-    const ours = Object.entries(set).every(([name, text]) => parts[name] === text) && !remove.some((name) => Object.hasOwn(parts, name));
-    if (!ours || standings[0]!.version !== this.version + 1n) throw refusal;
   }
 
   async #release(code: "released" | "handed_off"): Promise<void> {
@@ -248,14 +269,19 @@ export class Session<T> {
     return draft === undefined ? this.#parts : this.#codec.encode(draft);
   }
 
+  /** @internal Tells the guard what a draft holds in place of the current value. Without one, the record is deleted. */
+  moved(draft: T | undefined): Write {
+    return moved(this.#codec.tally(this.#value), draft === undefined ? undefined : this.#codec.tally(draft));
+  }
+
   /** @internal Returns the write that stores parts. */
   write(parts: Parts): Write {
-    return { on: { lease: this.lease, version: this.version }, schema: this.#codec.schema, ...diff(this.#stored, parts) };
+    return { on: { lease: this.lease, version: String(this.version) }, schema: this.#codec.schema, ...diff(this.#stored, parts) };
   }
 
   /** @internal Publishes what a transaction has committed. */
   committed(parts: Parts, ends: boolean): void {
-    this.#publish(parts);
+    [this.#value, this.#parts] = [this.#valueOf(parts), parts];
     [this.#stored, this.#unsavedAt, this.#dirtyAt] = [parts, undefined, undefined];
     this.version++;
     if (ends) this.#end(this.#error("released", "a transaction released or deleted it"));

@@ -1,11 +1,15 @@
+import { amountOf, checkAmount, listed, moved } from "./assets.js";
 import { Checkpoint, seal } from "./drafts.js";
 import { CustodyError, hasCode } from "./errors.js";
 import { Handed } from "./handed.js";
-import type { Kind, Letter, Mailbox } from "./kind.js";
-import type { Link, Plan, Write } from "./link.js";
+import type { Kind } from "./kind.js";
+import type { Link } from "./link.js";
+import type { Letter, Mailbox } from "./mailbox.js";
 import { type Scope, enter, innermostScope } from "./scope.js";
 import type { Session } from "./session.js";
-import { diff, objectsIn } from "./values.js";
+import type { Cancel } from "./time.js";
+import { checkId, diff, objectsIn } from "./values.js";
+import type { Outcome, Plan, Write } from "./wire.js";
 
 interface Member {
   draft?: unknown;
@@ -13,7 +17,7 @@ interface Member {
 
 /** A record that the function has read. */
 interface Read {
-  on: { kind: string; id: string; version: bigint; stamp: string };
+  on: { kind: string; id: string; version: string; stamp: string };
   draft: unknown;
   /** Returns undefined if the draft is unchanged. */
   write(): Write | undefined;
@@ -36,6 +40,8 @@ export class Tx {
   readonly #deleted: Session<unknown>[] = [];
   readonly #additions: Addition[] = [];
   readonly #takes: NonNullable<Plan["takes"]> = [];
+  readonly #mints: NonNullable<Plan["mints"]> = [];
+  readonly #burns: NonNullable<Plan["burns"]> = [];
   /** Every object that was made for the function. */
   readonly #lent = new Set<object>();
   readonly #checkpoints = new Set<Checkpoint>();
@@ -99,14 +105,15 @@ export class Tx {
   async #load<T>(kind: Kind<T>, id: string): Promise<Read> {
     const record = await enter(undefined, () => kind.fetch(id)).catch((error: unknown) => {
       // The function may act on the record's absence, so that is a read too.
-      if (hasCode(error, "not_found")) this.#reads.push({ on: { kind: kind.name, id, version: 0n, stamp: "" }, draft: undefined, write: () => undefined });
+      if (hasCode(error, "not_found")) this.#reads.push({ on: { kind: kind.name, id, version: "0", stamp: "" }, draft: undefined, write: () => undefined });
       throw error;
     });
     const { value, parts, stored } = kind.codec.load(record);
     const on = { kind: kind.name, id, version: record.version, stamp: record.stamp };
+    const before = kind.codec.tally(value);
     const write = () => {
       const next = kind.codec.encode(value);
-      return diff(parts, next) && { on, schema: kind.schema, ...diff(stored, next) };
+      return diff(parts, next) && { on, schema: kind.schema, ...diff(stored, next), ...moved(before, kind.codec.tally(value)) };
     };
     const read = { on, draft: this.#lend(value), write };
     this.#reads.push(read);
@@ -118,13 +125,17 @@ export class Tx {
     this.checkRunning();
     kind.creation(id, value); // a bad value is refused where the caller can see why
     const handed = new Handed(value);
-    this.#additions.push({ key: `${kind.name}/${id}`, value, stage: ({ writes }, elsewhere) => writes.push(kind.creation(id, handed.final(elsewhere))) });
+    const stage: Addition["stage"] = ({ writes }, elsewhere) => {
+      const final = handed.final(elsewhere);
+      writes.push({ ...kind.creation(id, final), assetsAfter: listed(kind.codec.tally(final)) });
+    };
+    this.#additions.push({ key: `${kind.name}/${id}`, value, stage });
   }
 
   /** Posts a letter with the commit, which is `not_found` without such a record. A later change to `value` alone is `invalid`. */
   send<M>(mailbox: Mailbox<M>, to: string, value: M): void {
     this.checkRunning();
-    const letter = { ...mailbox.address(to), schema: mailbox.schema, value: mailbox.encode(value) };
+    const letter = { ...mailbox.address(to), schema: mailbox.schema, value: mailbox.encode(value), assets: mailbox.assets(value) };
     const handed = new Handed(value);
     const stage: Addition["stage"] = ({ sends }, elsewhere) => {
       if (handed.changed(elsewhere)) throw new CustodyError("invalid", `custody: the letter to ${JSON.stringify(to)} was changed after tx.send; finish it first`);
@@ -136,8 +147,23 @@ export class Tx {
   /** Removes a letter with the commit, and returns its value. Of two takers, the commit of one is `not_found`. */
   take<M>(mailbox: Mailbox<M>, to: string, letter: Letter<M>): M {
     this.checkRunning();
-    this.#takes.push({ ...mailbox.address(to), letterId: letter.id });
+    this.#takes.push({ ...mailbox.address(to), letterId: checkId(letter.id), assets: mailbox.assets(letter.value) });
     return this.#lend(structuredClone(letter.value));
+  }
+
+  /** Declares that the transaction makes an amount of an asset, as a reward does. */
+  mint(asset: string, amount: number | bigint, reason: string): void {
+    this.#declare(this.#mints, asset, amountOf(asset, amount), reason);
+  }
+
+  /** Declares that the transaction destroys an amount of an asset, as a fee does. */
+  burn(asset: string, amount: number | bigint, reason: string): void {
+    this.#declare(this.#burns, asset, amountOf(asset, amount), reason);
+  }
+
+  #declare(list: NonNullable<Plan["mints"]>, asset: string, amount: bigint, reason: string): void {
+    this.checkRunning();
+    list.push({ asset: checkAmount(asset, amount), amount: String(amount), reason: checkId(reason) });
   }
 
   /** @internal */
@@ -171,7 +197,7 @@ export class Tx {
   /** @internal Remembers all that is staged, and each draft that is made until `forget`. What was read stays read. */
   checkpoint(): Checkpoint {
     const checkpoint = new Checkpoint();
-    checkpoint.add([...this.#lent, ...this.#additions.map(({ value }) => value)], [this.#additions, this.#takes, this.#released, this.#deleted]);
+    checkpoint.add([...this.#lent, ...this.#additions.map(({ value }) => value)], [this.#additions, this.#takes, this.#released, this.#deleted, this.#mints, this.#burns]);
     this.#checkpoints.add(checkpoint);
     return checkpoint;
   }
@@ -193,12 +219,12 @@ export class Tx {
 
   /** Returns what the function has staged, apart from its sessions. */
   #plan() {
-    const plan = { writes: [] as Write[], checks: [] as Read["on"][], sends: [] as NonNullable<Plan["sends"]>, takes: this.#takes };
+    const plan = { writes: [] as Write[], checks: [] as Read["on"][], sends: [] as NonNullable<Plan["sends"]>, takes: this.#takes, mints: this.#mints, burns: this.#burns };
     for (const read of this.#reads) {
       const write = read.write();
       const { kind, id, version } = read.on;
       if (write) plan.writes.push(write);
-      else if (version > 0n || !this.#created(`${kind}/${id}`)) plan.checks.push(read.on);
+      else if (version !== "0" || !this.#created(`${kind}/${id}`)) plan.checks.push(read.on);
     }
     if (this.#additions.length === 0) return plan;
     // A change to a shared object belongs to a draft that has it, or else to whatever took it last.
@@ -215,18 +241,19 @@ export class Tx {
    * @internal Encodes what was staged, and waits for the sessions' writes in flight. The caller must call the result,
    * which commits, and returns the stored result if the once-key had been used.
    */
-  async prepare(link: Link, once: Plan["once"]): Promise<() => Promise<string>> {
+  async prepare(link: Link, once: Plan["once"], cancel: Cancel): Promise<() => Promise<string>> {
     const members = [...this.#members].map(([session, member]) => {
       const fate = this.#deleted.includes(session) ? "delete" : this.#released.includes(session) ? "release" : undefined;
       const draft = fate === "delete" ? undefined : member.draft;
-      return { session, fate, draft, parts: session.encode(draft) };
+      const parts = session.encode(draft);
+      return { session, fate, draft, parts, assets: draft === undefined && fate !== "delete" ? undefined : session.moved(draft) };
     });
     const plan = { ...this.#plan(), once };
     for (const { draft } of [...members, ...this.#reads]) seal(draft, this.#lent);
     const slots = members.map(({ session }) => session.slot.acquire());
     const unlock = () => slots.forEach((slot) => void slot.then((release) => release()));
     try {
-      await link.wait(Promise.all(slots), "busy", "an earlier write of a session");
+      await link.wait(Promise.all(slots), "busy", "an earlier write of a session", cancel);
       for (const { session } of members) if (session.ended) throw session.ended;
     } catch (error) {
       unlock();
@@ -234,12 +261,12 @@ export class Tx {
     }
     return async () => {
       try {
-        const held = members.map(({ session, fate, parts }): Write => {
+        const held = members.map(({ session, fate, parts, assets }): Write => {
           const write = session.write(parts);
-          return fate === "delete" ? { on: write.on, delete: true } : { ...write, release: fate === "release" };
+          return fate === "delete" ? { on: write.on, ...assets, delete: true } : { ...write, ...assets, release: fate === "release" };
         });
         const writes = [...held, ...plan.writes];
-        if (!once && writes.length + plan.checks.length + plan.sends.length + plan.takes.length === 0) return "";
+        if (!once && [writes, plan.checks, plan.sends, plan.takes, plan.mints, plan.burns].every(({ length }) => length === 0)) return "";
         const { replayedResult } = await link.commit({ ...plan, writes });
         if (!replayedResult) for (const { session, parts, fate } of members) session.committed(parts, fate !== undefined);
         return replayedResult;
@@ -254,13 +281,13 @@ export class Tx {
 
   /** @internal Reports whether a commit failed because something that the function read had changed. */
   overtaken(error: unknown): boolean {
-    if (!hasCode(error, "conflict", "exists") || [...this.#members.keys()].some((session) => session.ended)) return false;
-    return this.#reads.some(({ on }) => on.kind === error.kind && on.id === error.id && (on.version === 0n) === (error.code === "exists"));
+    if (!hasCode(error, "conflict", "exists") || error.constraint || [...this.#members.keys()].some((session) => session.ended)) return false;
+    return this.#reads.some(({ on }) => on.kind === error.kind && on.id === error.id && (on.version === "0") === (error.code === "exists"));
   }
 
-  /** @internal Reports whether the function may have failed only because it read records at different moments. */
-  async readStale(link: Link): Promise<boolean> {
-    if (this.#reads.length < 2) return false;
-    return link.commit({ checks: this.#reads.map(({ on }) => on) }).then(() => false, (error: unknown) => this.overtaken(error));
+  /** @internal Asks whether what the function read still holds, and whether the once-key has been used. */
+  async probe(link: Link, once: Plan["once"]): Promise<Outcome | undefined> {
+    if (!once && this.#reads.length === 0) return undefined;
+    return link.probe({ checks: this.#reads.map(({ on }) => on), once: once && { key: once.key, request: once.request } });
   }
 }

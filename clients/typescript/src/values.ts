@@ -117,22 +117,32 @@ export function encode(value: unknown, path: string, options: ValueOptions = {},
   return spell(value, path, 0, options, isFloat(options, name));
 }
 
+/** Encodes one top-level field of the record that `path` names. */
+export function encodePart(name: string, field: unknown, path: string, options: ValueOptions): string {
+  if (!name || name === "__proto__" || name.includes("\0") || !name.isWellFormed() || Buffer.byteLength(name) > MAX_NAME) {
+    refuse(path, `${JSON.stringify(name)} cannot be the name of a top-level field`);
+  }
+  return encode(field, `${path}.${name}`, options, name);
+}
+
+/** Returns the parts, unless the server would refuse a record of their size. */
+export function checkSize(parts: Parts, path: string): Parts {
+  const sum = (size: (text: string) => number) => [...parts.values()].reduce((total, text) => total + size(text), 0);
+  if (parts.size > MAX_PARTS) refuse(path, `it has ${parts.size} fields; the limit is ${MAX_PARTS}`);
+  // A UTF-16 unit takes at most three bytes, so only a large record needs counting.
+  const bytes = 3 * sum((text) => text.length) > MAX_BYTES ? sum((text) => Buffer.byteLength(text)) : 0;
+  return bytes > MAX_BYTES ? refuse(path, `it is ${bytes} bytes of JSON; the limit is ${MAX_BYTES}`) : parts;
+}
+
 /** Encodes a record, and refuses one that the server would. */
 export function encodeParts(value: unknown, path: string, options: ValueOptions): Parts {
-  const parts = new Map<string, string>();
-  let bytes = 0;
-  for (const [name, field] of fields(value, path)) {
-    // A protobuf map in JavaScript is an object, which cannot have a key named __proto__.
-    if (!name || name === "__proto__" || name.includes("\0") || !name.isWellFormed() || Buffer.byteLength(name) > MAX_NAME) {
-      refuse(path, `${JSON.stringify(name)} cannot be the name of a top-level field`);
-    }
-    const text = encode(field, `${path}.${name}`, options, name);
-    parts.set(name, text);
-    bytes += Buffer.byteLength(text);
-  }
-  if (parts.size > MAX_PARTS) refuse(path, `it has ${parts.size} fields; the limit is ${MAX_PARTS}`);
-  if (bytes > MAX_BYTES) refuse(path, `it is ${bytes} bytes of JSON; the limit is ${MAX_BYTES}`);
-  return parts;
+  return checkSize(new Map(fields(value, path).map(([name, field]) => [name, encodePart(name, field, path, options)])), path);
+}
+
+/** The server would refuse the whole call for half a surrogate pair, and not just its transaction. */
+export function checkId(id: string): string {
+  if (typeof id !== "string" || !id.isWellFormed()) throw new CustodyError("invalid", "custody: an ID, a key or a name must be a well-formed string");
+  return id;
 }
 
 /** Returns what turns one set of parts into another, or undefined if they are the same. */

@@ -94,37 +94,6 @@ func (s *service) reclaim(ctx context.Context, claimed lease.Lease) (lease.Claim
 	return lease.Claimed{Record: loaded, State: write.StateOf(loaded)}, claimed.Check(loaded.Head, false)
 }
 
-func (s *service) Verify(ctx context.Context, r *pb.VerifyRequest) (*pb.VerifyResponse, error) {
-	if len(r.Leases) == 0 {
-		return &pb.VerifyResponse{}, nil
-	}
-	var err error
-	leases, queries := make([]lease.Lease, len(r.Leases)), make([]engine.Query, len(r.Leases))
-	for i, text := range r.Leases {
-		if leases[i], err = lease.ParseLease(text); err != nil {
-			return nil, err
-		}
-		queries[i] = engine.Query{Key: leases[i].Key, Mail: true}
-	}
-	var records []record.Record
-	err = s.core.Retry.Do(ctx, func() error {
-		if records, err = s.core.LoadAll(ctx, queries...); err != nil {
-			return err
-		}
-		return s.core.Confirm(ctx, records...) // a client learns from the version that a doubtful save landed
-	})
-	if err != nil {
-		return nil, err
-	}
-	reply := &pb.VerifyResponse{Standings: make([]*pb.Standing, len(records))}
-	for i, loaded := range records {
-		if reply.Standings[i] = new(pb.Standing); leases[i].Check(loaded.Head, false) == nil {
-			reply.Standings[i] = &pb.Standing{Current: true, Version: loaded.Version, HasMail: loaded.HasMail}
-		}
-	}
-	return reply, nil
-}
-
 func (s *service) Surrender(ctx context.Context, r *pb.SurrenderRequest) (*pb.SurrenderResponse, error) {
 	claimed, err := lease.ParseLease(r.Lease)
 	if err != nil {

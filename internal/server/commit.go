@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/custody/custody/internal/engine"
@@ -105,20 +106,24 @@ func (s *service) attempt(ctx context.Context, t *transaction, rec *receiptMembe
 
 // save commits one write under a lease. The head keeps its ID, so it needs no receipt while the lease lasts.
 func (s *service) save(ctx context.Context, t *transaction) (*pb.Outcome, error) {
-	var outcome *pb.Outcome
-	err := s.runner.DoFor(ctx, "Commit", callerOf(ctx), func(tx *txn.Tx) (err error) {
-		outcome, err = s.stage(ctx, tx, t)
-		return err
-	})
-	switch fault.CodeOf(err) {
-	case "":
-		return outcome, nil
-	case fault.Conflict, fault.Lost, fault.NotFound, fault.Schema, fault.Invalid: // no delayed copy could do better
-		return t.predicted(), s.savedBefore(ctx, t, err)
-	case fault.Exists: // a unique value; repeating the save until that is free would stall the client
-		return nil, err
+	// A unique value can be taken for one copy and free for the next, so then only a receipt makes a refusal final.
+	var rec *receiptMember
+	if step := &t.steps[0]; s.core.Indexes().CheckUpdate(step.Key, step.changes) != nil {
+		rec = &receiptMember{receipt: receipt{write.SaveReceipt(-step.saveID), step.saveID}}
 	}
-	return nil, unknown(err)
+	outcome, err := s.attempt(ctx, t, rec)
+	switch code := fault.CodeOf(err); {
+	case err == nil:
+		return outcome, nil
+	case slices.Contains([]fault.Code{fault.Conflict, fault.Lost, fault.NotFound, fault.Schema, fault.Invalid}, code):
+		err = s.savedBefore(ctx, t, err) // no delayed copy could do better
+	case rec == nil:
+		return nil, unknown(err)
+	}
+	if err != nil && rec != nil {
+		_, err = s.settle(ctx, rec.receipt, err)
+	}
+	return t.predicted(), err
 }
 
 // savedBefore returns nil if it was another copy of a save that moved the record on, and otherwise the refusal.

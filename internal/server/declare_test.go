@@ -83,8 +83,8 @@ func TestNobodyOlderAsksANewerRemoteHolderToHandOver(t *testing.T) {
 		_, players := a.goServer()
 		_, err = players.Claim(t.Context(), "ada")
 		assert.ErrorIs(t, err, custody.ErrSchema)
-		asked, err := a.Poll(t.Context(), &pb.PollRequest{Holder: newer.Holder})
+		asked, err := a.Sync(t.Context(), &pb.SyncRequest{Holder: newer.Holder})
 		require.NoError(t, err)
-		assert.Empty(t, asked.Hints)
+		assert.Empty(t, asked.Sessions)
 	})
 }

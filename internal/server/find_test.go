@@ -65,18 +65,19 @@ func TestAUniqueIndexWaitsUntilARemoteHolderHasHeardOfIt(t *testing.T) {
 		built <- err
 	}()
 	reply := new(pb.SyncResponse)
-	sync := func() {
+	sync := func(heeded int64) {
 		var err error
-		reply, err = in.Sync(ctx, &pb.SyncRequest{Holder: holder, Cursor: reply.Cursor})
+		reply, err = in.Sync(ctx, &pb.SyncRequest{Holder: holder, Cursor: reply.Cursor, Heeded: heeded})
 		require.NoError(t, err)
 	}
-	for len(reply.Sessions) == 0 {
+	for reply.Redefinition == nil {
 		require.Empty(t, built)
-		sync()
+		sync(0)
 	}
-	assert.True(t, reply.Sessions[0].IndexesChanged)
+	sync(0)
+	require.Equal(t, []string{"name"}, reply.Redefinition.GetUniqueFields().GetNames(), "it is stated until it is heeded")
 	_, err := in.Count(ctx, &pb.CountRequest{Query: &pb.Query{Kind: "player", Index: "name"}})
 	assert.Equal(t, "busy", detailOf(t, err).Code)
-	sync()
+	sync(reply.Redefinition.Id)
 	require.NoError(t, <-built)
 }

@@ -43,14 +43,12 @@ type rule struct {
 func (g gate) ruleOf(pattern string) rule {
 	reads, writes := &g.service.room.reads, &g.service.room.writes
 	switch pattern {
-	case rpc.CustodyServiceRegisterHolderProcedure, rpc.CustodyServiceSyncProcedure, rpc.CustodyServiceHeartbeatProcedure, rpc.CustodyServiceRetireHolderProcedure:
+	case rpc.CustodyServiceRegisterHolderProcedure, rpc.CustodyServiceSyncProcedure, rpc.CustodyServiceRetireHolderProcedure:
 		return rule{auth.Server, g.beats, writes, maxOtherBody}
-	case rpc.CustodyServicePollProcedure, rpc.CustodyServiceClaimProcedure:
+	case rpc.CustodyServiceClaimProcedure:
 		return rule{auth.Server, g.waits, writes, maxOtherBody}
 	case rpc.CustodyServiceCommitProcedure:
 		return rule{auth.Server, g.work, writes, maxCommitBody}
-	case rpc.CustodyServiceVerifyProcedure: // sessions depend on it
-		return rule{auth.ReadOnly, g.work, writes, maxOtherBody}
 	case rpc.CustodyServiceGetProcedure, rpc.CustodyServiceListProcedure, rpc.CustodyServiceListMailProcedure,
 		rpc.CustodyServiceListMailboxesProcedure, rpc.CustodyServiceGetOnceProcedure,
 		rpc.CustodyServiceFindProcedure, rpc.CustodyServiceCountProcedure, rpc.CustodyServiceRankProcedure, rpc.CustodyServiceListIndexesProcedure:

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/binary"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -51,7 +52,6 @@ type concern struct {
 	lease.Lease
 	version      int64 // that the holder knows, if it asked for a check
 	wanted, mail bool
-	redefined    bool // the indexes of its kind have changed
 }
 
 func (s *service) Sync(ctx context.Context, r *pb.SyncRequest) (*pb.SyncResponse, error) {
@@ -89,8 +89,11 @@ func (s *service) Sync(ctx context.Context, r *pb.SyncRequest) (*pb.SyncResponse
 	wait, cancel := context.WithTimeout(s.draining, patience)
 	defer cancel()
 	// Slow reads must not keep the holder from its next renewal.
-	err := retry.Within(ctx, interval+max(h.lease/3, time.Second), func(ctx context.Context) (err error) {
-		reply.Sessions, at.signals, err = s.awaitNews(ctx, wait.Done(), h, checks, at.signals)
+	err := retry.Within(ctx, interval+max(h.lease/3, time.Second), func(ctx context.Context) error {
+		n, err := s.awaitNews(ctx, wait.Done(), h, inquiry{checks, at.signals, r.Heeded})
+		if reply.Sessions, at.signals = n.states, n.signals; err == nil && n.redefined != nil {
+			reply.Redefinition, err = s.redefinition(ctx, n.redefined)
+		}
 		return err
 	})
 	if err != nil {
@@ -100,64 +103,86 @@ func (s *service) Sync(ctx context.Context, r *pb.SyncRequest) (*pb.SyncResponse
 	return reply, shareOf(ctx).take(proto.Size(reply))
 }
 
-// awaitNews returns the states that need attention, as soon as there is one that the holder has not been told, or at due.
-// It takes and returns the IDs of the signals that the holder has been told of.
-func (s *service) awaitNews(ctx context.Context, due <-chan struct{}, h holder, checks []concern, told []int64) ([]*pb.SessionState, []int64, error) {
+func (s *service) redefinition(ctx context.Context, sig *engine.Signal) (*pb.Redefinition, error) {
+	indexes, err := s.core.ReloadIndexes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	kind, _ := sig.Key.Split()
+	return &pb.Redefinition{Id: sig.ID, Kind: kind, UniqueFields: uniqueFields(indexes, kind)}, nil
+}
+
+// inquiry is what a holder asks, and what it knows.
+type inquiry struct {
+	checks []concern
+	told   []int64 // the IDs of the signals that its last reply stood for
+	heeded int64   // and of one that it has acted on
+}
+
+// news is what needs a holder's attention.
+type news struct {
+	states    []*pb.SessionState
+	redefined *engine.Signal
+	signals   []int64 // the IDs of those that it stands for
+}
+
+// awaitNews returns as soon as there is something that the holder has not been told, or at due.
+func (s *service) awaitNews(ctx context.Context, due <-chan struct{}, h holder, q inquiry) (news, error) {
 	bell := s.core.NewBell(h.id, h.lease)
 	defer bell.Stop()
 	for {
-		signals, err := s.core.Signals(ctx, h.id)
-		if err != nil {
-			return nil, nil, err
+		n, err := s.look(ctx, h, q)
+		untold := func(id int64) bool { return !slices.Contains(q.told, id) }
+		if err != nil || len(q.checks) > 0 && len(n.states) > 0 || slices.ContainsFunc(n.signals, untold) {
+			return n, err
 		}
-		states, kept, err := s.look(ctx, checks, signals, told)
-		news := len(checks) > 0 && len(states) > 0 || slices.ContainsFunc(kept, func(id int64) bool { return !slices.Contains(told, id) })
-		if err != nil || news {
-			return states, kept, err
-		}
-		checks, told = nil, kept
+		q.checks, q.told = nil, n.signals
 		if rang := bell.Wait(ctx, due); ctx.Err() != nil {
-			return nil, nil, fault.Context(ctx)
+			return n, fault.Context(ctx)
 		} else if !rang {
-			return states, kept, nil
+			return n, nil
 		}
 	}
 }
 
 // look reads the records that checks and signals point to. A signal only says where to look: the head says what is so.
-// It dismisses the signals that have served, and returns the IDs of the others.
-func (s *service) look(ctx context.Context, checks []concern, signals []engine.Signal, told []int64) (states []*pb.SessionState, kept []int64, err error) {
+// It dismisses the signals that have served.
+func (s *service) look(ctx context.Context, h holder, q inquiry) (n news, err error) {
+	signals, err := s.core.Signals(ctx, h.id)
+	if err != nil {
+		return n, err
+	}
+	// Only a request for a record outlasts its telling.
+	pending := func(sig engine.Signal) bool {
+		return sig.Reason == engine.Wanted || sig.Reason != engine.Redefined && !slices.Contains(q.told, sig.ID)
+	}
 	concerns := map[lease.Lease]concern{}
-	for _, c := range checks {
+	for _, c := range q.checks {
 		concerns[c.Lease] = c
 	}
 	for _, sig := range signals {
-		if sig.Reason == engine.Wanted || !slices.Contains(told, sig.ID) {
-			claimed := lease.Lease{Key: sig.Key, Token: sig.Token}
+		if claimed := (lease.Lease{Key: sig.Key, Token: sig.Token}); pending(sig) {
 			c := concerns[claimed]
-			concerns[claimed] = concern{
-				claimed, c.version, c.wanted || sig.Reason == engine.Wanted, c.mail || sig.Reason == engine.Mail,
-				c.redefined || sig.Reason == engine.Redefined,
-			}
+			concerns[claimed] = concern{claimed, c.version, c.wanted || sig.Reason == engine.Wanted, c.mail || sig.Reason == engine.Mail}
 		}
 	}
-	byLease, err := s.statesOf(ctx, concerns)
+	states, err := s.statesOf(ctx, concerns)
 	if err != nil {
-		return nil, nil, err
+		return n, err
 	}
 	var served []engine.Signal
 	for _, sig := range signals {
-		state := byLease[lease.Lease{Key: sig.Key, Token: sig.Token}]
-		if sig.Reason == engine.Wanted && state.GetWanted() || sig.Reason != engine.Wanted && state != nil && !slices.Contains(told, sig.ID) {
-			kept = append(kept, sig.ID)
-		} else {
+		switch state := states[lease.Lease{Key: sig.Key, Token: sig.Token}]; {
+		case sig.Reason == engine.Redefined && sig.ID != q.heeded:
+			n.redefined, n.signals = cmp.Or(n.redefined, &sig), append(n.signals, sig.ID)
+		case pending(sig) && state != nil && (state.Wanted || sig.Reason != engine.Wanted):
+			n.signals = append(n.signals, sig.ID)
+		default:
 			served = append(served, sig)
 		}
 	}
-	for _, state := range byLease {
-		states = append(states, state)
-	}
-	return states, kept, s.core.Dismiss(ctx, served...)
+	n.states = slices.Collect(maps.Values(states))
+	return n, s.core.Dismiss(ctx, served...)
 }
 
 // statesOf returns the state of each claim that needs attention.
@@ -187,7 +212,7 @@ func (s *service) statesOf(ctx context.Context, concerns map[lease.Lease]concern
 		default:
 			state.Wanted, state.Mail = c.wanted, r.HasMail
 		}
-		if state.IndexesChanged = c.redefined; state.Lost || state.Wanted || state.Mail || c.redefined {
+		if state.Lost || state.Wanted || state.Mail {
 			states[c.Lease] = state
 		}
 	}

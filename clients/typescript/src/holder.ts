@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { CustodyError } from "./errors.js";
 import type { Link } from "./link.js";
-import type { Reply } from "./wire.js";
+import type { Reply, UniqueFields } from "./wire.js";
 
 const MAX_CHECKS = 1000;
 
@@ -17,15 +17,26 @@ export interface Settings {
 /** What a holder needs of a session. */
 export interface Held {
   readonly lease: string;
+  readonly kind: string;
+  unique: UniqueFields | undefined;
   readonly version: bigint;
   readonly done: Promise<CustodyError>;
   readonly ended: CustodyError | undefined;
   readonly unsaved: boolean;
   autosave(): Promise<void>;
+  /** Saves what has been accepted so far, whatever waits in line. */
+  flush(): Promise<void>;
   want(code: "released" | "handed_off"): Promise<void>;
   hintAtMail(): void;
   lose(why: string): void;
   loseUnlessEnding(): Promise<void>;
+}
+
+/** A claim without an outcome, and the unique fields that have been announced since it began. */
+interface Claiming {
+  kind: string;
+  id: string;
+  unique?: UniqueFields;
 }
 
 /** Holder is this process's lease, and the background work for all its sessions. */
@@ -37,9 +48,12 @@ export class Holder {
   /** Set once no new session may start. */
   closing = false;
   /** The records of the claims that have no outcome yet. */
-  readonly #claiming = new Set<{ kind: string; id: string }>();
+  readonly #claiming = new Set<Claiming>();
   /** Sessions whose state the next calls of Sync must ask for. */
   readonly #unchecked = new Set<Held>();
+  /** The IDs of the redefinition that is being carried out, and of the last that has been. */
+  #heeding: string | undefined;
+  #heeded: string | undefined;
   readonly #stopping = new AbortController();
 
   constructor(readonly link: Link, readonly settings: Settings, registered: Reply<"RegisterHolder">) {
@@ -61,10 +75,11 @@ export class Holder {
 
   /** Runs a claim, and adopts its session. */
   async claiming<S extends Held>(kind: string, id: string, claim: () => Promise<S>): Promise<S> {
-    const pending = { kind, id };
+    const pending: Claiming = { kind, id };
     this.#claiming.add(pending);
     try {
       const session = await claim();
+      session.unique = pending.unique ?? session.unique;
       this.sessions.set(session.lease, session);
       this.#unchecked.add(session);
       return session;
@@ -83,10 +98,11 @@ export class Holder {
         if (!session.ended && checks.push({ lease: session.lease, version: String(session.version) }) === MAX_CHECKS) break;
       }
       try {
-        const reply = await this.link.attempt("Sync", { holder: this.handle, cursor, checks }, timeoutMs, signal);
+        const reply = await this.link.attempt("Sync", { holder: this.handle, cursor, checks, heeded: this.#heeded }, timeoutMs, signal);
         cursor = reply.cursor;
         if (reply.checkAll) for (const session of this.sessions.values()) this.#unchecked.add(session);
         for (const state of reply.sessions) this.#attend(state);
+        if (reply.redefinition && !this.#heeding) void this.#heed(reply.redefinition);
       } catch (error) {
         if (cursor && !signal.aborted) this.settings.onError(error);
         cursor = "";
@@ -101,6 +117,15 @@ export class Holder {
     if (mail) session?.hintAtMail();
     if (wanted && session) void session.want("handed_off");
     else if (wanted && ![...this.#claiming].some((claim) => claim.kind === kind && claim.id === id)) void this.link.surrender(lease);
+  }
+
+  async #heed({ id, kind, uniqueFields }: NonNullable<Reply<"Sync">["redefinition"]>): Promise<void> {
+    this.#heeding = id;
+    const sessions = [...this.sessions.values()].filter((session) => session.kind === kind);
+    for (const owner of [...sessions, ...this.#claiming]) if (owner.kind === kind) owner.unique = uniqueFields;
+    const saves = await Promise.allSettled(sessions.map((session) => session.flush()));
+    if (saves.every(({ status }, i) => status === "fulfilled" || sessions[i]!.ended)) this.#heeded = id;
+    this.#heeding = undefined;
   }
 
   async #keepSaving(): Promise<void> {

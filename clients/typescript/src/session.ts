@@ -10,7 +10,7 @@ import { Line } from "./line.js";
 import { currentScope, escapeError, outsideTx } from "./scope.js";
 import { type Cancel, checkSignal, within } from "./time.js";
 import { type Frozen, type Parts, diff, freeze } from "./values.js";
-import type { Reply, Write } from "./wire.js";
+import type { Reply, UniqueFields, Write } from "./wire.js";
 
 /** Errors of a write after which a session's memory must never be saved. */
 const FATAL: ErrorCode[] = ["lost", "conflict", "not_found", "outcome_unknown"];
@@ -33,6 +33,8 @@ export class Session<T> {
   readonly done: Promise<CustodyError>;
   /** @internal As last stored. */
   version: bigint;
+  /** @internal The fields that only a transaction may change. */
+  unique: UniqueFields | undefined;
   /** @internal Whoever writes has it until the outcome is known, so that one write is in flight. */
   readonly slot = new Mutex();
   /** @internal The game's calls that wait, or that have the session. */
@@ -59,7 +61,7 @@ export class Session<T> {
     const { stored, parts, value } = codec.load(claim.record);
     codec.validate(value);
     [this.id, this.lease, this.version] = [claim.record.id, claim.lease, BigInt(claim.record.version)];
-    [this.#codec, this.holder, this.#options] = [codec, holder, options];
+    [this.#codec, this.holder, this.#options, this.unique] = [codec, holder, options, claim.uniqueFields];
     [this.#stored, this.#parts, this.#value] = [stored, parts, freeze(value)];
     this.done = new Promise((resolve) => (this.#finish = resolve));
   }
@@ -145,6 +147,9 @@ export class Session<T> {
     if (this.#parts !== before) throw this.#error("busy", "it was updated from inside an update");
     const changes = diff(before, parts);
     if (!changes) return;
+    const { unique } = this;
+    const covered = unique && [...Object.keys(changes.set), ...changes.remove].find((name) => unique.all || unique.names.includes(name));
+    if (covered) throw this.#error("invalid", `a unique index covers the field ${covered}, so change that in a transaction, which can report a clash`);
     [this.#value, this.#parts] = [this.#valueOf(parts), parts];
     this.#dirtyAt ??= performance.now();
     this.#unsavedAt ??= this.#dirtyAt;
@@ -154,7 +159,7 @@ export class Session<T> {
   save(cancel: Cancel = {}): Promise<void> {
     return outsideTx("save", async () => {
       checkSignal(cancel);
-      const saved = this.#afterEarlierCalls().then(() => this.slot.runExclusive(() => this.#write("save")));
+      const saved = this.#afterEarlierCalls().then(() => this.flush());
       return this.holder.link.wait(saved, "outcome_unknown", "the save", cancel);
     });
   }
@@ -252,6 +257,16 @@ export class Session<T> {
   /** @internal Why the session accepts no new call, if that is so. */
   get refusal(): CustodyError | undefined {
     return this.#ended ?? this.#closing;
+  }
+
+  /** @internal */
+  get kind(): string {
+    return this.#codec.kind;
+  }
+
+  /** @internal */
+  flush(): Promise<void> {
+    return this.slot.runExclusive(() => this.#write("save"));
   }
 
   /** @internal */

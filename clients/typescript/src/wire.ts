@@ -6,11 +6,12 @@ import { CustodyError, type ErrorCode } from "./errors.js";
 import type * as api from "./gen/custody/v1/custody_pb.js";
 import type * as past from "./gen/custody/v1/history_pb.js";
 
-/** A message as the server sends it, with every field but `error`. */
-export type Whole<T> = T extends object ? { [K in keyof T]-?: K extends "error" ? Whole<T[K]> | undefined : Whole<NonNullable<T[K]>> } : T;
+/** A message as the server sends it, with every field but those messages that it may leave out. */
+export type Whole<T> = T extends object ? { [K in keyof T]-?: K extends "error" | "uniqueFields" | "redefinition" ? Whole<T[K]> | undefined : Whole<NonNullable<T[K]>> } : T;
 export type Plan = api.TransactionJson;
 export type Write = api.WriteJson;
 export type Outcome = Whole<api.OutcomeJson>;
+export type UniqueFields = Whole<api.UniqueFieldsJson>;
 export type WireRecord = Whole<api.RecordJson>;
 
 interface Calls {

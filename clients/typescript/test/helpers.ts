@@ -1,4 +1,4 @@
-// internal/server's TestTypeScriptClient runs these tests, against the packed package and two real instances.
+// TestTypeScriptPackage in internal/testing/clients runs these tests, against the packed package and a real server.
 import { randomUUID } from "node:crypto";
 import type { TestContext } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";

@@ -20,7 +20,7 @@ export async function proxy(t: TestContext, target: string) {
     let reply = { status: 200, headers: { "content-type": request.headers["content-type"] } as http.IncomingHttpHeaders, body: Buffer.alloc(0) };
     let fault = state.before?.(method);
     if (!fault) {
-      const onward = http.request(target + request.url!, { method: "POST", headers: { ...request.headers, "accept-encoding": "identity", "grpc-accept-encoding": "identity" } });
+      const onward = http.request(target + request.url!, { method: "POST", headers: { ...request.headers, "accept-encoding": "identity" } });
       response.on("close", () => response.writableEnded || onward.destroy());
       const [answer] = (await once(onward.on("error", () => {}).end(sent), "response")) as [http.IncomingMessage];
       reply = { status: answer.statusCode!, headers: answer.headers, body: await buffer(answer) };
@@ -45,24 +45,14 @@ export function next(method: string, fault: Fault): Rule {
   return (called) => (called === method && due ? ((due = false), fault) : undefined);
 }
 
-/** Returns where the first field of a protobuf message ends, if it has a length. A body that is cut there still parses. */
-function firstField(body: Buffer): number {
-  let [at, length] = [1, 0];
-  for (let shift = 0; at < body.length; shift += 7) {
-    length += (body[at] & 0x7f) * 2 ** shift;
-    if (body[at++] < 0x80) break;
-  }
-  return Math.min(at + length, body.length - 1);
-}
-
 export const faults: Record<string, Fault> = {
   ...Object.fromEntries([200, 204, 302, 400, 401, 403, 404, 409, 413, 429, 500, 502, 504].map((status) => [`an empty ${status}`, { status }])),
   "a dropped connection": "drop",
   "a page": { status: 200, type: "text/html", body: "<h1>Please sign in</h1>" },
   "an empty object": { status: 200, type: "application/json", body: "{}" },
-  "an empty outcome": { status: 200, body: "\n\0" },
+  "an empty outcome": { status: 200, body: '{"outcomes": [{}]}' },
   "a gateway's error": { status: 400, type: "application/json", body: '{"code": "invalid_argument", "message": "blocked"}' },
   "an emptied body": { keep: () => 0 },
   "half a body": { keep: (body) => body.length >> 1 },
-  "one field": { keep: firstField },
+  "all but the last byte": { keep: (body) => body.length - 1 },
 };

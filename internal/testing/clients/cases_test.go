@@ -41,6 +41,7 @@ var cases = []struct {
 	{"a migration is saved", migration},
 	{"claim or create", claimOrCreate},
 	{"mail callbacks do not overlap", mailCallbacks},
+	{"a unique field changes only in a transaction", uniqueField},
 	{"certificates", certificates},
 	{"a dead URL is passed over", deadURL},
 }
@@ -311,6 +312,31 @@ func mailCallbacks(g *game) {
 		send() // most likely while the callback runs
 		require.Equal(g, "mail done", g.event(ada, "mail").Event)
 	}
+}
+
+// The index is declared while one session has an unsaved change to its field, and before another is claimed.
+func uniqueField(g *game) {
+	g.connect(seldom)
+	ada := g.hold("ada", account{Stamp: 1})
+	g.create("bob", account{Stamp: 3})
+	g.must(update(ada, 1, account{Stamp: 2}))
+	_, err := custody.NewIndex(g.Context(), g.accounts, "stamp", custody.IndexOptions{Paths: []string{"$.Stamp"}, Unique: true})
+	require.NoError(g, err)
+	assert.EqualValues(g, 2, g.stored("ada").Stamp)
+	bob := g.Send(command{Op: "claim", Record: "bob"})
+	g.ok(bob)
+	g.fails(fault.Invalid, g.Send(update(ada, 2, account{Stamp: 4})))
+	g.fails(fault.Invalid, g.Send(update(bob, 3, account{Stamp: 4})))
+	g.must(update(bob, 3, account{Stamp: 3, Purse: 1}))
+
+	rename := func(stamp int64) *driver.Call {
+		tx := g.tx(ada)
+		g.change(tx, command{Session: ada.ID}, account{Stamp: stamp})
+		return finish(tx)
+	}
+	g.fails(fault.Exists, rename(3))
+	g.ok(rename(4))
+	assert.EqualValues(g, 4, g.stored("ada").Stamp)
 }
 
 func certificates(g *game) {

@@ -17,7 +17,9 @@ import (
 var languages = []struct {
 	name  string
 	build func(t *testing.T, dir string) []string
-}{}
+}{
+	{"typescript", buildTypeScript},
+}
 
 func TestMain(m *testing.M) {
 	torture.WorkerMain()

@@ -23,66 +23,6 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-type Hint_Reason int32
-
-const (
-	Hint_REASON_UNSPECIFIED Hint_Reason = 0
-	// Someone waits for the record: save and release it.
-	Hint_REASON_WANTED Hint_Reason = 1
-	// Someone has taken the record over.
-	Hint_REASON_LOST Hint_Reason = 2
-	// A letter was sent to the record.
-	Hint_REASON_MAIL Hint_Reason = 3
-	// The kind's indexes have changed. Call ListIndexes, and save each record of the kind that has an unsaved change
-	// to a unique field, before acknowledging this. The lease is that of any one record of the kind.
-	Hint_REASON_INDEXES Hint_Reason = 4
-)
-
-// Enum value maps for Hint_Reason.
-var (
-	Hint_Reason_name = map[int32]string{
-		0: "REASON_UNSPECIFIED",
-		1: "REASON_WANTED",
-		2: "REASON_LOST",
-		3: "REASON_MAIL",
-		4: "REASON_INDEXES",
-	}
-	Hint_Reason_value = map[string]int32{
-		"REASON_UNSPECIFIED": 0,
-		"REASON_WANTED":      1,
-		"REASON_LOST":        2,
-		"REASON_MAIL":        3,
-		"REASON_INDEXES":     4,
-	}
-)
-
-func (x Hint_Reason) Enum() *Hint_Reason {
-	p := new(Hint_Reason)
-	*p = x
-	return p
-}
-
-func (x Hint_Reason) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (Hint_Reason) Descriptor() protoreflect.EnumDescriptor {
-	return file_custody_v1_custody_proto_enumTypes[0].Descriptor()
-}
-
-func (Hint_Reason) Type() protoreflect.EnumType {
-	return &file_custody_v1_custody_proto_enumTypes[0]
-}
-
-func (x Hint_Reason) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use Hint_Reason.Descriptor instead.
-func (Hint_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{14, 0}
-}
-
 // Error says why a call or a transaction failed.
 type Error struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -337,9 +277,7 @@ type RegisterHolderResponse struct {
 	// Names the holder in later calls. It is for this process alone, and never for a restarted one.
 	Holder string `protobuf:"bytes,1,opt,name=holder,proto3" json:"holder,omitempty"`
 	// The longest that Sync waits for news.
-	HeartbeatMs int32 `protobuf:"varint,2,opt,name=heartbeat_ms,json=heartbeatMs,proto3" json:"heartbeat_ms,omitempty"`
-	// See HeartbeatResponse.
-	Epoch         int64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	HeartbeatMs   int32 `protobuf:"varint,2,opt,name=heartbeat_ms,json=heartbeatMs,proto3" json:"heartbeat_ms,omitempty"`
 	Complete      bool  `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -389,13 +327,6 @@ func (x *RegisterHolderResponse) GetHeartbeatMs() int32 {
 	return 0
 }
 
-func (x *RegisterHolderResponse) GetEpoch() int64 {
-	if x != nil {
-		return x.Epoch
-	}
-	return 0
-}
-
 func (x *RegisterHolderResponse) GetComplete() bool {
 	if x != nil {
 		return x.Complete
@@ -409,7 +340,9 @@ type SyncRequest struct {
 	// The cursor of the previous Sync. It is empty in the first, and after one that failed.
 	Cursor string `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// Sessions to compare with the database: each new one, and all of them after check_all. At most 1,000.
-	Checks        []*Check `protobuf:"bytes,3,rep,name=checks,proto3" json:"checks,omitempty"`
+	Checks []*Check `protobuf:"bytes,3,rep,name=checks,proto3" json:"checks,omitempty"`
+	// The id of a Redefinition, once the holder has done what it asks.
+	Heeded        int64 `protobuf:"varint,4,opt,name=heeded,proto3" json:"heeded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -463,6 +396,13 @@ func (x *SyncRequest) GetChecks() []*Check {
 		return x.Checks
 	}
 	return nil
+}
+
+func (x *SyncRequest) GetHeeded() int64 {
+	if x != nil {
+		return x.Heeded
+	}
+	return 0
 }
 
 // Check is a session as its holder knows it.
@@ -525,8 +465,10 @@ type SyncResponse struct {
 	// Each lease comes at most once.
 	Sessions []*SessionState `protobuf:"bytes,2,rep,name=sessions,proto3" json:"sessions,omitempty"`
 	// The holder may have missed news, so every session must be among the checks of a later Sync.
-	CheckAll      bool `protobuf:"varint,3,opt,name=check_all,json=checkAll,proto3" json:"check_all,omitempty"`
-	Complete      bool `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
+	CheckAll bool `protobuf:"varint,3,opt,name=check_all,json=checkAll,proto3" json:"check_all,omitempty"`
+	// Unset unless a unique index is being declared. Every Sync has it until it is heeded.
+	Redefinition  *Redefinition `protobuf:"bytes,4,opt,name=redefinition,proto3" json:"redefinition,omitempty"`
+	Complete      bool          `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -582,11 +524,79 @@ func (x *SyncResponse) GetCheckAll() bool {
 	return false
 }
 
+func (x *SyncResponse) GetRedefinition() *Redefinition {
+	if x != nil {
+		return x.Redefinition
+	}
+	return nil
+}
+
 func (x *SyncResponse) GetComplete() bool {
 	if x != nil {
 		return x.Complete
 	}
 	return false
+}
+
+// Redefinition asks a holder to refuse updates of these fields in its sessions of a kind, and then to save those sessions.
+type Redefinition struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            int64                  `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Kind          string                 `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	UniqueFields  *UniqueFields          `protobuf:"bytes,3,opt,name=unique_fields,json=uniqueFields,proto3" json:"unique_fields,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Redefinition) Reset() {
+	*x = Redefinition{}
+	mi := &file_custody_v1_custody_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Redefinition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Redefinition) ProtoMessage() {}
+
+func (x *Redefinition) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Redefinition.ProtoReflect.Descriptor instead.
+func (*Redefinition) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Redefinition) GetId() int64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Redefinition) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Redefinition) GetUniqueFields() *UniqueFields {
+	if x != nil {
+		return x.UniqueFields
+	}
+	return nil
 }
 
 // SessionState is the present state of a claim that needs attention.
@@ -600,17 +610,14 @@ type SessionState struct {
 	// Someone waits for the record. Every Sync says so until it is released, or nobody waits.
 	Wanted bool `protobuf:"varint,5,opt,name=wanted,proto3" json:"wanted,omitempty"`
 	// Letters wait for the record.
-	Mail bool `protobuf:"varint,6,opt,name=mail,proto3" json:"mail,omitempty"`
-	// The indexes of the record's kind have changed. Call ListIndexes, and save each record of the kind that has an
-	// unsaved change to a unique field. The next Sync lets a new unique index come into force.
-	IndexesChanged bool `protobuf:"varint,7,opt,name=indexes_changed,json=indexesChanged,proto3" json:"indexes_changed,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	Mail          bool `protobuf:"varint,6,opt,name=mail,proto3" json:"mail,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SessionState) Reset() {
 	*x = SessionState{}
-	mi := &file_custody_v1_custody_proto_msgTypes[7]
+	mi := &file_custody_v1_custody_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -622,7 +629,7 @@ func (x *SessionState) String() string {
 func (*SessionState) ProtoMessage() {}
 
 func (x *SessionState) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[7]
+	mi := &file_custody_v1_custody_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -635,7 +642,7 @@ func (x *SessionState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionState.ProtoReflect.Descriptor instead.
 func (*SessionState) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{7}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SessionState) GetLease() string {
@@ -680,128 +687,6 @@ func (x *SessionState) GetMail() bool {
 	return false
 }
 
-func (x *SessionState) GetIndexesChanged() bool {
-	if x != nil {
-		return x.IndexesChanged
-	}
-	return false
-}
-
-type HeartbeatRequest struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Holder string                 `protobuf:"bytes,1,opt,name=holder,proto3" json:"holder,omitempty"`
-	// The previous heartbeat failed.
-	AfterFailure  bool `protobuf:"varint,2,opt,name=after_failure,json=afterFailure,proto3" json:"after_failure,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *HeartbeatRequest) Reset() {
-	*x = HeartbeatRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[8]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *HeartbeatRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*HeartbeatRequest) ProtoMessage() {}
-
-func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[8]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use HeartbeatRequest.ProtoReflect.Descriptor instead.
-func (*HeartbeatRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{8}
-}
-
-func (x *HeartbeatRequest) GetHolder() string {
-	if x != nil {
-		return x.Holder
-	}
-	return ""
-}
-
-func (x *HeartbeatRequest) GetAfterFailure() bool {
-	if x != nil {
-		return x.AfterFailure
-	}
-	return false
-}
-
-type HeartbeatResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The lease had run out. Records may have been taken, and hints dropped.
-	Lapsed bool `protobuf:"varint,1,opt,name=lapsed,proto3" json:"lapsed,omitempty"`
-	// Differs after the database has restarted or failed over.
-	Epoch         int64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	Complete      bool  `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *HeartbeatResponse) Reset() {
-	*x = HeartbeatResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[9]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *HeartbeatResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*HeartbeatResponse) ProtoMessage() {}
-
-func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[9]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use HeartbeatResponse.ProtoReflect.Descriptor instead.
-func (*HeartbeatResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{9}
-}
-
-func (x *HeartbeatResponse) GetLapsed() bool {
-	if x != nil {
-		return x.Lapsed
-	}
-	return false
-}
-
-func (x *HeartbeatResponse) GetEpoch() int64 {
-	if x != nil {
-		return x.Epoch
-	}
-	return 0
-}
-
-func (x *HeartbeatResponse) GetComplete() bool {
-	if x != nil {
-		return x.Complete
-	}
-	return false
-}
-
 type RetireHolderRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Holder        string                 `protobuf:"bytes,1,opt,name=holder,proto3" json:"holder,omitempty"`
@@ -811,7 +696,7 @@ type RetireHolderRequest struct {
 
 func (x *RetireHolderRequest) Reset() {
 	*x = RetireHolderRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[10]
+	mi := &file_custody_v1_custody_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -823,7 +708,7 @@ func (x *RetireHolderRequest) String() string {
 func (*RetireHolderRequest) ProtoMessage() {}
 
 func (x *RetireHolderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[10]
+	mi := &file_custody_v1_custody_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -836,7 +721,7 @@ func (x *RetireHolderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetireHolderRequest.ProtoReflect.Descriptor instead.
 func (*RetireHolderRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{10}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RetireHolderRequest) GetHolder() string {
@@ -855,7 +740,7 @@ type RetireHolderResponse struct {
 
 func (x *RetireHolderResponse) Reset() {
 	*x = RetireHolderResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[11]
+	mi := &file_custody_v1_custody_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -867,7 +752,7 @@ func (x *RetireHolderResponse) String() string {
 func (*RetireHolderResponse) ProtoMessage() {}
 
 func (x *RetireHolderResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[11]
+	mi := &file_custody_v1_custody_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -880,7 +765,7 @@ func (x *RetireHolderResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetireHolderResponse.ProtoReflect.Descriptor instead.
 func (*RetireHolderResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{11}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RetireHolderResponse) GetComplete() bool {
@@ -888,197 +773,6 @@ func (x *RetireHolderResponse) GetComplete() bool {
 		return x.Complete
 	}
 	return false
-}
-
-type PollRequest struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Holder string                 `protobuf:"bytes,1,opt,name=holder,proto3" json:"holder,omitempty"`
-	// The ack of each hint that has been dealt with. A hint comes again until it is acknowledged.
-	Acks []string `protobuf:"bytes,2,rep,name=acks,proto3" json:"acks,omitempty"`
-	// How long to wait for a hint: at most 30,000.
-	WaitMs        int32 `protobuf:"varint,3,opt,name=wait_ms,json=waitMs,proto3" json:"wait_ms,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *PollRequest) Reset() {
-	*x = PollRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[12]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *PollRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*PollRequest) ProtoMessage() {}
-
-func (x *PollRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[12]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use PollRequest.ProtoReflect.Descriptor instead.
-func (*PollRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{12}
-}
-
-func (x *PollRequest) GetHolder() string {
-	if x != nil {
-		return x.Holder
-	}
-	return ""
-}
-
-func (x *PollRequest) GetAcks() []string {
-	if x != nil {
-		return x.Acks
-	}
-	return nil
-}
-
-func (x *PollRequest) GetWaitMs() int32 {
-	if x != nil {
-		return x.WaitMs
-	}
-	return 0
-}
-
-type PollResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Hints         []*Hint                `protobuf:"bytes,1,rep,name=hints,proto3" json:"hints,omitempty"`
-	Complete      bool                   `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *PollResponse) Reset() {
-	*x = PollResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[13]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *PollResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*PollResponse) ProtoMessage() {}
-
-func (x *PollResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[13]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use PollResponse.ProtoReflect.Descriptor instead.
-func (*PollResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{13}
-}
-
-func (x *PollResponse) GetHints() []*Hint {
-	if x != nil {
-		return x.Hints
-	}
-	return nil
-}
-
-func (x *PollResponse) GetComplete() bool {
-	if x != nil {
-		return x.Complete
-	}
-	return false
-}
-
-// Hint is a note about one claim.
-type Hint struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Reason        Hint_Reason            `protobuf:"varint,1,opt,name=reason,proto3,enum=custody.v1.Hint_Reason" json:"reason,omitempty"`
-	Lease         string                 `protobuf:"bytes,2,opt,name=lease,proto3" json:"lease,omitempty"`
-	Kind          string                 `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
-	Id            string                 `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
-	Ack           string                 `protobuf:"bytes,5,opt,name=ack,proto3" json:"ack,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Hint) Reset() {
-	*x = Hint{}
-	mi := &file_custody_v1_custody_proto_msgTypes[14]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Hint) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Hint) ProtoMessage() {}
-
-func (x *Hint) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[14]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Hint.ProtoReflect.Descriptor instead.
-func (*Hint) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{14}
-}
-
-func (x *Hint) GetReason() Hint_Reason {
-	if x != nil {
-		return x.Reason
-	}
-	return Hint_REASON_UNSPECIFIED
-}
-
-func (x *Hint) GetLease() string {
-	if x != nil {
-		return x.Lease
-	}
-	return ""
-}
-
-func (x *Hint) GetKind() string {
-	if x != nil {
-		return x.Kind
-	}
-	return ""
-}
-
-func (x *Hint) GetId() string {
-	if x != nil {
-		return x.Id
-	}
-	return ""
-}
-
-func (x *Hint) GetAck() string {
-	if x != nil {
-		return x.Ack
-	}
-	return ""
 }
 
 type DeclareRequest struct {
@@ -1099,7 +793,7 @@ type DeclareRequest struct {
 
 func (x *DeclareRequest) Reset() {
 	*x = DeclareRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[15]
+	mi := &file_custody_v1_custody_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1111,7 +805,7 @@ func (x *DeclareRequest) String() string {
 func (*DeclareRequest) ProtoMessage() {}
 
 func (x *DeclareRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[15]
+	mi := &file_custody_v1_custody_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1124,7 +818,7 @@ func (x *DeclareRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeclareRequest.ProtoReflect.Descriptor instead.
 func (*DeclareRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{15}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DeclareRequest) GetHolder() string {
@@ -1171,7 +865,7 @@ type DeclareResponse struct {
 
 func (x *DeclareResponse) Reset() {
 	*x = DeclareResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[16]
+	mi := &file_custody_v1_custody_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1183,7 +877,7 @@ func (x *DeclareResponse) String() string {
 func (*DeclareResponse) ProtoMessage() {}
 
 func (x *DeclareResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[16]
+	mi := &file_custody_v1_custody_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1196,7 +890,7 @@ func (x *DeclareResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeclareResponse.ProtoReflect.Descriptor instead.
 func (*DeclareResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{16}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *DeclareResponse) GetComplete() bool {
@@ -1225,7 +919,7 @@ type ClaimRequest struct {
 
 func (x *ClaimRequest) Reset() {
 	*x = ClaimRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[17]
+	mi := &file_custody_v1_custody_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1237,7 +931,7 @@ func (x *ClaimRequest) String() string {
 func (*ClaimRequest) ProtoMessage() {}
 
 func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[17]
+	mi := &file_custody_v1_custody_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1250,7 +944,7 @@ func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimRequest.ProtoReflect.Descriptor instead.
 func (*ClaimRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{17}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ClaimRequest) GetRequestId() string {
@@ -1313,7 +1007,7 @@ type NewRecord struct {
 
 func (x *NewRecord) Reset() {
 	*x = NewRecord{}
-	mi := &file_custody_v1_custody_proto_msgTypes[18]
+	mi := &file_custody_v1_custody_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1325,7 +1019,7 @@ func (x *NewRecord) String() string {
 func (*NewRecord) ProtoMessage() {}
 
 func (x *NewRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[18]
+	mi := &file_custody_v1_custody_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1338,7 +1032,7 @@ func (x *NewRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NewRecord.ProtoReflect.Descriptor instead.
 func (*NewRecord) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{18}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *NewRecord) GetParts() map[string]string {
@@ -1361,7 +1055,7 @@ type ClaimResponse struct {
 
 func (x *ClaimResponse) Reset() {
 	*x = ClaimResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[19]
+	mi := &file_custody_v1_custody_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1373,7 +1067,7 @@ func (x *ClaimResponse) String() string {
 func (*ClaimResponse) ProtoMessage() {}
 
 func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[19]
+	mi := &file_custody_v1_custody_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1386,7 +1080,7 @@ func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimResponse.ProtoReflect.Descriptor instead.
 func (*ClaimResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{19}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ClaimResponse) GetLease() string {
@@ -1424,166 +1118,6 @@ func (x *ClaimResponse) GetComplete() bool {
 	return false
 }
 
-type VerifyRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// At most 1,000.
-	Leases        []string `protobuf:"bytes,1,rep,name=leases,proto3" json:"leases,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *VerifyRequest) Reset() {
-	*x = VerifyRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[20]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *VerifyRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*VerifyRequest) ProtoMessage() {}
-
-func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[20]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use VerifyRequest.ProtoReflect.Descriptor instead.
-func (*VerifyRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{20}
-}
-
-func (x *VerifyRequest) GetLeases() []string {
-	if x != nil {
-		return x.Leases
-	}
-	return nil
-}
-
-type VerifyResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// One for each lease, in order.
-	Standings     []*Standing `protobuf:"bytes,1,rep,name=standings,proto3" json:"standings,omitempty"`
-	Complete      bool        `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *VerifyResponse) Reset() {
-	*x = VerifyResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[21]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *VerifyResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*VerifyResponse) ProtoMessage() {}
-
-func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[21]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use VerifyResponse.ProtoReflect.Descriptor instead.
-func (*VerifyResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{21}
-}
-
-func (x *VerifyResponse) GetStandings() []*Standing {
-	if x != nil {
-		return x.Standings
-	}
-	return nil
-}
-
-func (x *VerifyResponse) GetComplete() bool {
-	if x != nil {
-		return x.Complete
-	}
-	return false
-}
-
-// Standing is the state of one claim.
-type Standing struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Current bool                   `protobuf:"varint,1,opt,name=current,proto3" json:"current,omitempty"`
-	// These are set for a current claim.
-	Version       int64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
-	HasMail       bool  `protobuf:"varint,3,opt,name=has_mail,json=hasMail,proto3" json:"has_mail,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Standing) Reset() {
-	*x = Standing{}
-	mi := &file_custody_v1_custody_proto_msgTypes[22]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Standing) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Standing) ProtoMessage() {}
-
-func (x *Standing) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[22]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Standing.ProtoReflect.Descriptor instead.
-func (*Standing) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{22}
-}
-
-func (x *Standing) GetCurrent() bool {
-	if x != nil {
-		return x.Current
-	}
-	return false
-}
-
-func (x *Standing) GetVersion() int64 {
-	if x != nil {
-		return x.Version
-	}
-	return 0
-}
-
-func (x *Standing) GetHasMail() bool {
-	if x != nil {
-		return x.HasMail
-	}
-	return false
-}
-
 type SurrenderRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Lease         string                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
@@ -1593,7 +1127,7 @@ type SurrenderRequest struct {
 
 func (x *SurrenderRequest) Reset() {
 	*x = SurrenderRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[23]
+	mi := &file_custody_v1_custody_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1605,7 +1139,7 @@ func (x *SurrenderRequest) String() string {
 func (*SurrenderRequest) ProtoMessage() {}
 
 func (x *SurrenderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[23]
+	mi := &file_custody_v1_custody_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1618,7 +1152,7 @@ func (x *SurrenderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurrenderRequest.ProtoReflect.Descriptor instead.
 func (*SurrenderRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{23}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SurrenderRequest) GetLease() string {
@@ -1637,7 +1171,7 @@ type SurrenderResponse struct {
 
 func (x *SurrenderResponse) Reset() {
 	*x = SurrenderResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[24]
+	mi := &file_custody_v1_custody_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1649,7 +1183,7 @@ func (x *SurrenderResponse) String() string {
 func (*SurrenderResponse) ProtoMessage() {}
 
 func (x *SurrenderResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[24]
+	mi := &file_custody_v1_custody_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1662,7 +1196,7 @@ func (x *SurrenderResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurrenderResponse.ProtoReflect.Descriptor instead.
 func (*SurrenderResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{24}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SurrenderResponse) GetComplete() bool {
@@ -1682,7 +1216,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[25]
+	mi := &file_custody_v1_custody_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1694,7 +1228,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[25]
+	mi := &file_custody_v1_custody_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1707,7 +1241,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{25}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetRequest) GetKind() string {
@@ -1734,7 +1268,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[26]
+	mi := &file_custody_v1_custody_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1746,7 +1280,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[26]
+	mi := &file_custody_v1_custody_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1759,7 +1293,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{26}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetResponse) GetRecord() *Record {
@@ -1791,7 +1325,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[27]
+	mi := &file_custody_v1_custody_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1803,7 +1337,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[27]
+	mi := &file_custody_v1_custody_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1816,7 +1350,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{27}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListRequest) GetKind() string {
@@ -1859,7 +1393,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[28]
+	mi := &file_custody_v1_custody_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1871,7 +1405,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[28]
+	mi := &file_custody_v1_custody_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1884,7 +1418,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{28}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ListResponse) GetRecords() []*Record {
@@ -1922,7 +1456,7 @@ type ListMailRequest struct {
 
 func (x *ListMailRequest) Reset() {
 	*x = ListMailRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[29]
+	mi := &file_custody_v1_custody_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1934,7 +1468,7 @@ func (x *ListMailRequest) String() string {
 func (*ListMailRequest) ProtoMessage() {}
 
 func (x *ListMailRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[29]
+	mi := &file_custody_v1_custody_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1947,7 +1481,7 @@ func (x *ListMailRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMailRequest.ProtoReflect.Descriptor instead.
 func (*ListMailRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{29}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListMailRequest) GetKind() string {
@@ -1997,7 +1531,7 @@ type ListMailResponse struct {
 
 func (x *ListMailResponse) Reset() {
 	*x = ListMailResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[30]
+	mi := &file_custody_v1_custody_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2009,7 +1543,7 @@ func (x *ListMailResponse) String() string {
 func (*ListMailResponse) ProtoMessage() {}
 
 func (x *ListMailResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[30]
+	mi := &file_custody_v1_custody_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2022,7 +1556,7 @@ func (x *ListMailResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMailResponse.ProtoReflect.Descriptor instead.
 func (*ListMailResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{30}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListMailResponse) GetLetters() []*Letter {
@@ -2062,7 +1596,7 @@ type Letter struct {
 
 func (x *Letter) Reset() {
 	*x = Letter{}
-	mi := &file_custody_v1_custody_proto_msgTypes[31]
+	mi := &file_custody_v1_custody_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2074,7 +1608,7 @@ func (x *Letter) String() string {
 func (*Letter) ProtoMessage() {}
 
 func (x *Letter) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[31]
+	mi := &file_custody_v1_custody_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2087,7 +1621,7 @@ func (x *Letter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Letter.ProtoReflect.Descriptor instead.
 func (*Letter) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{31}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Letter) GetId() string {
@@ -2130,7 +1664,7 @@ type ListMailboxesRequest struct {
 
 func (x *ListMailboxesRequest) Reset() {
 	*x = ListMailboxesRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[32]
+	mi := &file_custody_v1_custody_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2142,7 +1676,7 @@ func (x *ListMailboxesRequest) String() string {
 func (*ListMailboxesRequest) ProtoMessage() {}
 
 func (x *ListMailboxesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[32]
+	mi := &file_custody_v1_custody_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2155,7 +1689,7 @@ func (x *ListMailboxesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMailboxesRequest.ProtoReflect.Descriptor instead.
 func (*ListMailboxesRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{32}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListMailboxesRequest) GetKind() string {
@@ -2191,7 +1725,7 @@ type ListMailboxesResponse struct {
 
 func (x *ListMailboxesResponse) Reset() {
 	*x = ListMailboxesResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[33]
+	mi := &file_custody_v1_custody_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2203,7 +1737,7 @@ func (x *ListMailboxesResponse) String() string {
 func (*ListMailboxesResponse) ProtoMessage() {}
 
 func (x *ListMailboxesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[33]
+	mi := &file_custody_v1_custody_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2216,7 +1750,7 @@ func (x *ListMailboxesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMailboxesResponse.ProtoReflect.Descriptor instead.
 func (*ListMailboxesResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{33}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListMailboxesResponse) GetMailboxes() []string {
@@ -2251,7 +1785,7 @@ type GetOnceRequest struct {
 
 func (x *GetOnceRequest) Reset() {
 	*x = GetOnceRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[34]
+	mi := &file_custody_v1_custody_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2263,7 +1797,7 @@ func (x *GetOnceRequest) String() string {
 func (*GetOnceRequest) ProtoMessage() {}
 
 func (x *GetOnceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[34]
+	mi := &file_custody_v1_custody_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2276,7 +1810,7 @@ func (x *GetOnceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOnceRequest.ProtoReflect.Descriptor instead.
 func (*GetOnceRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{34}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GetOnceRequest) GetKey() string {
@@ -2304,7 +1838,7 @@ type GetOnceResponse struct {
 
 func (x *GetOnceResponse) Reset() {
 	*x = GetOnceResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[35]
+	mi := &file_custody_v1_custody_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2316,7 +1850,7 @@ func (x *GetOnceResponse) String() string {
 func (*GetOnceResponse) ProtoMessage() {}
 
 func (x *GetOnceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[35]
+	mi := &file_custody_v1_custody_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2329,7 +1863,7 @@ func (x *GetOnceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOnceResponse.ProtoReflect.Descriptor instead.
 func (*GetOnceResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{35}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetOnceResponse) GetResult() string {
@@ -2358,7 +1892,7 @@ type CommitRequest struct {
 
 func (x *CommitRequest) Reset() {
 	*x = CommitRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[36]
+	mi := &file_custody_v1_custody_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2370,7 +1904,7 @@ func (x *CommitRequest) String() string {
 func (*CommitRequest) ProtoMessage() {}
 
 func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[36]
+	mi := &file_custody_v1_custody_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2383,7 +1917,7 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
 func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{36}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *CommitRequest) GetTransactions() []*Transaction {
@@ -2411,7 +1945,7 @@ type CommitResponse struct {
 
 func (x *CommitResponse) Reset() {
 	*x = CommitResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[37]
+	mi := &file_custody_v1_custody_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2423,7 +1957,7 @@ func (x *CommitResponse) String() string {
 func (*CommitResponse) ProtoMessage() {}
 
 func (x *CommitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[37]
+	mi := &file_custody_v1_custody_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2436,7 +1970,7 @@ func (x *CommitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitResponse.ProtoReflect.Descriptor instead.
 func (*CommitResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{37}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *CommitResponse) GetOutcomes() []*Outcome {
@@ -2474,7 +2008,7 @@ type Transaction struct {
 
 func (x *Transaction) Reset() {
 	*x = Transaction{}
-	mi := &file_custody_v1_custody_proto_msgTypes[38]
+	mi := &file_custody_v1_custody_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2486,7 +2020,7 @@ func (x *Transaction) String() string {
 func (*Transaction) ProtoMessage() {}
 
 func (x *Transaction) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[38]
+	mi := &file_custody_v1_custody_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2499,7 +2033,7 @@ func (x *Transaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction.ProtoReflect.Descriptor instead.
 func (*Transaction) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{38}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Transaction) GetRequestId() string {
@@ -2571,7 +2105,7 @@ type Amount struct {
 
 func (x *Amount) Reset() {
 	*x = Amount{}
-	mi := &file_custody_v1_custody_proto_msgTypes[39]
+	mi := &file_custody_v1_custody_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2583,7 +2117,7 @@ func (x *Amount) String() string {
 func (*Amount) ProtoMessage() {}
 
 func (x *Amount) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[39]
+	mi := &file_custody_v1_custody_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2596,7 +2130,7 @@ func (x *Amount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Amount.ProtoReflect.Descriptor instead.
 func (*Amount) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{39}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Amount) GetAsset() string {
@@ -2638,7 +2172,7 @@ type Basis struct {
 
 func (x *Basis) Reset() {
 	*x = Basis{}
-	mi := &file_custody_v1_custody_proto_msgTypes[40]
+	mi := &file_custody_v1_custody_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2650,7 +2184,7 @@ func (x *Basis) String() string {
 func (*Basis) ProtoMessage() {}
 
 func (x *Basis) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[40]
+	mi := &file_custody_v1_custody_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2663,7 +2197,7 @@ func (x *Basis) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Basis.ProtoReflect.Descriptor instead.
 func (*Basis) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{40}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Basis) GetLease() string {
@@ -2725,7 +2259,7 @@ type Write struct {
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_custody_v1_custody_proto_msgTypes[41]
+	mi := &file_custody_v1_custody_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2737,7 +2271,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[41]
+	mi := &file_custody_v1_custody_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2750,7 +2284,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{41}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Write) GetOn() *Basis {
@@ -2827,7 +2361,7 @@ type Send struct {
 
 func (x *Send) Reset() {
 	*x = Send{}
-	mi := &file_custody_v1_custody_proto_msgTypes[42]
+	mi := &file_custody_v1_custody_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2839,7 +2373,7 @@ func (x *Send) String() string {
 func (*Send) ProtoMessage() {}
 
 func (x *Send) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[42]
+	mi := &file_custody_v1_custody_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2852,7 +2386,7 @@ func (x *Send) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Send.ProtoReflect.Descriptor instead.
 func (*Send) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{42}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Send) GetKind() string {
@@ -2912,7 +2446,7 @@ type Take struct {
 
 func (x *Take) Reset() {
 	*x = Take{}
-	mi := &file_custody_v1_custody_proto_msgTypes[43]
+	mi := &file_custody_v1_custody_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2924,7 +2458,7 @@ func (x *Take) String() string {
 func (*Take) ProtoMessage() {}
 
 func (x *Take) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[43]
+	mi := &file_custody_v1_custody_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2937,7 +2471,7 @@ func (x *Take) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Take.ProtoReflect.Descriptor instead.
 func (*Take) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{43}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Take) GetKind() string {
@@ -2989,7 +2523,7 @@ type Once struct {
 
 func (x *Once) Reset() {
 	*x = Once{}
-	mi := &file_custody_v1_custody_proto_msgTypes[44]
+	mi := &file_custody_v1_custody_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3001,7 +2535,7 @@ func (x *Once) String() string {
 func (*Once) ProtoMessage() {}
 
 func (x *Once) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[44]
+	mi := &file_custody_v1_custody_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3014,7 +2548,7 @@ func (x *Once) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Once.ProtoReflect.Descriptor instead.
 func (*Once) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{44}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Once) GetKey() string {
@@ -3055,7 +2589,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_custody_v1_custody_proto_msgTypes[45]
+	mi := &file_custody_v1_custody_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3067,7 +2601,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[45]
+	mi := &file_custody_v1_custody_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3080,7 +2614,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{45}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Outcome) GetError() *Error {
@@ -3123,7 +2657,7 @@ type Written struct {
 
 func (x *Written) Reset() {
 	*x = Written{}
-	mi := &file_custody_v1_custody_proto_msgTypes[46]
+	mi := &file_custody_v1_custody_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3135,7 +2669,7 @@ func (x *Written) String() string {
 func (*Written) ProtoMessage() {}
 
 func (x *Written) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[46]
+	mi := &file_custody_v1_custody_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3148,7 +2682,7 @@ func (x *Written) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Written.ProtoReflect.Descriptor instead.
 func (*Written) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{46}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Written) GetVersion() int64 {
@@ -3183,7 +2717,7 @@ type Query struct {
 
 func (x *Query) Reset() {
 	*x = Query{}
-	mi := &file_custody_v1_custody_proto_msgTypes[47]
+	mi := &file_custody_v1_custody_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3195,7 +2729,7 @@ func (x *Query) String() string {
 func (*Query) ProtoMessage() {}
 
 func (x *Query) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[47]
+	mi := &file_custody_v1_custody_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3208,7 +2742,7 @@ func (x *Query) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Query.ProtoReflect.Descriptor instead.
 func (*Query) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{47}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Query) GetKind() string {
@@ -3268,7 +2802,7 @@ type FindRequest struct {
 
 func (x *FindRequest) Reset() {
 	*x = FindRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[48]
+	mi := &file_custody_v1_custody_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3280,7 +2814,7 @@ func (x *FindRequest) String() string {
 func (*FindRequest) ProtoMessage() {}
 
 func (x *FindRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[48]
+	mi := &file_custody_v1_custody_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3293,7 +2827,7 @@ func (x *FindRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindRequest.ProtoReflect.Descriptor instead.
 func (*FindRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{48}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *FindRequest) GetQuery() *Query {
@@ -3335,7 +2869,7 @@ type FindResponse struct {
 
 func (x *FindResponse) Reset() {
 	*x = FindResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[49]
+	mi := &file_custody_v1_custody_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3347,7 +2881,7 @@ func (x *FindResponse) String() string {
 func (*FindResponse) ProtoMessage() {}
 
 func (x *FindResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[49]
+	mi := &file_custody_v1_custody_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3360,7 +2894,7 @@ func (x *FindResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindResponse.ProtoReflect.Descriptor instead.
 func (*FindResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{49}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *FindResponse) GetMatches() []*Match {
@@ -3391,7 +2925,7 @@ type Match struct {
 
 func (x *Match) Reset() {
 	*x = Match{}
-	mi := &file_custody_v1_custody_proto_msgTypes[50]
+	mi := &file_custody_v1_custody_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3403,7 +2937,7 @@ func (x *Match) String() string {
 func (*Match) ProtoMessage() {}
 
 func (x *Match) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[50]
+	mi := &file_custody_v1_custody_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3416,7 +2950,7 @@ func (x *Match) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Match.ProtoReflect.Descriptor instead.
 func (*Match) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{50}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Match) GetId() string {
@@ -3456,7 +2990,7 @@ type CountRequest struct {
 
 func (x *CountRequest) Reset() {
 	*x = CountRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[51]
+	mi := &file_custody_v1_custody_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3468,7 +3002,7 @@ func (x *CountRequest) String() string {
 func (*CountRequest) ProtoMessage() {}
 
 func (x *CountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[51]
+	mi := &file_custody_v1_custody_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3481,7 +3015,7 @@ func (x *CountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountRequest.ProtoReflect.Descriptor instead.
 func (*CountRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{51}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *CountRequest) GetQuery() *Query {
@@ -3500,7 +3034,7 @@ type CountResponse struct {
 
 func (x *CountResponse) Reset() {
 	*x = CountResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[52]
+	mi := &file_custody_v1_custody_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3512,7 +3046,7 @@ func (x *CountResponse) String() string {
 func (*CountResponse) ProtoMessage() {}
 
 func (x *CountResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[52]
+	mi := &file_custody_v1_custody_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3525,7 +3059,7 @@ func (x *CountResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountResponse.ProtoReflect.Descriptor instead.
 func (*CountResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{52}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *CountResponse) GetCount() int64 {
@@ -3545,7 +3079,7 @@ type RankRequest struct {
 
 func (x *RankRequest) Reset() {
 	*x = RankRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[53]
+	mi := &file_custody_v1_custody_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3557,7 +3091,7 @@ func (x *RankRequest) String() string {
 func (*RankRequest) ProtoMessage() {}
 
 func (x *RankRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[53]
+	mi := &file_custody_v1_custody_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3570,7 +3104,7 @@ func (x *RankRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RankRequest.ProtoReflect.Descriptor instead.
 func (*RankRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{53}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *RankRequest) GetQuery() *Query {
@@ -3597,7 +3131,7 @@ type RankResponse struct {
 
 func (x *RankResponse) Reset() {
 	*x = RankResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[54]
+	mi := &file_custody_v1_custody_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3609,7 +3143,7 @@ func (x *RankResponse) String() string {
 func (*RankResponse) ProtoMessage() {}
 
 func (x *RankResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[54]
+	mi := &file_custody_v1_custody_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3622,7 +3156,7 @@ func (x *RankResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RankResponse.ProtoReflect.Descriptor instead.
 func (*RankResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{54}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *RankResponse) GetRank() int64 {
@@ -3641,7 +3175,7 @@ type ListIndexesRequest struct {
 
 func (x *ListIndexesRequest) Reset() {
 	*x = ListIndexesRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[55]
+	mi := &file_custody_v1_custody_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3653,7 +3187,7 @@ func (x *ListIndexesRequest) String() string {
 func (*ListIndexesRequest) ProtoMessage() {}
 
 func (x *ListIndexesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[55]
+	mi := &file_custody_v1_custody_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3666,7 +3200,7 @@ func (x *ListIndexesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListIndexesRequest.ProtoReflect.Descriptor instead.
 func (*ListIndexesRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{55}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *ListIndexesRequest) GetKind() string {
@@ -3686,7 +3220,7 @@ type ListIndexesResponse struct {
 
 func (x *ListIndexesResponse) Reset() {
 	*x = ListIndexesResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[56]
+	mi := &file_custody_v1_custody_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3698,7 +3232,7 @@ func (x *ListIndexesResponse) String() string {
 func (*ListIndexesResponse) ProtoMessage() {}
 
 func (x *ListIndexesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[56]
+	mi := &file_custody_v1_custody_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3711,7 +3245,7 @@ func (x *ListIndexesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListIndexesResponse.ProtoReflect.Descriptor instead.
 func (*ListIndexesResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{56}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *ListIndexesResponse) GetIndexes() []*Index {
@@ -3745,7 +3279,7 @@ type Index struct {
 
 func (x *Index) Reset() {
 	*x = Index{}
-	mi := &file_custody_v1_custody_proto_msgTypes[57]
+	mi := &file_custody_v1_custody_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3757,7 +3291,7 @@ func (x *Index) String() string {
 func (*Index) ProtoMessage() {}
 
 func (x *Index) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[57]
+	mi := &file_custody_v1_custody_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3770,7 +3304,7 @@ func (x *Index) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Index.ProtoReflect.Descriptor instead.
 func (*Index) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{57}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Index) GetName() string {
@@ -3828,7 +3362,7 @@ type UniqueFields struct {
 
 func (x *UniqueFields) Reset() {
 	*x = UniqueFields{}
-	mi := &file_custody_v1_custody_proto_msgTypes[58]
+	mi := &file_custody_v1_custody_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3840,7 +3374,7 @@ func (x *UniqueFields) String() string {
 func (*UniqueFields) ProtoMessage() {}
 
 func (x *UniqueFields) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[58]
+	mi := &file_custody_v1_custody_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3853,7 +3387,7 @@ func (x *UniqueFields) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UniqueFields.ProtoReflect.Descriptor instead.
 func (*UniqueFields) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{58}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *UniqueFields) GetNames() []string {
@@ -3900,62 +3434,40 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"F\n" +
 	"\x15RegisterHolderRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x19\n" +
-	"\blease_ms\x18\x02 \x01(\x05R\aleaseMs\"\x85\x01\n" +
+	"\blease_ms\x18\x02 \x01(\x05R\aleaseMs\"u\n" +
 	"\x16RegisterHolderResponse\x12\x16\n" +
 	"\x06holder\x18\x01 \x01(\tR\x06holder\x12!\n" +
-	"\fheartbeat_ms\x18\x02 \x01(\x05R\vheartbeatMs\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x03R\x05epoch\x12\x1a\n" +
-	"\bcomplete\x18d \x01(\bR\bcomplete\"h\n" +
+	"\fheartbeat_ms\x18\x02 \x01(\x05R\vheartbeatMs\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcompleteJ\x04\b\x03\x10\x04\"\x80\x01\n" +
 	"\vSyncRequest\x12\x16\n" +
 	"\x06holder\x18\x01 \x01(\tR\x06holder\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x12)\n" +
-	"\x06checks\x18\x03 \x03(\v2\x11.custody.v1.CheckR\x06checks\"7\n" +
+	"\x06checks\x18\x03 \x03(\v2\x11.custody.v1.CheckR\x06checks\x12\x16\n" +
+	"\x06heeded\x18\x04 \x01(\x03R\x06heeded\"7\n" +
 	"\x05Check\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\tR\x05lease\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\x03R\aversion\"\x95\x01\n" +
+	"\aversion\x18\x02 \x01(\x03R\aversion\"\xd3\x01\n" +
 	"\fSyncResponse\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x124\n" +
 	"\bsessions\x18\x02 \x03(\v2\x18.custody.v1.SessionStateR\bsessions\x12\x1b\n" +
-	"\tcheck_all\x18\x03 \x01(\bR\bcheckAll\x12\x1a\n" +
-	"\bcomplete\x18d \x01(\bR\bcomplete\"\xb1\x01\n" +
+	"\tcheck_all\x18\x03 \x01(\bR\bcheckAll\x12<\n" +
+	"\fredefinition\x18\x04 \x01(\v2\x18.custody.v1.RedefinitionR\fredefinition\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"q\n" +
+	"\fRedefinition\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x12=\n" +
+	"\runique_fields\x18\x03 \x01(\v2\x18.custody.v1.UniqueFieldsR\funiqueFields\"\x88\x01\n" +
 	"\fSessionState\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\tR\x05lease\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12\x12\n" +
 	"\x04lost\x18\x04 \x01(\bR\x04lost\x12\x16\n" +
 	"\x06wanted\x18\x05 \x01(\bR\x06wanted\x12\x12\n" +
-	"\x04mail\x18\x06 \x01(\bR\x04mail\x12'\n" +
-	"\x0findexes_changed\x18\a \x01(\bR\x0eindexesChanged\"O\n" +
-	"\x10HeartbeatRequest\x12\x16\n" +
-	"\x06holder\x18\x01 \x01(\tR\x06holder\x12#\n" +
-	"\rafter_failure\x18\x02 \x01(\bR\fafterFailure\"]\n" +
-	"\x11HeartbeatResponse\x12\x16\n" +
-	"\x06lapsed\x18\x01 \x01(\bR\x06lapsed\x12\x14\n" +
-	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\x12\x1a\n" +
-	"\bcomplete\x18d \x01(\bR\bcomplete\"-\n" +
+	"\x04mail\x18\x06 \x01(\bR\x04mail\"-\n" +
 	"\x13RetireHolderRequest\x12\x16\n" +
 	"\x06holder\x18\x01 \x01(\tR\x06holder\"2\n" +
 	"\x14RetireHolderResponse\x12\x1a\n" +
-	"\bcomplete\x18d \x01(\bR\bcomplete\"R\n" +
-	"\vPollRequest\x12\x16\n" +
-	"\x06holder\x18\x01 \x01(\tR\x06holder\x12\x12\n" +
-	"\x04acks\x18\x02 \x03(\tR\x04acks\x12\x17\n" +
-	"\await_ms\x18\x03 \x01(\x05R\x06waitMs\"R\n" +
-	"\fPollResponse\x12&\n" +
-	"\x05hints\x18\x01 \x03(\v2\x10.custody.v1.HintR\x05hints\x12\x1a\n" +
-	"\bcomplete\x18d \x01(\bR\bcomplete\"\xee\x01\n" +
-	"\x04Hint\x12/\n" +
-	"\x06reason\x18\x01 \x01(\x0e2\x17.custody.v1.Hint.ReasonR\x06reason\x12\x14\n" +
-	"\x05lease\x18\x02 \x01(\tR\x05lease\x12\x12\n" +
-	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x0e\n" +
-	"\x02id\x18\x04 \x01(\tR\x02id\x12\x10\n" +
-	"\x03ack\x18\x05 \x01(\tR\x03ack\"i\n" +
-	"\x06Reason\x12\x16\n" +
-	"\x12REASON_UNSPECIFIED\x10\x00\x12\x11\n" +
-	"\rREASON_WANTED\x10\x01\x12\x0f\n" +
-	"\vREASON_LOST\x10\x02\x12\x0f\n" +
-	"\vREASON_MAIL\x10\x03\x12\x12\n" +
-	"\x0eREASON_INDEXES\x10\x04\"\x9f\x01\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"\x9f\x01\n" +
 	"\x0eDeclareRequest\x12\x16\n" +
 	"\x06holder\x18\x01 \x01(\tR\x06holder\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x18\n" +
@@ -3987,16 +3499,7 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\x06record\x18\x02 \x01(\v2\x12.custody.v1.RecordR\x06record\x12\x19\n" +
 	"\bhas_mail\x18\x03 \x01(\bR\ahasMail\x12=\n" +
 	"\runique_fields\x18\x04 \x01(\v2\x18.custody.v1.UniqueFieldsR\funiqueFields\x12\x1a\n" +
-	"\bcomplete\x18d \x01(\bR\bcomplete\"'\n" +
-	"\rVerifyRequest\x12\x16\n" +
-	"\x06leases\x18\x01 \x03(\tR\x06leases\"`\n" +
-	"\x0eVerifyResponse\x122\n" +
-	"\tstandings\x18\x01 \x03(\v2\x14.custody.v1.StandingR\tstandings\x12\x1a\n" +
-	"\bcomplete\x18d \x01(\bR\bcomplete\"Y\n" +
-	"\bStanding\x12\x18\n" +
-	"\acurrent\x18\x01 \x01(\bR\acurrent\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\x03R\aversion\x12\x19\n" +
-	"\bhas_mail\x18\x03 \x01(\bR\ahasMail\"(\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"(\n" +
 	"\x10SurrenderRequest\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\tR\x05lease\"/\n" +
 	"\x11SurrenderResponse\x12\x1a\n" +
@@ -4169,17 +3672,13 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\x05built\x18\x06 \x01(\bR\x05built\"6\n" +
 	"\fUniqueFields\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\x12\x10\n" +
-	"\x03all\x18\x02 \x01(\bR\x03all2\xa2\n" +
-	"\n" +
+	"\x03all\x18\x02 \x01(\bR\x03all2\xdc\b\n" +
 	"\x0eCustodyService\x12W\n" +
 	"\x0eRegisterHolder\x12!.custody.v1.RegisterHolderRequest\x1a\".custody.v1.RegisterHolderResponse\x129\n" +
-	"\x04Sync\x12\x17.custody.v1.SyncRequest\x1a\x18.custody.v1.SyncResponse\x12H\n" +
-	"\tHeartbeat\x12\x1c.custody.v1.HeartbeatRequest\x1a\x1d.custody.v1.HeartbeatResponse\x12Q\n" +
-	"\fRetireHolder\x12\x1f.custody.v1.RetireHolderRequest\x1a .custody.v1.RetireHolderResponse\x129\n" +
-	"\x04Poll\x12\x17.custody.v1.PollRequest\x1a\x18.custody.v1.PollResponse\x12B\n" +
+	"\x04Sync\x12\x17.custody.v1.SyncRequest\x1a\x18.custody.v1.SyncResponse\x12Q\n" +
+	"\fRetireHolder\x12\x1f.custody.v1.RetireHolderRequest\x1a .custody.v1.RetireHolderResponse\x12B\n" +
 	"\aDeclare\x12\x1a.custody.v1.DeclareRequest\x1a\x1b.custody.v1.DeclareResponse\x12<\n" +
-	"\x05Claim\x12\x18.custody.v1.ClaimRequest\x1a\x19.custody.v1.ClaimResponse\x12?\n" +
-	"\x06Verify\x12\x19.custody.v1.VerifyRequest\x1a\x1a.custody.v1.VerifyResponse\x12H\n" +
+	"\x05Claim\x12\x18.custody.v1.ClaimRequest\x1a\x19.custody.v1.ClaimResponse\x12H\n" +
 	"\tSurrender\x12\x1c.custody.v1.SurrenderRequest\x1a\x1d.custody.v1.SurrenderResponse\x126\n" +
 	"\x03Get\x12\x16.custody.v1.GetRequest\x1a\x17.custody.v1.GetResponse\x129\n" +
 	"\x04List\x12\x17.custody.v1.ListRequest\x1a\x18.custody.v1.ListResponse\x12E\n" +
@@ -4205,158 +3704,142 @@ func file_custody_v1_custody_proto_rawDescGZIP() []byte {
 	return file_custody_v1_custody_proto_rawDescData
 }
 
-var file_custody_v1_custody_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_custody_v1_custody_proto_msgTypes = make([]protoimpl.MessageInfo, 66)
+var file_custody_v1_custody_proto_msgTypes = make([]protoimpl.MessageInfo, 59)
 var file_custody_v1_custody_proto_goTypes = []any{
-	(Hint_Reason)(0),               // 0: custody.v1.Hint.Reason
-	(*Error)(nil),                  // 1: custody.v1.Error
-	(*Record)(nil),                 // 2: custody.v1.Record
-	(*RegisterHolderRequest)(nil),  // 3: custody.v1.RegisterHolderRequest
-	(*RegisterHolderResponse)(nil), // 4: custody.v1.RegisterHolderResponse
-	(*SyncRequest)(nil),            // 5: custody.v1.SyncRequest
-	(*Check)(nil),                  // 6: custody.v1.Check
-	(*SyncResponse)(nil),           // 7: custody.v1.SyncResponse
+	(*Error)(nil),                  // 0: custody.v1.Error
+	(*Record)(nil),                 // 1: custody.v1.Record
+	(*RegisterHolderRequest)(nil),  // 2: custody.v1.RegisterHolderRequest
+	(*RegisterHolderResponse)(nil), // 3: custody.v1.RegisterHolderResponse
+	(*SyncRequest)(nil),            // 4: custody.v1.SyncRequest
+	(*Check)(nil),                  // 5: custody.v1.Check
+	(*SyncResponse)(nil),           // 6: custody.v1.SyncResponse
+	(*Redefinition)(nil),           // 7: custody.v1.Redefinition
 	(*SessionState)(nil),           // 8: custody.v1.SessionState
-	(*HeartbeatRequest)(nil),       // 9: custody.v1.HeartbeatRequest
-	(*HeartbeatResponse)(nil),      // 10: custody.v1.HeartbeatResponse
-	(*RetireHolderRequest)(nil),    // 11: custody.v1.RetireHolderRequest
-	(*RetireHolderResponse)(nil),   // 12: custody.v1.RetireHolderResponse
-	(*PollRequest)(nil),            // 13: custody.v1.PollRequest
-	(*PollResponse)(nil),           // 14: custody.v1.PollResponse
-	(*Hint)(nil),                   // 15: custody.v1.Hint
-	(*DeclareRequest)(nil),         // 16: custody.v1.DeclareRequest
-	(*DeclareResponse)(nil),        // 17: custody.v1.DeclareResponse
-	(*ClaimRequest)(nil),           // 18: custody.v1.ClaimRequest
-	(*NewRecord)(nil),              // 19: custody.v1.NewRecord
-	(*ClaimResponse)(nil),          // 20: custody.v1.ClaimResponse
-	(*VerifyRequest)(nil),          // 21: custody.v1.VerifyRequest
-	(*VerifyResponse)(nil),         // 22: custody.v1.VerifyResponse
-	(*Standing)(nil),               // 23: custody.v1.Standing
-	(*SurrenderRequest)(nil),       // 24: custody.v1.SurrenderRequest
-	(*SurrenderResponse)(nil),      // 25: custody.v1.SurrenderResponse
-	(*GetRequest)(nil),             // 26: custody.v1.GetRequest
-	(*GetResponse)(nil),            // 27: custody.v1.GetResponse
-	(*ListRequest)(nil),            // 28: custody.v1.ListRequest
-	(*ListResponse)(nil),           // 29: custody.v1.ListResponse
-	(*ListMailRequest)(nil),        // 30: custody.v1.ListMailRequest
-	(*ListMailResponse)(nil),       // 31: custody.v1.ListMailResponse
-	(*Letter)(nil),                 // 32: custody.v1.Letter
-	(*ListMailboxesRequest)(nil),   // 33: custody.v1.ListMailboxesRequest
-	(*ListMailboxesResponse)(nil),  // 34: custody.v1.ListMailboxesResponse
-	(*GetOnceRequest)(nil),         // 35: custody.v1.GetOnceRequest
-	(*GetOnceResponse)(nil),        // 36: custody.v1.GetOnceResponse
-	(*CommitRequest)(nil),          // 37: custody.v1.CommitRequest
-	(*CommitResponse)(nil),         // 38: custody.v1.CommitResponse
-	(*Transaction)(nil),            // 39: custody.v1.Transaction
-	(*Amount)(nil),                 // 40: custody.v1.Amount
-	(*Basis)(nil),                  // 41: custody.v1.Basis
-	(*Write)(nil),                  // 42: custody.v1.Write
-	(*Send)(nil),                   // 43: custody.v1.Send
-	(*Take)(nil),                   // 44: custody.v1.Take
-	(*Once)(nil),                   // 45: custody.v1.Once
-	(*Outcome)(nil),                // 46: custody.v1.Outcome
-	(*Written)(nil),                // 47: custody.v1.Written
-	(*Query)(nil),                  // 48: custody.v1.Query
-	(*FindRequest)(nil),            // 49: custody.v1.FindRequest
-	(*FindResponse)(nil),           // 50: custody.v1.FindResponse
-	(*Match)(nil),                  // 51: custody.v1.Match
-	(*CountRequest)(nil),           // 52: custody.v1.CountRequest
-	(*CountResponse)(nil),          // 53: custody.v1.CountResponse
-	(*RankRequest)(nil),            // 54: custody.v1.RankRequest
-	(*RankResponse)(nil),           // 55: custody.v1.RankResponse
-	(*ListIndexesRequest)(nil),     // 56: custody.v1.ListIndexesRequest
-	(*ListIndexesResponse)(nil),    // 57: custody.v1.ListIndexesResponse
-	(*Index)(nil),                  // 58: custody.v1.Index
-	(*UniqueFields)(nil),           // 59: custody.v1.UniqueFields
-	nil,                            // 60: custody.v1.Record.PartsEntry
-	nil,                            // 61: custody.v1.NewRecord.PartsEntry
-	nil,                            // 62: custody.v1.Write.SetEntry
-	nil,                            // 63: custody.v1.Write.AssetsBeforeEntry
-	nil,                            // 64: custody.v1.Write.AssetsAfterEntry
-	nil,                            // 65: custody.v1.Send.AssetsEntry
-	nil,                            // 66: custody.v1.Take.AssetsEntry
+	(*RetireHolderRequest)(nil),    // 9: custody.v1.RetireHolderRequest
+	(*RetireHolderResponse)(nil),   // 10: custody.v1.RetireHolderResponse
+	(*DeclareRequest)(nil),         // 11: custody.v1.DeclareRequest
+	(*DeclareResponse)(nil),        // 12: custody.v1.DeclareResponse
+	(*ClaimRequest)(nil),           // 13: custody.v1.ClaimRequest
+	(*NewRecord)(nil),              // 14: custody.v1.NewRecord
+	(*ClaimResponse)(nil),          // 15: custody.v1.ClaimResponse
+	(*SurrenderRequest)(nil),       // 16: custody.v1.SurrenderRequest
+	(*SurrenderResponse)(nil),      // 17: custody.v1.SurrenderResponse
+	(*GetRequest)(nil),             // 18: custody.v1.GetRequest
+	(*GetResponse)(nil),            // 19: custody.v1.GetResponse
+	(*ListRequest)(nil),            // 20: custody.v1.ListRequest
+	(*ListResponse)(nil),           // 21: custody.v1.ListResponse
+	(*ListMailRequest)(nil),        // 22: custody.v1.ListMailRequest
+	(*ListMailResponse)(nil),       // 23: custody.v1.ListMailResponse
+	(*Letter)(nil),                 // 24: custody.v1.Letter
+	(*ListMailboxesRequest)(nil),   // 25: custody.v1.ListMailboxesRequest
+	(*ListMailboxesResponse)(nil),  // 26: custody.v1.ListMailboxesResponse
+	(*GetOnceRequest)(nil),         // 27: custody.v1.GetOnceRequest
+	(*GetOnceResponse)(nil),        // 28: custody.v1.GetOnceResponse
+	(*CommitRequest)(nil),          // 29: custody.v1.CommitRequest
+	(*CommitResponse)(nil),         // 30: custody.v1.CommitResponse
+	(*Transaction)(nil),            // 31: custody.v1.Transaction
+	(*Amount)(nil),                 // 32: custody.v1.Amount
+	(*Basis)(nil),                  // 33: custody.v1.Basis
+	(*Write)(nil),                  // 34: custody.v1.Write
+	(*Send)(nil),                   // 35: custody.v1.Send
+	(*Take)(nil),                   // 36: custody.v1.Take
+	(*Once)(nil),                   // 37: custody.v1.Once
+	(*Outcome)(nil),                // 38: custody.v1.Outcome
+	(*Written)(nil),                // 39: custody.v1.Written
+	(*Query)(nil),                  // 40: custody.v1.Query
+	(*FindRequest)(nil),            // 41: custody.v1.FindRequest
+	(*FindResponse)(nil),           // 42: custody.v1.FindResponse
+	(*Match)(nil),                  // 43: custody.v1.Match
+	(*CountRequest)(nil),           // 44: custody.v1.CountRequest
+	(*CountResponse)(nil),          // 45: custody.v1.CountResponse
+	(*RankRequest)(nil),            // 46: custody.v1.RankRequest
+	(*RankResponse)(nil),           // 47: custody.v1.RankResponse
+	(*ListIndexesRequest)(nil),     // 48: custody.v1.ListIndexesRequest
+	(*ListIndexesResponse)(nil),    // 49: custody.v1.ListIndexesResponse
+	(*Index)(nil),                  // 50: custody.v1.Index
+	(*UniqueFields)(nil),           // 51: custody.v1.UniqueFields
+	nil,                            // 52: custody.v1.Record.PartsEntry
+	nil,                            // 53: custody.v1.NewRecord.PartsEntry
+	nil,                            // 54: custody.v1.Write.SetEntry
+	nil,                            // 55: custody.v1.Write.AssetsBeforeEntry
+	nil,                            // 56: custody.v1.Write.AssetsAfterEntry
+	nil,                            // 57: custody.v1.Send.AssetsEntry
+	nil,                            // 58: custody.v1.Take.AssetsEntry
 }
 var file_custody_v1_custody_proto_depIdxs = []int32{
-	60, // 0: custody.v1.Record.parts:type_name -> custody.v1.Record.PartsEntry
-	6,  // 1: custody.v1.SyncRequest.checks:type_name -> custody.v1.Check
+	52, // 0: custody.v1.Record.parts:type_name -> custody.v1.Record.PartsEntry
+	5,  // 1: custody.v1.SyncRequest.checks:type_name -> custody.v1.Check
 	8,  // 2: custody.v1.SyncResponse.sessions:type_name -> custody.v1.SessionState
-	15, // 3: custody.v1.PollResponse.hints:type_name -> custody.v1.Hint
-	0,  // 4: custody.v1.Hint.reason:type_name -> custody.v1.Hint.Reason
-	19, // 5: custody.v1.ClaimRequest.create:type_name -> custody.v1.NewRecord
-	61, // 6: custody.v1.NewRecord.parts:type_name -> custody.v1.NewRecord.PartsEntry
-	2,  // 7: custody.v1.ClaimResponse.record:type_name -> custody.v1.Record
-	59, // 8: custody.v1.ClaimResponse.unique_fields:type_name -> custody.v1.UniqueFields
-	23, // 9: custody.v1.VerifyResponse.standings:type_name -> custody.v1.Standing
-	2,  // 10: custody.v1.GetResponse.record:type_name -> custody.v1.Record
-	2,  // 11: custody.v1.ListResponse.records:type_name -> custody.v1.Record
-	32, // 12: custody.v1.ListMailResponse.letters:type_name -> custody.v1.Letter
-	39, // 13: custody.v1.CommitRequest.transactions:type_name -> custody.v1.Transaction
-	46, // 14: custody.v1.CommitResponse.outcomes:type_name -> custody.v1.Outcome
-	42, // 15: custody.v1.Transaction.writes:type_name -> custody.v1.Write
-	41, // 16: custody.v1.Transaction.checks:type_name -> custody.v1.Basis
-	43, // 17: custody.v1.Transaction.sends:type_name -> custody.v1.Send
-	44, // 18: custody.v1.Transaction.takes:type_name -> custody.v1.Take
-	45, // 19: custody.v1.Transaction.once:type_name -> custody.v1.Once
-	40, // 20: custody.v1.Transaction.mints:type_name -> custody.v1.Amount
-	40, // 21: custody.v1.Transaction.burns:type_name -> custody.v1.Amount
-	41, // 22: custody.v1.Write.on:type_name -> custody.v1.Basis
-	62, // 23: custody.v1.Write.set:type_name -> custody.v1.Write.SetEntry
-	63, // 24: custody.v1.Write.assets_before:type_name -> custody.v1.Write.AssetsBeforeEntry
-	64, // 25: custody.v1.Write.assets_after:type_name -> custody.v1.Write.AssetsAfterEntry
-	65, // 26: custody.v1.Send.assets:type_name -> custody.v1.Send.AssetsEntry
-	66, // 27: custody.v1.Take.assets:type_name -> custody.v1.Take.AssetsEntry
-	1,  // 28: custody.v1.Outcome.error:type_name -> custody.v1.Error
-	47, // 29: custody.v1.Outcome.writes:type_name -> custody.v1.Written
-	48, // 30: custody.v1.FindRequest.query:type_name -> custody.v1.Query
-	51, // 31: custody.v1.FindResponse.matches:type_name -> custody.v1.Match
-	2,  // 32: custody.v1.Match.record:type_name -> custody.v1.Record
-	48, // 33: custody.v1.CountRequest.query:type_name -> custody.v1.Query
-	48, // 34: custody.v1.RankRequest.query:type_name -> custody.v1.Query
-	58, // 35: custody.v1.ListIndexesResponse.indexes:type_name -> custody.v1.Index
-	59, // 36: custody.v1.ListIndexesResponse.unique_fields:type_name -> custody.v1.UniqueFields
-	3,  // 37: custody.v1.CustodyService.RegisterHolder:input_type -> custody.v1.RegisterHolderRequest
-	5,  // 38: custody.v1.CustodyService.Sync:input_type -> custody.v1.SyncRequest
-	9,  // 39: custody.v1.CustodyService.Heartbeat:input_type -> custody.v1.HeartbeatRequest
-	11, // 40: custody.v1.CustodyService.RetireHolder:input_type -> custody.v1.RetireHolderRequest
-	13, // 41: custody.v1.CustodyService.Poll:input_type -> custody.v1.PollRequest
-	16, // 42: custody.v1.CustodyService.Declare:input_type -> custody.v1.DeclareRequest
-	18, // 43: custody.v1.CustodyService.Claim:input_type -> custody.v1.ClaimRequest
-	21, // 44: custody.v1.CustodyService.Verify:input_type -> custody.v1.VerifyRequest
-	24, // 45: custody.v1.CustodyService.Surrender:input_type -> custody.v1.SurrenderRequest
-	26, // 46: custody.v1.CustodyService.Get:input_type -> custody.v1.GetRequest
-	28, // 47: custody.v1.CustodyService.List:input_type -> custody.v1.ListRequest
-	30, // 48: custody.v1.CustodyService.ListMail:input_type -> custody.v1.ListMailRequest
-	33, // 49: custody.v1.CustodyService.ListMailboxes:input_type -> custody.v1.ListMailboxesRequest
-	35, // 50: custody.v1.CustodyService.GetOnce:input_type -> custody.v1.GetOnceRequest
-	49, // 51: custody.v1.CustodyService.Find:input_type -> custody.v1.FindRequest
-	52, // 52: custody.v1.CustodyService.Count:input_type -> custody.v1.CountRequest
-	54, // 53: custody.v1.CustodyService.Rank:input_type -> custody.v1.RankRequest
-	56, // 54: custody.v1.CustodyService.ListIndexes:input_type -> custody.v1.ListIndexesRequest
-	37, // 55: custody.v1.CustodyService.Commit:input_type -> custody.v1.CommitRequest
-	4,  // 56: custody.v1.CustodyService.RegisterHolder:output_type -> custody.v1.RegisterHolderResponse
-	7,  // 57: custody.v1.CustodyService.Sync:output_type -> custody.v1.SyncResponse
-	10, // 58: custody.v1.CustodyService.Heartbeat:output_type -> custody.v1.HeartbeatResponse
-	12, // 59: custody.v1.CustodyService.RetireHolder:output_type -> custody.v1.RetireHolderResponse
-	14, // 60: custody.v1.CustodyService.Poll:output_type -> custody.v1.PollResponse
-	17, // 61: custody.v1.CustodyService.Declare:output_type -> custody.v1.DeclareResponse
-	20, // 62: custody.v1.CustodyService.Claim:output_type -> custody.v1.ClaimResponse
-	22, // 63: custody.v1.CustodyService.Verify:output_type -> custody.v1.VerifyResponse
-	25, // 64: custody.v1.CustodyService.Surrender:output_type -> custody.v1.SurrenderResponse
-	27, // 65: custody.v1.CustodyService.Get:output_type -> custody.v1.GetResponse
-	29, // 66: custody.v1.CustodyService.List:output_type -> custody.v1.ListResponse
-	31, // 67: custody.v1.CustodyService.ListMail:output_type -> custody.v1.ListMailResponse
-	34, // 68: custody.v1.CustodyService.ListMailboxes:output_type -> custody.v1.ListMailboxesResponse
-	36, // 69: custody.v1.CustodyService.GetOnce:output_type -> custody.v1.GetOnceResponse
-	50, // 70: custody.v1.CustodyService.Find:output_type -> custody.v1.FindResponse
-	53, // 71: custody.v1.CustodyService.Count:output_type -> custody.v1.CountResponse
-	55, // 72: custody.v1.CustodyService.Rank:output_type -> custody.v1.RankResponse
-	57, // 73: custody.v1.CustodyService.ListIndexes:output_type -> custody.v1.ListIndexesResponse
-	38, // 74: custody.v1.CustodyService.Commit:output_type -> custody.v1.CommitResponse
-	56, // [56:75] is the sub-list for method output_type
-	37, // [37:56] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	7,  // 3: custody.v1.SyncResponse.redefinition:type_name -> custody.v1.Redefinition
+	51, // 4: custody.v1.Redefinition.unique_fields:type_name -> custody.v1.UniqueFields
+	14, // 5: custody.v1.ClaimRequest.create:type_name -> custody.v1.NewRecord
+	53, // 6: custody.v1.NewRecord.parts:type_name -> custody.v1.NewRecord.PartsEntry
+	1,  // 7: custody.v1.ClaimResponse.record:type_name -> custody.v1.Record
+	51, // 8: custody.v1.ClaimResponse.unique_fields:type_name -> custody.v1.UniqueFields
+	1,  // 9: custody.v1.GetResponse.record:type_name -> custody.v1.Record
+	1,  // 10: custody.v1.ListResponse.records:type_name -> custody.v1.Record
+	24, // 11: custody.v1.ListMailResponse.letters:type_name -> custody.v1.Letter
+	31, // 12: custody.v1.CommitRequest.transactions:type_name -> custody.v1.Transaction
+	38, // 13: custody.v1.CommitResponse.outcomes:type_name -> custody.v1.Outcome
+	34, // 14: custody.v1.Transaction.writes:type_name -> custody.v1.Write
+	33, // 15: custody.v1.Transaction.checks:type_name -> custody.v1.Basis
+	35, // 16: custody.v1.Transaction.sends:type_name -> custody.v1.Send
+	36, // 17: custody.v1.Transaction.takes:type_name -> custody.v1.Take
+	37, // 18: custody.v1.Transaction.once:type_name -> custody.v1.Once
+	32, // 19: custody.v1.Transaction.mints:type_name -> custody.v1.Amount
+	32, // 20: custody.v1.Transaction.burns:type_name -> custody.v1.Amount
+	33, // 21: custody.v1.Write.on:type_name -> custody.v1.Basis
+	54, // 22: custody.v1.Write.set:type_name -> custody.v1.Write.SetEntry
+	55, // 23: custody.v1.Write.assets_before:type_name -> custody.v1.Write.AssetsBeforeEntry
+	56, // 24: custody.v1.Write.assets_after:type_name -> custody.v1.Write.AssetsAfterEntry
+	57, // 25: custody.v1.Send.assets:type_name -> custody.v1.Send.AssetsEntry
+	58, // 26: custody.v1.Take.assets:type_name -> custody.v1.Take.AssetsEntry
+	0,  // 27: custody.v1.Outcome.error:type_name -> custody.v1.Error
+	39, // 28: custody.v1.Outcome.writes:type_name -> custody.v1.Written
+	40, // 29: custody.v1.FindRequest.query:type_name -> custody.v1.Query
+	43, // 30: custody.v1.FindResponse.matches:type_name -> custody.v1.Match
+	1,  // 31: custody.v1.Match.record:type_name -> custody.v1.Record
+	40, // 32: custody.v1.CountRequest.query:type_name -> custody.v1.Query
+	40, // 33: custody.v1.RankRequest.query:type_name -> custody.v1.Query
+	50, // 34: custody.v1.ListIndexesResponse.indexes:type_name -> custody.v1.Index
+	51, // 35: custody.v1.ListIndexesResponse.unique_fields:type_name -> custody.v1.UniqueFields
+	2,  // 36: custody.v1.CustodyService.RegisterHolder:input_type -> custody.v1.RegisterHolderRequest
+	4,  // 37: custody.v1.CustodyService.Sync:input_type -> custody.v1.SyncRequest
+	9,  // 38: custody.v1.CustodyService.RetireHolder:input_type -> custody.v1.RetireHolderRequest
+	11, // 39: custody.v1.CustodyService.Declare:input_type -> custody.v1.DeclareRequest
+	13, // 40: custody.v1.CustodyService.Claim:input_type -> custody.v1.ClaimRequest
+	16, // 41: custody.v1.CustodyService.Surrender:input_type -> custody.v1.SurrenderRequest
+	18, // 42: custody.v1.CustodyService.Get:input_type -> custody.v1.GetRequest
+	20, // 43: custody.v1.CustodyService.List:input_type -> custody.v1.ListRequest
+	22, // 44: custody.v1.CustodyService.ListMail:input_type -> custody.v1.ListMailRequest
+	25, // 45: custody.v1.CustodyService.ListMailboxes:input_type -> custody.v1.ListMailboxesRequest
+	27, // 46: custody.v1.CustodyService.GetOnce:input_type -> custody.v1.GetOnceRequest
+	41, // 47: custody.v1.CustodyService.Find:input_type -> custody.v1.FindRequest
+	44, // 48: custody.v1.CustodyService.Count:input_type -> custody.v1.CountRequest
+	46, // 49: custody.v1.CustodyService.Rank:input_type -> custody.v1.RankRequest
+	48, // 50: custody.v1.CustodyService.ListIndexes:input_type -> custody.v1.ListIndexesRequest
+	29, // 51: custody.v1.CustodyService.Commit:input_type -> custody.v1.CommitRequest
+	3,  // 52: custody.v1.CustodyService.RegisterHolder:output_type -> custody.v1.RegisterHolderResponse
+	6,  // 53: custody.v1.CustodyService.Sync:output_type -> custody.v1.SyncResponse
+	10, // 54: custody.v1.CustodyService.RetireHolder:output_type -> custody.v1.RetireHolderResponse
+	12, // 55: custody.v1.CustodyService.Declare:output_type -> custody.v1.DeclareResponse
+	15, // 56: custody.v1.CustodyService.Claim:output_type -> custody.v1.ClaimResponse
+	17, // 57: custody.v1.CustodyService.Surrender:output_type -> custody.v1.SurrenderResponse
+	19, // 58: custody.v1.CustodyService.Get:output_type -> custody.v1.GetResponse
+	21, // 59: custody.v1.CustodyService.List:output_type -> custody.v1.ListResponse
+	23, // 60: custody.v1.CustodyService.ListMail:output_type -> custody.v1.ListMailResponse
+	26, // 61: custody.v1.CustodyService.ListMailboxes:output_type -> custody.v1.ListMailboxesResponse
+	28, // 62: custody.v1.CustodyService.GetOnce:output_type -> custody.v1.GetOnceResponse
+	42, // 63: custody.v1.CustodyService.Find:output_type -> custody.v1.FindResponse
+	45, // 64: custody.v1.CustodyService.Count:output_type -> custody.v1.CountResponse
+	47, // 65: custody.v1.CustodyService.Rank:output_type -> custody.v1.RankResponse
+	49, // 66: custody.v1.CustodyService.ListIndexes:output_type -> custody.v1.ListIndexesResponse
+	30, // 67: custody.v1.CustodyService.Commit:output_type -> custody.v1.CommitResponse
+	52, // [52:68] is the sub-list for method output_type
+	36, // [36:52] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_custody_v1_custody_proto_init() }
@@ -4364,23 +3847,22 @@ func file_custody_v1_custody_proto_init() {
 	if File_custody_v1_custody_proto != nil {
 		return
 	}
-	file_custody_v1_custody_proto_msgTypes[15].OneofWrappers = []any{}
-	file_custody_v1_custody_proto_msgTypes[17].OneofWrappers = []any{}
-	file_custody_v1_custody_proto_msgTypes[41].OneofWrappers = []any{}
-	file_custody_v1_custody_proto_msgTypes[42].OneofWrappers = []any{}
+	file_custody_v1_custody_proto_msgTypes[11].OneofWrappers = []any{}
+	file_custody_v1_custody_proto_msgTypes[13].OneofWrappers = []any{}
+	file_custody_v1_custody_proto_msgTypes[34].OneofWrappers = []any{}
+	file_custody_v1_custody_proto_msgTypes[35].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_custody_v1_custody_proto_rawDesc), len(file_custody_v1_custody_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   66,
+			NumEnums:      0,
+			NumMessages:   59,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_custody_v1_custody_proto_goTypes,
 		DependencyIndexes: file_custody_v1_custody_proto_depIdxs,
-		EnumInfos:         file_custody_v1_custody_proto_enumTypes,
 		MessageInfos:      file_custody_v1_custody_proto_msgTypes,
 	}.Build()
 	File_custody_v1_custody_proto = out.File

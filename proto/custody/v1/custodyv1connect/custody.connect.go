@@ -30,19 +30,13 @@ const (
 	CustodyServiceRegisterHolderProcedure = "/custody.v1.CustodyService/RegisterHolder"
 	// CustodyServiceSyncProcedure is the procedure name of the CustodyService's Sync RPC.
 	CustodyServiceSyncProcedure = "/custody.v1.CustodyService/Sync"
-	// CustodyServiceHeartbeatProcedure is the procedure name of the CustodyService's Heartbeat RPC.
-	CustodyServiceHeartbeatProcedure = "/custody.v1.CustodyService/Heartbeat"
 	// CustodyServiceRetireHolderProcedure is the procedure name of the CustodyService's RetireHolder
 	// RPC.
 	CustodyServiceRetireHolderProcedure = "/custody.v1.CustodyService/RetireHolder"
-	// CustodyServicePollProcedure is the procedure name of the CustodyService's Poll RPC.
-	CustodyServicePollProcedure = "/custody.v1.CustodyService/Poll"
 	// CustodyServiceDeclareProcedure is the procedure name of the CustodyService's Declare RPC.
 	CustodyServiceDeclareProcedure = "/custody.v1.CustodyService/Declare"
 	// CustodyServiceClaimProcedure is the procedure name of the CustodyService's Claim RPC.
 	CustodyServiceClaimProcedure = "/custody.v1.CustodyService/Claim"
-	// CustodyServiceVerifyProcedure is the procedure name of the CustodyService's Verify RPC.
-	CustodyServiceVerifyProcedure = "/custody.v1.CustodyService/Verify"
 	// CustodyServiceSurrenderProcedure is the procedure name of the CustodyService's Surrender RPC.
 	CustodyServiceSurrenderProcedure = "/custody.v1.CustodyService/Surrender"
 	// CustodyServiceGetProcedure is the procedure name of the CustodyService's Get RPC.
@@ -83,25 +77,11 @@ var (
 			Procedure:  CustodyServiceSyncProcedure,
 		}
 	})
-	custodyServiceHeartbeatSpec = sync.OnceValue(func() connect.Spec {
-		return connect.Spec{
-			StreamType: connect.StreamTypeUnary,
-			Schema:     v1.File_custody_v1_custody_proto.Services().ByName("CustodyService").Methods().ByName("Heartbeat"),
-			Procedure:  CustodyServiceHeartbeatProcedure,
-		}
-	})
 	custodyServiceRetireHolderSpec = sync.OnceValue(func() connect.Spec {
 		return connect.Spec{
 			StreamType: connect.StreamTypeUnary,
 			Schema:     v1.File_custody_v1_custody_proto.Services().ByName("CustodyService").Methods().ByName("RetireHolder"),
 			Procedure:  CustodyServiceRetireHolderProcedure,
-		}
-	})
-	custodyServicePollSpec = sync.OnceValue(func() connect.Spec {
-		return connect.Spec{
-			StreamType: connect.StreamTypeUnary,
-			Schema:     v1.File_custody_v1_custody_proto.Services().ByName("CustodyService").Methods().ByName("Poll"),
-			Procedure:  CustodyServicePollProcedure,
 		}
 	})
 	custodyServiceDeclareSpec = sync.OnceValue(func() connect.Spec {
@@ -116,13 +96,6 @@ var (
 			StreamType: connect.StreamTypeUnary,
 			Schema:     v1.File_custody_v1_custody_proto.Services().ByName("CustodyService").Methods().ByName("Claim"),
 			Procedure:  CustodyServiceClaimProcedure,
-		}
-	})
-	custodyServiceVerifySpec = sync.OnceValue(func() connect.Spec {
-		return connect.Spec{
-			StreamType: connect.StreamTypeUnary,
-			Schema:     v1.File_custody_v1_custody_proto.Services().ByName("CustodyService").Methods().ByName("Verify"),
-			Procedure:  CustodyServiceVerifyProcedure,
 		}
 	})
 	custodyServiceSurrenderSpec = sync.OnceValue(func() connect.Spec {
@@ -211,18 +184,12 @@ type CustodyServiceClient interface {
 	// Sync renews a holder's lease, and returns the state of its sessions that need attention. If there is no news, it
 	// waits for some until the next renewal is due.
 	Sync(context.Context, *v1.SyncRequest) (*v1.SyncResponse, error)
-	// Heartbeat renews a holder's lease, however many records it holds.
-	Heartbeat(context.Context, *v1.HeartbeatRequest) (*v1.HeartbeatResponse, error)
 	// RetireHolder ends a holder's lease, so that whatever it still holds can be taken at once.
 	RetireHolder(context.Context, *v1.RetireHolderRequest) (*v1.RetireHolderResponse, error)
-	// Poll waits for hints about a holder's claims.
-	Poll(context.Context, *v1.PollRequest) (*v1.PollResponse, error)
 	// Declare states the type that the caller reads a kind or a mailbox as, so that other writers are held to it.
 	Declare(context.Context, *v1.DeclareRequest) (*v1.DeclareResponse, error)
 	// Claim takes custody of a record.
 	Claim(context.Context, *v1.ClaimRequest) (*v1.ClaimResponse, error)
-	// Verify says which claims are still current.
-	Verify(context.Context, *v1.VerifyRequest) (*v1.VerifyResponse, error)
 	// Surrender releases a claim without saving. It does nothing if the claim is not current.
 	Surrender(context.Context, *v1.SurrenderRequest) (*v1.SurrenderResponse, error)
 	// Get reads a record as last saved, held or not.
@@ -260,18 +227,12 @@ type CustodyServiceHandler interface {
 	// Sync renews a holder's lease, and returns the state of its sessions that need attention. If there is no news, it
 	// waits for some until the next renewal is due.
 	Sync(context.Context, *v1.SyncRequest) (*v1.SyncResponse, error)
-	// Heartbeat renews a holder's lease, however many records it holds.
-	Heartbeat(context.Context, *v1.HeartbeatRequest) (*v1.HeartbeatResponse, error)
 	// RetireHolder ends a holder's lease, so that whatever it still holds can be taken at once.
 	RetireHolder(context.Context, *v1.RetireHolderRequest) (*v1.RetireHolderResponse, error)
-	// Poll waits for hints about a holder's claims.
-	Poll(context.Context, *v1.PollRequest) (*v1.PollResponse, error)
 	// Declare states the type that the caller reads a kind or a mailbox as, so that other writers are held to it.
 	Declare(context.Context, *v1.DeclareRequest) (*v1.DeclareResponse, error)
 	// Claim takes custody of a record.
 	Claim(context.Context, *v1.ClaimRequest) (*v1.ClaimResponse, error)
-	// Verify says which claims are still current.
-	Verify(context.Context, *v1.VerifyRequest) (*v1.VerifyResponse, error)
 	// Surrender releases a claim without saving. It does nothing if the claim is not current.
 	Surrender(context.Context, *v1.SurrenderRequest) (*v1.SurrenderResponse, error)
 	// Get reads a record as last saved, held or not.
@@ -303,12 +264,9 @@ func RegisterCustodyServiceHandler(server *connect.Server, svc CustodyServiceHan
 	server.Register(
 		connect.Method{Spec: custodyServiceRegisterHolderSpec(), Handler: adapter.registerHolder},
 		connect.Method{Spec: custodyServiceSyncSpec(), Handler: adapter.sync},
-		connect.Method{Spec: custodyServiceHeartbeatSpec(), Handler: adapter.heartbeat},
 		connect.Method{Spec: custodyServiceRetireHolderSpec(), Handler: adapter.retireHolder},
-		connect.Method{Spec: custodyServicePollSpec(), Handler: adapter.poll},
 		connect.Method{Spec: custodyServiceDeclareSpec(), Handler: adapter.declare},
 		connect.Method{Spec: custodyServiceClaimSpec(), Handler: adapter.claim},
-		connect.Method{Spec: custodyServiceVerifySpec(), Handler: adapter.verify},
 		connect.Method{Spec: custodyServiceSurrenderSpec(), Handler: adapter.surrender},
 		connect.Method{Spec: custodyServiceGetSpec(), Handler: adapter.get},
 		connect.Method{Spec: custodyServiceListSpec(), Handler: adapter.list},
@@ -334,16 +292,8 @@ func (UnimplementedCustodyServiceHandler) Sync(context.Context, *v1.SyncRequest)
 	return nil, connect.NewError(connect.CodeUnimplemented, "custody.v1.CustodyService.Sync is not implemented")
 }
 
-func (UnimplementedCustodyServiceHandler) Heartbeat(context.Context, *v1.HeartbeatRequest) (*v1.HeartbeatResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, "custody.v1.CustodyService.Heartbeat is not implemented")
-}
-
 func (UnimplementedCustodyServiceHandler) RetireHolder(context.Context, *v1.RetireHolderRequest) (*v1.RetireHolderResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "custody.v1.CustodyService.RetireHolder is not implemented")
-}
-
-func (UnimplementedCustodyServiceHandler) Poll(context.Context, *v1.PollRequest) (*v1.PollResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, "custody.v1.CustodyService.Poll is not implemented")
 }
 
 func (UnimplementedCustodyServiceHandler) Declare(context.Context, *v1.DeclareRequest) (*v1.DeclareResponse, error) {
@@ -352,10 +302,6 @@ func (UnimplementedCustodyServiceHandler) Declare(context.Context, *v1.DeclareRe
 
 func (UnimplementedCustodyServiceHandler) Claim(context.Context, *v1.ClaimRequest) (*v1.ClaimResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "custody.v1.CustodyService.Claim is not implemented")
-}
-
-func (UnimplementedCustodyServiceHandler) Verify(context.Context, *v1.VerifyRequest) (*v1.VerifyResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, "custody.v1.CustodyService.Verify is not implemented")
 }
 
 func (UnimplementedCustodyServiceHandler) Surrender(context.Context, *v1.SurrenderRequest) (*v1.SurrenderResponse, error) {
@@ -422,25 +368,9 @@ func (c *custodyServiceClient) Sync(ctx context.Context, req *v1.SyncRequest) (*
 	return &res, nil
 }
 
-func (c *custodyServiceClient) Heartbeat(ctx context.Context, req *v1.HeartbeatRequest) (*v1.HeartbeatResponse, error) {
-	var res v1.HeartbeatResponse
-	if err := c.client.CallUnary(ctx, custodyServiceHeartbeatSpec(), req, &res); err != nil {
-		return nil, err
-	}
-	return &res, nil
-}
-
 func (c *custodyServiceClient) RetireHolder(ctx context.Context, req *v1.RetireHolderRequest) (*v1.RetireHolderResponse, error) {
 	var res v1.RetireHolderResponse
 	if err := c.client.CallUnary(ctx, custodyServiceRetireHolderSpec(), req, &res); err != nil {
-		return nil, err
-	}
-	return &res, nil
-}
-
-func (c *custodyServiceClient) Poll(ctx context.Context, req *v1.PollRequest) (*v1.PollResponse, error) {
-	var res v1.PollResponse
-	if err := c.client.CallUnary(ctx, custodyServicePollSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -457,14 +387,6 @@ func (c *custodyServiceClient) Declare(ctx context.Context, req *v1.DeclareReque
 func (c *custodyServiceClient) Claim(ctx context.Context, req *v1.ClaimRequest) (*v1.ClaimResponse, error) {
 	var res v1.ClaimResponse
 	if err := c.client.CallUnary(ctx, custodyServiceClaimSpec(), req, &res); err != nil {
-		return nil, err
-	}
-	return &res, nil
-}
-
-func (c *custodyServiceClient) Verify(ctx context.Context, req *v1.VerifyRequest) (*v1.VerifyResponse, error) {
-	var res v1.VerifyResponse
-	if err := c.client.CallUnary(ctx, custodyServiceVerifySpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -584,36 +506,12 @@ func (h custodyServiceHandler) sync(ctx context.Context, _ connect.Spec, stream 
 	return stream.Send(res)
 }
 
-func (h custodyServiceHandler) heartbeat(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
-	var req v1.HeartbeatRequest
-	if err := stream.Receive(&req); err != nil {
-		return err
-	}
-	res, err := h.svc.Heartbeat(ctx, &req)
-	if err != nil {
-		return err
-	}
-	return stream.Send(res)
-}
-
 func (h custodyServiceHandler) retireHolder(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
 	var req v1.RetireHolderRequest
 	if err := stream.Receive(&req); err != nil {
 		return err
 	}
 	res, err := h.svc.RetireHolder(ctx, &req)
-	if err != nil {
-		return err
-	}
-	return stream.Send(res)
-}
-
-func (h custodyServiceHandler) poll(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
-	var req v1.PollRequest
-	if err := stream.Receive(&req); err != nil {
-		return err
-	}
-	res, err := h.svc.Poll(ctx, &req)
 	if err != nil {
 		return err
 	}
@@ -638,18 +536,6 @@ func (h custodyServiceHandler) claim(ctx context.Context, _ connect.Spec, stream
 		return err
 	}
 	res, err := h.svc.Claim(ctx, &req)
-	if err != nil {
-		return err
-	}
-	return stream.Send(res)
-}
-
-func (h custodyServiceHandler) verify(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
-	var req v1.VerifyRequest
-	if err := stream.Receive(&req); err != nil {
-		return err
-	}
-	res, err := h.svc.Verify(ctx, &req)
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package clients
 import (
 	"context"
 	"encoding/pem"
-	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -81,7 +80,7 @@ func spoiledReplies(g *game) {
 		assert.EqualValues(g, 2, spoil("Get", send(command{Op: "get", Record: ada})).Value.Stamp, name)
 		g.must(update(seller, 2, account{Stamp: 3}))
 		spoil("Commit", send(command{Op: "release", Session: seller.ID}))
-		assert.Equal(g, account{Stamp: 3}.Stamp, g.stored(ada).Stamp, name)
+		assert.EqualValues(g, 3, g.stored(ada).Stamp, name)
 		assert.Empty(g, g.stored(ada).Bag, name)
 	}
 }
@@ -303,8 +302,10 @@ func mailCallbacks(g *game) {
 	g.connect(seldom)
 	ada := g.hold("ada", account{})
 	send := func() {
-		_, err := g.parcels.Send(g.Context(), "ada", account{})
-		require.NoError(g, err)
+		require.NoError(g, g.store.Tx(g.Context(), func(ctx context.Context) error {
+			_, err := g.parcels.Send(ctx, "ada", account{})
+			return err
+		}))
 	}
 	for range 5 {
 		send()
@@ -357,7 +358,7 @@ func deadURL(g *game) {
 		broken.Spoil(func(string) faultproxy.Spoiler { return faultproxy.Spoilers["a connection that ends"] })
 		g.must(update(ada, int64(i), account{Stamp: int64(i) + 1}))
 		g.must(command{Op: "save", Session: ada.ID})
-		assert.EqualValues(g, i+1, g.stored("ada").Stamp, fmt.Sprint("URL ", i))
+		assert.EqualValues(g, i+1, g.stored("ada").Stamp, "URL %d", i)
 		broken.Spoil(nil)
 	}
 }

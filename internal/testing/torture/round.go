@@ -153,6 +153,9 @@ func (r *round) seatWorkers(ctx context.Context) error {
 		r.seats = append(r.seats, &seat{round: r, r: r.stream(), link: l, orders: orders{Address: l.url}})
 	}
 	for i, s := range r.seats {
+		if len(r.Languages) > 0 && s.orders.Language.Name == "" {
+			s.orders.Pause = 10 * time.Millisecond // or the library would crowd the clients out
+		}
 		s.orders.Lease, s.orders.Profile = r.Lease, (r.number-1+i)%len(profiles)
 	}
 	r.closers = append(r.closers, func() {
@@ -190,8 +193,12 @@ func (r *round) storm(ctx context.Context, before totals, goes []string) error {
 	for _, s := range r.seats {
 		inject(siege{s.injections(), s.r, r.Gap, &s.progress, workerQuota})
 	}
+	gap := instances * r.Gap
+	if len(r.Languages) > 0 { // it is the clients that are under test
+		gap *= databaseGaps
+	}
 	for _, in := range r.instances {
-		inject(siege{in.injections(), in.r, instances * r.Gap, &r.progress, instances * workerQuota})
+		inject(siege{in.injections(), in.r, gap, &r.progress, instances * workerQuota})
 	}
 	random := r.stream()
 	var shared []injection

@@ -37,7 +37,8 @@ type orders struct {
 	Address   string        // of the database, for a worker that uses the Go library
 	Instances []string      // the URLs of custody serve, for one that does not
 	Token     string
-	Language  Language // through which it calls them, if it has a name
+	Pause     time.Duration // of each client between its operations
+	Language  Language      // through which it calls them, if it has a name
 }
 
 // worker is a game server. It reads commands from standard input, and writes its history to standard output.

@@ -52,7 +52,7 @@ func (c *client) keepPlaying() {
 			deck = append(deck, slices.Repeat([]*play{&plays[i]}, p.weight)...)
 		}
 	}
-	for c.playing.Err() == nil {
+	for ; c.playing.Err() == nil; time.Sleep(c.Pause) {
 		switch p, h := pick(c.r, deck), c.live.pick(c.r); {
 		case h != nil && hasSQL && c.pausing.Load():
 			c.vault(opVault, h)

@@ -41,13 +41,14 @@ test("an update that could not be saved changes nothing", async (t) => {
 });
 
 test("migrations run on load, and older servers are refused", async (t) => {
-  const { custody, players, create } = await game(t);
-  const id = await create();
+  const { custody } = await game(t);
+  const [players, id] = [custody.kind<Player>(randomUUID()), "ada"];
+  await players.create(id, { gold: 10n, items: [] });
   const migrate = (fields: Record<string, unknown>) => {
     fields.coins = fields.gold;
     delete fields.gold;
   };
-  const newer = custody.kind<{ coins: number; items: string[] }>("player", { migrations: [migrate] });
+  const newer = custody.kind<{ coins: number; items: string[] }>(players.name, { migrations: [migrate] });
   const session = await newer.claim(id);
   await session.update((p) => p.items.push("map"));
   await session.release();

@@ -2863,6 +2863,7 @@ type FindResponse struct {
 	Matches []*Match               `protobuf:"bytes,1,rep,name=matches,proto3" json:"matches,omitempty"`
 	// The after of the next page, or empty at the end.
 	Next          string `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
+	Complete      bool   `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2909,6 +2910,13 @@ func (x *FindResponse) GetNext() string {
 		return x.Next
 	}
 	return ""
+}
+
+func (x *FindResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
 }
 
 // Match is one entry of an index.
@@ -3028,6 +3036,7 @@ func (x *CountRequest) GetQuery() *Query {
 type CountResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Count         int64                  `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	Complete      bool                   `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3067,6 +3076,13 @@ func (x *CountResponse) GetCount() int64 {
 		return x.Count
 	}
 	return 0
+}
+
+func (x *CountResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
 }
 
 type RankRequest struct {
@@ -3125,6 +3141,7 @@ type RankResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// From 1. Equal keys share a rank. Below the top 10,000 it may lag by 10 seconds.
 	Rank          int64 `protobuf:"varint,1,opt,name=rank,proto3" json:"rank,omitempty"`
+	Complete      bool  `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3164,6 +3181,13 @@ func (x *RankResponse) GetRank() int64 {
 		return x.Rank
 	}
 	return 0
+}
+
+func (x *RankResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
 }
 
 type ListIndexesRequest struct {
@@ -3214,6 +3238,7 @@ type ListIndexesResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Indexes       []*Index               `protobuf:"bytes,1,rep,name=indexes,proto3" json:"indexes,omitempty"`
 	UniqueFields  *UniqueFields          `protobuf:"bytes,2,opt,name=unique_fields,json=uniqueFields,proto3" json:"unique_fields,omitempty"`
+	Complete      bool                   `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3260,6 +3285,13 @@ func (x *ListIndexesResponse) GetUniqueFields() *UniqueFields {
 		return x.UniqueFields
 	}
 	return nil
+}
+
+func (x *ListIndexesResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
 }
 
 // Index is the definition of an index.
@@ -3640,29 +3672,33 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\x05query\x18\x01 \x01(\v2\x11.custody.v1.QueryR\x05query\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\tR\x05after\x12\x14\n" +
 	"\x05limit\x18\x03 \x01(\x05R\x05limit\x12\x1b\n" +
-	"\tkeys_only\x18\x04 \x01(\bR\bkeysOnly\"O\n" +
+	"\tkeys_only\x18\x04 \x01(\bR\bkeysOnly\"k\n" +
 	"\fFindResponse\x12+\n" +
 	"\amatches\x18\x01 \x03(\v2\x11.custody.v1.MatchR\amatches\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\tR\x04next\"m\n" +
+	"\x04next\x18\x02 \x01(\tR\x04next\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"m\n" +
 	"\x05Match\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03key\x18\x02 \x03(\tR\x03key\x12\x16\n" +
 	"\x06cursor\x18\x03 \x01(\tR\x06cursor\x12*\n" +
 	"\x06record\x18\x04 \x01(\v2\x12.custody.v1.RecordR\x06record\"7\n" +
 	"\fCountRequest\x12'\n" +
-	"\x05query\x18\x01 \x01(\v2\x11.custody.v1.QueryR\x05query\"%\n" +
+	"\x05query\x18\x01 \x01(\v2\x11.custody.v1.QueryR\x05query\"A\n" +
 	"\rCountResponse\x12\x14\n" +
-	"\x05count\x18\x01 \x01(\x03R\x05count\"F\n" +
+	"\x05count\x18\x01 \x01(\x03R\x05count\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"F\n" +
 	"\vRankRequest\x12'\n" +
 	"\x05query\x18\x01 \x01(\v2\x11.custody.v1.QueryR\x05query\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\tR\x02id\"\"\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\">\n" +
 	"\fRankResponse\x12\x12\n" +
-	"\x04rank\x18\x01 \x01(\x03R\x04rank\"(\n" +
+	"\x04rank\x18\x01 \x01(\x03R\x04rank\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"(\n" +
 	"\x12ListIndexesRequest\x12\x12\n" +
-	"\x04kind\x18\x01 \x01(\tR\x04kind\"\x81\x01\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\"\x9d\x01\n" +
 	"\x13ListIndexesResponse\x12+\n" +
 	"\aindexes\x18\x01 \x03(\v2\x11.custody.v1.IndexR\aindexes\x12=\n" +
-	"\runique_fields\x18\x02 \x01(\v2\x18.custody.v1.UniqueFieldsR\funiqueFields\"\x89\x01\n" +
+	"\runique_fields\x18\x02 \x01(\v2\x18.custody.v1.UniqueFieldsR\funiqueFields\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"\x89\x01\n" +
 	"\x05Index\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05paths\x18\x02 \x03(\tR\x05paths\x12\x14\n" +

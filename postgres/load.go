@@ -39,6 +39,13 @@ const loadSQL = `SELECT w.i, w.mail, p.name, p.data, w.version, w.token, w.holde
 		LEFT JOIN LATERAL (SELECT * FROM custody_heads WHERE key = w.key AND %[1]s OFFSET 0) h ON true OFFSET 0) w
 	LEFT JOIN LATERAL (SELECT name, data FROM custody_parts WHERE w.parts AND key = w.key AND %[1]s OFFSET 0) p ON true`
 
+// lookUpSQL yields the columns of loadSQL for the records that have entries, with their keys in place of the mail.
+const lookUpSQL = `SELECT w.i, e.key, p.name, p.data, ` + headColumns + `, (SELECT ` + hasStandby + `)
+	FROM (SELECT unnest($1::int4[]) AS i, unnest($2::int8[]) AS idx, unnest($3::bytea[]) AS value) w,
+	LATERAL (SELECT key, bucket FROM custody_entries WHERE idx = w.idx AND value = w.value LIMIT 2) e,
+	LATERAL (SELECT * FROM custody_heads WHERE key = e.key AND bucket = e.bucket OFFSET 0) h
+	LEFT JOIN LATERAL (SELECT name, data FROM custody_parts WHERE key = h.key AND bucket = h.bucket OFFSET 0) p ON true`
+
 // reader reads records through a pool or in a snapshot.
 type reader struct {
 	read    func(context.Context, ...statement) error
@@ -87,7 +94,14 @@ func loadStatements(queries []engine.Query, sharded bool, records []record.Recor
 		parts, mailFrom, mailTo array
 	}
 	lists := perBucket[list]{sharded: sharded}
+	var entries struct{ place, index, value array }
 	for i, q := range queries {
+		if q.Index != 0 {
+			entries.place.int4(int32(i))
+			entries.index.int8(q.Index)
+			entries.value.bytea([]byte(q.Value))
+			continue
+		}
 		records[i].Key = q.Key
 		bucket := q.Key.Bucket()
 		l := lists.of(bucket)
@@ -103,7 +117,7 @@ func loadStatements(queries []engine.Query, sharded bool, records []record.Recor
 	names := map[string]string{} // records of one kind share the names of their parts
 	each := func(r row) {
 		rec := &records[r.int4(0)]
-		rec.HasMail, rec.Head = r.bool(1), r.head(4)
+		rec.HasMail, rec.Head = queries[r.int4(0)].Mail && r.bool(1), r.head(4)
 		if admit := queries[r.int4(0)].Admit; r[2] == nil || admit != nil && !admit(len(r[3])) {
 			return
 		}
@@ -117,6 +131,17 @@ func loadStatements(queries []engine.Query, sharded bool, records []record.Recor
 	var out []statement
 	for b, l := range lists.all() {
 		out = append(out, b.statement(fmt.Sprintf(loadSQL, b.is()), args(&l.group, &l.key, &l.bucket, &l.parts, &l.mailFrom, &l.mailTo), each))
+	}
+	if entries.place.n > 0 {
+		several := map[int32]bool{}
+		out = append(out, statement{sql: lookUpSQL, args: args(&entries.place, &entries.index, &entries.value), each: func(r row) {
+			i := r.int4(0)
+			if rec := &records[i]; several[i] || rec.Key != "" && rec.Key != record.Key(r[1]) {
+				*rec, several[i] = record.Record{}, true
+			} else if each(r); rec.Key == "" {
+				rec.Key = record.Key(r[1])
+			}
+		}})
 	}
 	return out
 }

@@ -35,6 +35,18 @@ func (s *store) Load(ctx context.Context, queries []engine.Query) ([]record.Reco
 }
 
 func (c *conn) load(q engine.Query) (r record.Record, err error) {
+	if q.Index != 0 {
+		var keys []record.Key
+		err = c.query(`SELECT key FROM custody_entries WHERE idx = ? AND value = ? LIMIT 2`).int(q.Index).blob([]byte(q.Value)).
+			each(func(s *sqlite3.Stmt) bool {
+				keys = append(keys, record.Key(s.ColumnText(0)))
+				return true
+			})
+		if err != nil || len(keys) != 1 {
+			return r, err
+		}
+		q.Key, q.Parts = keys[0], true
+	}
 	r.Key = q.Key
 	r.Head, err = c.head(q.Key)
 	if err == nil && q.Parts && r.Exists() {

@@ -9,6 +9,10 @@ type Query struct {
 	Key   record.Key
 	Parts bool
 	Mail  bool // set record.Record.HasMail if it Receives any letter under record.Key.Mail()
+	// Index, if not 0, asks in place of Key for the whole record that has the entry Value there. The answer has no key
+	// unless exactly one does. A sharded engine cannot answer it.
+	Index int64
+	Value string
 	// Admit, if set, is told the size of each part as it arrives. A record of which it refuses a part is incomplete.
 	Admit func(size int) bool
 }

@@ -211,7 +211,7 @@ func (x *Index) owner(ctx context.Context, value string, load Loader) (record.Ke
 		return "", x.Error(fault.Invalid, "is not unique; use Find")
 	}
 	if load == nil {
-		load = func(key record.Key) (record.Record, error) { return x.load(ctx, key) }
+		load = func(key record.Key) (record.Record, error) { return x.load(ctx, engine.Query{Key: key, Parts: true}) }
 	}
 	r, err := load(x.OwnerKey(value))
 	if err != nil {
@@ -224,9 +224,9 @@ func (x *Index) owner(ctx context.Context, value string, load Loader) (record.Ke
 	return "", cmp.Or[error](err, x.Error(fault.NotFound, "has no record with %s", index.Describe(value)))
 }
 
-func (x *Index) load(ctx context.Context, key record.Key) (r record.Record, err error) {
+func (x *Index) load(ctx context.Context, q engine.Query) (r record.Record, err error) {
 	err = x.s.core.Retry.Do(ctx, func() error {
-		r, err = x.s.core.Load(ctx, engine.Query{Key: key, Parts: true})
+		r, err = x.s.core.Load(ctx, q)
 		return cmp.Or(err, r.Readable())
 	})
 	return r, err
@@ -238,11 +238,17 @@ func (x *Index) Get(ctx context.Context, key []jsontext.Value) (record.Record, e
 	if err != nil {
 		return record.Record{}, err
 	}
+	if x.Unique && !x.s.core.Traits.Sharded { // one round trip answers the usual case
+		r, err := x.load(ctx, engine.Query{Index: x.ID, Value: value})
+		if err != nil || r.Exists() && r.Schema >= x.schema && x.s.core.Indexes().ByID(x.ID) != nil {
+			return r, err
+		}
+	}
 	owner, err := x.owner(ctx, value, nil)
 	if err != nil {
 		return record.Record{}, err
 	}
-	r, err := x.load(ctx, owner)
+	r, err := x.load(ctx, engine.Query{Key: owner, Parts: true})
 	if err != nil || r.Schema >= x.schema && slices.Contains(x.EntriesOf(r.Parts), value) {
 		return r, err
 	}

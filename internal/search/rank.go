@@ -45,7 +45,7 @@ func (x *Index) Rank(ctx context.Context, key record.Key, q index.Query) (int64,
 	if err != nil {
 		return 0, err
 	}
-	r, err := x.load(ctx, key)
+	r, err := x.load(ctx, engine.Query{Key: key, Parts: true})
 	if err != nil {
 		return 0, err
 	}

@@ -83,8 +83,10 @@ func (ix *Index) Seek(q Query) (s engine.Seek, err error) {
 // Cursor returns the text with which a query continues after an entry.
 func (ix *Index) Cursor(p engine.Position) string {
 	_, id := p.Key.Split()
-	body := append(append(binary.BigEndian.AppendUint16(nil, uint16(len(p.Value))), p.Value...), id...)
-	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(body, ix.checksum(body)))
+	body := binary.BigEndian.AppendUint16(make([]byte, 0, 128), uint16(len(p.Value)))
+	body = append(append(body, p.Value...), id...)
+	body = binary.BigEndian.AppendUint32(body, ix.checksum(body))
+	return string(base64.RawURLEncoding.AppendEncode(make([]byte, 0, 192), body))
 }
 
 func (ix *Index) checksum(body []byte) uint32 { return uint32(xxhash.Sum64(body) ^ uint64(ix.ID)) }

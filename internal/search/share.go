@@ -2,6 +2,7 @@ package search
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -75,6 +76,7 @@ func (x *Index) readNext(id pageID) {
 			r.err = fault.Closed()
 		}
 		close(r.done)
+		runtime.Gosched() // its callers get a turn first, so that those who ask again share the next read
 		x.readNext(id)
 	}
 	if !x.s.core.Background.Go(work) {

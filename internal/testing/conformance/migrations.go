@@ -205,6 +205,7 @@ func holderThatUpgradesDuringAHandoffIsNotOverwritten(w *world) {
 	alice := must(newer.upgraded().Claim(w.ctx, "alice"))(w)
 	w.NoError(alice.Update(w.ctx, rename))
 	w.ErrorIs(errOf(older.players.Claim(w.ctx, "alice")), custody.ErrSchema)
+	w.NoError(alice.Save(w.ctx), "her session was not ended in vain")
 	r := must(newer.upgraded().Get(w.ctx, "alice"))(w)
 	w.Equal(player2{Name: "renamed", Coins: 20}, r.Value)
 	w.NotEqual("older", r.Holder)

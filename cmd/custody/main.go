@@ -70,7 +70,7 @@ Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 no such record, 4 refused,
 	addGroup(root, "Serve", serveCommand(a), tokenCommand(a))
 	addGroup(root, "Look", statusCommand(a), getCommand(a), listCommand(a), findCommand(a), kindsCommand(a), mailCommand(a), historyCommand(a), logCommand(a), economyCommand(a), auditCommand(a))
 	addGroup(root, "Change", releaseCommand(a), editCommand(a), deleteCommand(a), undeleteCommand(a), rollbackCommand(a), eraseCommand(a), onceCommand(a))
-	addGroup(root, "Maintain", indexCommand(a), exportCommand(a), importCommand(a), backupCommand(a), checkCommand(a), migrateCommand(a), retainCommand(a))
+	addGroup(root, "Maintain", indexCommand(a), exportCommand(a), importCommand(a), backupCommand(a), restoreCommand(a), checkCommand(a), migrateCommand(a), retainCommand(a))
 	root.AddCommand(versionCommand(a))
 	return root
 }

@@ -202,7 +202,7 @@ func TestFlagsAndVariables(t *testing.T) {
 	s.with("CUSTODY_DB=").fails(exitUsage, "Name the store with --db", "status")
 	s.input("\x1f\x8b\x08").fails(exitUsage, "gunzip", "import", "-")
 	s.input("SQLite format 3\x00").fails(exitUsage, "a backup needs no import", "import", "-")
-	s.input("[{}]").fails(exitUsage, "jq -c '.[]'", "import", "-")
+	s.input("[{}]").fails(exitUsage, "--kind player --id name", "import", "-")
 	s.fails(exitUsage, "takes a kind and an ID", "get", "alice")
 	s.fails(exitUsage, `"code":"usage"`, "--json", "status", "--nope")
 	s.with("CUSTODY_LIMIT=many").fails(exitUsage, "CUSTODY_LIMIT", "list")

@@ -102,11 +102,13 @@ func (f *fitter) candidates(ctx context.Context, rules *conform.Rules) ([]int32,
 		numbers = append(numbers, slices.MaxFunc(rules.Types, func(a, b catalog.Type) int { return cmp.Compare(a.Schema, b.Schema) }).Schema)
 		return slices.Compact(numbers), nil
 	}
-	if rules.Mailbox == "" {
-		for r, err := range f.core.Scan(ctx, engine.Range{Prefix: record.NewKey(rules.Kind, "")}) {
-			if err != nil || r.Schema > 0 {
-				return []int32{0, r.Schema}, err
-			}
+	prefix := record.NewKey(rules.Kind, "")
+	if rules.Mailbox != "" {
+		prefix = record.NewKey(record.MailKind, "")
+	}
+	for r, err := range f.core.Scan(ctx, engine.Range{Prefix: prefix}) {
+		if subject, _ := catalog.SubjectOf(r.Key); err != nil || r.Schema > 0 && subject == rules.Subject {
+			return []int32{0, r.Schema}, err
 		}
 	}
 	return []int32{0}, nil
@@ -142,7 +144,7 @@ func (s *Staged) Fit(ctx context.Context, c *core.Core, o Options) error {
 			err = c.Retry.Do(ctx, func() error { return s.fitter.check(ctx, &it) })
 		}
 		if fault.CodeOf(err) == fault.Invalid {
-			found.add(it.line, err)
+			found.add(it.place, err)
 		} else if err != nil {
 			return spoolFailure(ctx, err)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/custody/custody/internal/admin"
 	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/dump/source"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/write"
@@ -33,7 +34,7 @@ type Result struct {
 
 // Difference is a line that was skipped although the store does not hold the same.
 type Difference struct {
-	Line int64  `json:"line"`
+	source.Place
 	What string `json:"what"`
 	Why  string `json:"why"`
 }
@@ -86,7 +87,7 @@ func phaseOf(key record.Key) int {
 // items streams the lines that the end of a query selects.
 func (s *Staged) items(ctx context.Context, clauses string) iter.Seq2[item, error] {
 	return func(yield func(item, error) bool) {
-		rows, _, err := s.spool.Prepare(`SELECT number, framed, text FROM lines ` + clauses)
+		rows, _, err := s.spool.Prepare(`SELECT number, framed, text, line, item, file FROM lines ` + clauses)
 		if err != nil {
 			yield(item{}, err)
 			return
@@ -98,7 +99,7 @@ func (s *Staged) items(ctx context.Context, clauses string) iter.Seq2[item, erro
 			if err == nil {
 				it, err = l.item()
 			}
-			if it.line = rows.ColumnInt64(0); rows.ColumnBool(1) { // in an export of format 1, no number means 0
+			if it.place = columnPlace(rows, 3); rows.ColumnBool(1) { // in an export of format 1, no number means 0
 				it.unnumbered, it.exported = false, true
 			}
 			if !yield(it, err) {
@@ -255,7 +256,7 @@ func (im *importer) compare(ctx context.Context, items []item) error {
 			continue
 		}
 		im.Different++
-		im.watcher.Differs(Difference{it.line, describe(it.Key), why})
+		im.watcher.Differs(Difference{it.place, describe(it.Key), why})
 	}
 	return nil
 }

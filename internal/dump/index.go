@@ -63,7 +63,7 @@ func (im *importer) declare(ctx context.Context, items []item) error {
 		switch code := fault.CodeOf(err); {
 		case code == fault.Exists || code == fault.Invalid:
 			im.Different++
-			im.watcher.Differs(Difference{it.line, describe(it.Key), admin.Cause(err)})
+			im.watcher.Differs(Difference{it.place, describe(it.Key), admin.Cause(err)})
 		case err != nil:
 			return err
 		case before.Named(ix.Kind, ix.Name) != nil:

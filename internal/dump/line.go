@@ -1,5 +1,5 @@
 // Package dump exports a store as JSON Lines and imports them, in memory that does not grow with the store.
-// docs/admin.md describes the format.
+// docs/import.md describes the format.
 package dump
 
 import (
@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"slices"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 
 	"github.com/custody/custody/internal/admin"
 	"github.com/custody/custody/internal/catalog"
+	"github.com/custody/custody/internal/dump/source"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/write"
@@ -112,8 +114,19 @@ func (l line) encode() ([]byte, error) {
 
 func invalid(format string, args ...any) error { return fault.New(fault.Invalid, format, args...) }
 
+var lineOptions = json.JoinOptions(json.RejectUnknownMembers(true), json.WithUnmarshalers(json.UnmarshalFunc(func(value []byte, t *time.Time) (err error) {
+	if t.UnmarshalJSON(value) != nil {
+		text, _ := unquote(string(value))
+		*t, err = Notation{}.time(text)
+	}
+	return err
+})))
+
 func decode(text []byte) (l line, err error) {
-	if err := json.Unmarshal(text, &l, json.RejectUnknownMembers(true)); err != nil {
+	if err := json.Unmarshal(text, &l, lineOptions); err != nil {
+		if e, ok := errors.AsType[*json.SemanticError](err); ok && e.JSONPointer == "/changed" {
+			return l, invalid(`"changed" must be a time with its offset, such as "2030-01-31T18:00:00Z"`)
+		}
 		return l, invalid("%s", admin.Explain(text, err))
 	}
 	l.Type = cmp.Or(l.Type, recordType)
@@ -122,7 +135,7 @@ func decode(text []byte) (l line, err error) {
 
 // item is what one line asks the store to hold.
 type item struct {
-	line int64
+	place source.Place
 	write.Step
 	with []write.Step // commit together with Step
 

@@ -8,13 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/ncruces/go-sqlite3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/custody/custody/internal/admin"
+	"github.com/custody/custody/internal/dump/source"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
 )
@@ -25,7 +26,7 @@ const (
 )
 
 // Text returns r as UTF-8 without a byte order mark. It converts UTF-16 that has one, and repairs nothing in UTF-8.
-func Text(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
+func Text(r io.Reader) io.Reader { return source.Text(r, nil) }
 
 // Staged is a whole, valid input, kept in a temporary SQLite file that vanishes with the process.
 // That lets a pipe be read twice, and finds duplicates without holding every key in memory.
@@ -33,14 +34,19 @@ type Staged struct {
 	Lines  int64            // that carry data
 	Kinds  map[string]int64 // the records of each of the first kinds, so that a misspelled one shows
 	spool  *sqlite3.Conn
+	insert *sqlite3.Stmt
 	fitter *fitter // set by Fit
 }
 
 // Close frees the temporary file.
-func (s *Staged) Close() error { return s.spool.Close() }
+func (s *Staged) Close() error { return cmp.Or(s.insert.Close(), s.spool.Close()) }
 
 // Stage reads and validates all of r. A fault.Invalid names the first bad lines and what is wrong with each.
 func Stage(ctx context.Context, r io.Reader) (*Staged, error) {
+	return stage(ctx, func(s *Staged, found *problems) error { return s.fill(ctx, r, found) })
+}
+
+func stage(ctx context.Context, fill func(*Staged, *problems) error) (*Staged, error) {
 	spool, err := sqlite3.Open("")
 	if err != nil {
 		return nil, spoolFailure(ctx, err)
@@ -49,12 +55,16 @@ func Stage(ctx context.Context, r io.Reader) (*Staged, error) {
 	s := &Staged{Kinds: map[string]int64{}, spool: spool}
 	var found problems
 	err = spool.Exec(`PRAGMA temp_store=FILE; PRAGMA journal_mode=OFF;
-		CREATE TABLE lines (number INTEGER PRIMARY KEY, phase INTEGER, framed INTEGER, key TEXT, text BLOB); BEGIN`)
+		CREATE TABLE lines (number INTEGER PRIMARY KEY, phase INTEGER, framed INTEGER, key TEXT, text BLOB,
+			line INTEGER, item INTEGER, file TEXT); BEGIN`)
 	if err == nil {
-		err = s.fill(ctx, r, &found)
+		s.insert, _, err = spool.Prepare(`INSERT INTO lines VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)`)
+	}
+	if err == nil {
+		err = fill(s, &found)
 	}
 	if err == nil && !found.full() {
-		err = s.findDuplicates(&found)
+		err = cmp.Or(spool.Exec("COMMIT"), s.findDuplicates(&found))
 	}
 	if err == nil && len(found) > 0 {
 		err = invalid("nothing was imported:\n  %s", strings.Join(found, "\n  "))
@@ -80,18 +90,32 @@ func spoolFailure(ctx context.Context, err error) error {
 
 type problems []string
 
-func (p *problems) add(number int64, err error) {
-	*p = append(*p, fmt.Sprintf("line %d: %s", number, admin.Cause(err)))
+func (p *problems) add(place source.Place, err error) {
+	*p = append(*p, fmt.Sprintf("%v: %s", place, admin.Cause(err)))
 }
 
 func (p problems) full() bool { return len(p) >= maxProblems }
 
-func (s *Staged) fill(ctx context.Context, r io.Reader, found *problems) error {
-	insert, _, err := s.spool.Prepare(`INSERT INTO lines VALUES (?, ?, ?, ?, ?)`)
-	if err != nil {
-		return err
+// add keeps a valid line.
+func (s *Staged) add(place source.Place, key record.Key, framed bool, text []byte) error {
+	s.Lines++
+	if kind, _ := key.Split(); !key.Reserved() && (s.Kinds[kind] > 0 || len(s.Kinds) < maxKinds) {
+		s.Kinds[kind]++
 	}
-	defer insert.Close()
+	return cmp.Or(s.insert.BindInt(1, phaseOf(key)), s.insert.BindBool(2, framed), s.insert.BindText(3, string(key)),
+		s.insert.BindBlob(4, text), bindPlace(s.insert, 5, place), s.insert.Exec())
+}
+
+// bindPlace binds three parameters, and columnPlace reads them back from three columns.
+func bindPlace(stmt *sqlite3.Stmt, first int, p source.Place) error {
+	return cmp.Or(stmt.BindInt64(first, p.Line), stmt.BindInt64(first+1, p.Item), stmt.BindText(first+2, p.File))
+}
+
+func columnPlace(stmt *sqlite3.Stmt, first int) source.Place {
+	return source.Place{Line: stmt.ColumnInt64(first), Item: stmt.ColumnInt64(first + 1), File: stmt.ColumnText(first + 2)}
+}
+
+func (s *Staged) fill(ctx context.Context, r io.Reader, found *problems) error {
 	in := bufio.NewScanner(Text(r))
 	in.Buffer(make([]byte, 64<<10), maxLine)
 	in.Split(splitLines())
@@ -104,36 +128,34 @@ func (s *Staged) fill(ctx context.Context, r io.Reader, found *problems) error {
 		if bare := bytes.TrimSpace(text); len(bare) == 0 {
 			continue
 		} else if instead := otherFormat(bare); !f.begun && instead != "" {
-			found.add(number, invalid("this is not JSON Lines, which has one whole object on each line; %s", instead))
+			found.add(source.Place{Line: number}, invalid("this is not JSON Lines, which has one whole object on each line; %s", instead))
 			return nil
 		}
+		first := !f.begun
 		it, err := f.read(number, text)
+		if err != nil && first && isPlain(text) {
+			found.add(source.Place{Line: number}, invalid(`this is not a line of Custody's format, which has "kind", "id" and "value"; %s`, plainHint))
+			return nil
+		}
 		if err != nil {
-			found.add(number, err)
+			found.add(source.Place{Line: number}, err)
 		} else if it.Key != "" {
-			s.Lines++
-			kind, _ := it.Key.Split()
-			if !it.Key.Reserved() && (s.Kinds[kind] > 0 || len(s.Kinds) < maxKinds) {
-				s.Kinds[kind]++
-			}
-			err := cmp.Or(insert.BindInt64(1, number), insert.BindInt(2, phaseOf(it.Key)), insert.BindBool(3, f.header != 0),
-				insert.BindText(4, string(it.Key)), insert.BindBlob(5, text), insert.Exec())
-			if err != nil {
+			if err := s.add(source.Place{Line: number}, it.Key, f.header != 0, text); err != nil {
 				return err
 			}
 		}
 	}
 	switch err := cmp.Or(ctx.Err(), in.Err()); {
 	case errors.Is(err, bufio.ErrTooLong):
-		found.add(number+1, invalid("it is longer than %d MiB", maxLine>>20))
+		found.add(source.Place{Line: number + 1}, invalid("it is longer than %d MiB", maxLine>>20))
 	case err != nil:
 		return err
 	case !f.begun:
 		return invalid("the input is empty")
 	case f.header != 0 && !f.unread && !found.full():
-		found.add(number, invalid("the export that starts on line %d was cut short: it has no end line", f.header))
+		found.add(source.Place{Line: number}, invalid("the export that starts on line %d was cut short: it has no end line", f.header))
 	}
-	return s.spool.Exec("COMMIT")
+	return nil
 }
 
 // splitLines is bufio.ScanLines, except that it does not search a long line again after each short read.
@@ -192,13 +214,15 @@ func (f *frame) read(number int64, text []byte) (item, error) {
 }
 
 func (s *Staged) findDuplicates(found *problems) error {
-	twice, _, err := s.spool.Prepare(`SELECT key, min(number), max(number) FROM lines GROUP BY key HAVING count(*) > 1`)
+	twice, _, err := s.spool.Prepare(`SELECT a.key, a.line, a.item, a.file, b.line, b.item, b.file
+		FROM (SELECT min(number) AS first, max(number) AS last FROM lines GROUP BY key HAVING count(*) > 1)
+		CROSS JOIN lines a ON a.number = first CROSS JOIN lines b ON b.number = last`)
 	if err != nil {
 		return err
 	}
 	defer twice.Close()
 	for !found.full() && twice.Step() {
-		found.add(twice.ColumnInt64(2), invalid("%s is on line %d too", describe(record.Key(twice.ColumnText(0))), twice.ColumnInt64(1)))
+		found.add(columnPlace(twice, 4), invalid("%s is on %v too", describe(record.Key(twice.ColumnText(0))), columnPlace(twice, 1)))
 	}
 	return twice.Err()
 }
@@ -222,17 +246,19 @@ func describe(key record.Key) string {
 	return fmt.Sprintf("%s %q", kind, id)
 }
 
+// isPlain reports whether a line is an object of another system.
+func isPlain(text []byte) bool {
+	has := names(source.Members(string(text)))
+	return jsontext.Value(text).IsValid() && !slices.Contains(has, "kind") && !slices.Contains(has, "format") && !slices.Contains(has, "lines") &&
+		(!slices.Contains(has, "type") || !slices.Contains(has, "value"))
+}
+
 // otherFormat says what to do with an input whose first line shows that it is something else, or returns "".
 func otherFormat(first []byte) string {
-	switch {
-	case first[0] == '[':
-		return "convert an array with jq -c '.[]'"
-	case string(first) == "{":
-		return "convert it with jq -c ."
-	case bytes.HasPrefix(first, []byte("\x1f\x8b")):
-		return "it is compressed, so pipe it through gunzip"
-	case bytes.HasPrefix(first, []byte("SQLite format 3\x00")):
-		return "it is a SQLite file, and a backup needs no import: give it to --db"
+	if instead := source.Unreadable(first); instead != "" || first[0] == '{' && len(first) > 1 {
+		return instead
 	}
-	return ""
+	return plainHint
 }
+
+const plainHint = "to import plain objects, CSV or a SQL dump, name their kind and their ID's field, as in --kind player --id name"

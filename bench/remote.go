@@ -26,17 +26,26 @@ const (
 	remoteCalls   = 4   // such calls in flight
 )
 
+// checkout returns the folder of Custody's module.
+func checkout(ctx context.Context) (string, error) {
+	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/custody/custody").Output()
+	if err != nil {
+		return "", fmt.Errorf("the network rows must run in the bench folder, with go on the PATH: %w", err)
+	}
+	return strings.TrimSpace(string(root)), nil
+}
+
 // command returns the path of the custody command, which it builds once in a run.
 func (l *lab) command(ctx context.Context) (string, error) {
 	path := filepath.Join(l.dir, "custody.exe")
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
 	}
-	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/custody/custody").Output()
+	root, err := checkout(ctx)
 	if err != nil {
-		return "", fmt.Errorf("the network rows must run in the bench folder, with go on the PATH: %w", err)
+		return "", err
 	}
-	out, err := exec.CommandContext(ctx, "go", "build", "-C", strings.TrimSpace(string(root)), "-o", path, "./cmd/custody").CombinedOutput()
+	out, err := exec.CommandContext(ctx, "go", "build", "-C", root, "-o", path, "./cmd/custody").CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("building the custody command: %w\n%s", err, out)
 	}
@@ -54,8 +63,11 @@ func (b bearer) Do(r *http.Request) (*http.Response, error) {
 	return b.RoundTrip(r)
 }
 
-// serve starts custody serve on the site, and returns a client that speaks binary Connect over HTTP/1.1.
-func serve(ctx context.Context, s *site) (custodyv1connect.CustodyServiceClient, error) {
+// serving is what custody serve prints when it starts.
+type serving struct{ URL, Token string }
+
+// serve starts custody serve on the site.
+func serve(ctx context.Context, s *site) (*serving, error) {
 	path, err := s.command(ctx)
 	if err != nil {
 		return nil, err
@@ -69,19 +81,26 @@ func serve(ctx context.Context, s *site) (custodyv1connect.CustodyServiceClient,
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	transport := &http.Transport{MaxIdleConnsPerHost: remoteCallers}
 	s.onClose(func() error {
-		transport.CloseIdleConnections()
 		err := cmd.Process.Kill()
 		_ = cmd.Wait() // it reports only the kill
 		return err
 	})
-	var serving struct{ URL, Token string }
-	if err := json.NewDecoder(out).Decode(&serving); err != nil {
+	at := new(serving)
+	if err := json.NewDecoder(out).Decode(at); err != nil {
 		return nil, fmt.Errorf("custody serve did not start: %w", err)
 	}
-	client := connect.NewClient(connecthttp.NewTransport(bearer{transport, "Bearer " + serving.Token}, serving.URL))
-	return custodyv1connect.NewCustodyServiceClient(client), nil
+	return at, nil
+}
+
+// dial returns a client that speaks binary Connect over HTTP/1.1.
+func (at *serving) dial(s *site) custodyv1connect.CustodyServiceClient {
+	transport := &http.Transport{MaxIdleConnsPerHost: remoteCallers}
+	s.onClose(func() error {
+		transport.CloseIdleConnections()
+		return nil
+	})
+	return custodyv1connect.NewCustodyServiceClient(connect.NewClient(connecthttp.NewTransport(bearer{transport, "Bearer " + at.Token}, at.URL)))
 }
 
 // A remote is a game server that holds its sessions through custody serve.
@@ -89,21 +108,22 @@ type remote struct {
 	memory[character]
 	client custodyv1connect.CustodyServiceClient
 	leases []string
-	bare   bool // its saves carry no request ID, as the protocol allows
 	verify func(context.Context) error
 }
 
-func openRemote(ctx context.Context, s *site, n int, bare bool) (*remote, error) {
+func openRemote(ctx context.Context, s *site, n int) (*remote, error) {
 	local, err := freeRealm(ctx, s, usual, n)
 	if err != nil {
 		return nil, err
 	}
-	r := &remote{memory: newMemory(usual, n), leases: make([]string, n), bare: bare, verify: local.verify}
+	r := &remote{memory: newMemory(usual, n), leases: make([]string, n), verify: local.verify}
 	r.ledger = local.ledger
-	if r.client, err = serve(ctx, s); err != nil {
+	at, err := serve(ctx, s)
+	if err != nil {
 		return nil, err
 	}
-	// The lease outlasts the row, so there is no heartbeat to send.
+	r.client = at.dial(s)
+	// The lease outlasts the row, so there is no need to renew it.
 	holder, err := r.client.RegisterHolder(ctx, &pb.RegisterHolderRequest{Name: "bench", LeaseMs: int32(time.Hour.Milliseconds())})
 	if err != nil {
 		return nil, err
@@ -128,9 +148,7 @@ func (r *remote) save(ctx context.Context, from, to int) error {
 		t := &pb.Transaction{Writes: []*pb.Write{{
 			On: &pb.Basis{Lease: r.leases[i], Version: version - 1}, Schema: new(int32), Set: map[string]string{r.part: string(data)},
 		}}}
-		if !r.bare {
-			t.RequestId = r.ids[i] + "-" + strconv.FormatInt(version, 10)
-		}
+		t.RequestId = r.ids[i] + "-" + strconv.FormatInt(version, 10)
 		request.Transactions = append(request.Transactions, t)
 	}
 	reply, err := r.client.Commit(ctx, request)
@@ -143,25 +161,21 @@ func (r *remote) save(ctx context.Context, from, to int) error {
 	return err
 }
 
-func remoteSave(bare bool) setup {
-	return func(ctx context.Context, s *site) (*trial, error) {
-		r, err := openRemote(ctx, s, s.scaled(remoteCallers), bare)
-		if err != nil {
-			return nil, err
-		}
-		return &trial{workers: len(r.ids), verify: r.verify, op: func(ctx context.Context, i int) error { return r.save(ctx, i, i+1) }}, nil
+func remoteSave(ctx context.Context, s *site) (*trial, error) {
+	r, err := openRemote(ctx, s, s.scaled(remoteCallers))
+	if err != nil {
+		return nil, err
 	}
+	return &trial{workers: len(r.ids), verify: r.verify, op: func(ctx context.Context, i int) error { return r.save(ctx, i, i+1) }}, nil
 }
 
-func remoteFlush(bare bool) setup {
-	return func(ctx context.Context, s *site) (*trial, error) {
-		n := s.scaled(flushed)
-		r, err := openRemote(ctx, s, n, bare)
-		if err != nil {
-			return nil, err
-		}
-		return &trial{workers: 1, units: n, verify: r.verify, op: func(ctx context.Context, _ int) error {
-			return inBatches(ctx, n, remoteBatch, remoteCalls, r.save)
-		}}, nil
+func remoteFlush(ctx context.Context, s *site) (*trial, error) {
+	n := s.scaled(flushed)
+	r, err := openRemote(ctx, s, n)
+	if err != nil {
+		return nil, err
 	}
+	return &trial{workers: 1, units: n, verify: r.verify, op: func(ctx context.Context, _ int) error {
+		return inBatches(ctx, n, remoteBatch, remoteCalls, r.save)
+	}}, nil
 }

@@ -7,7 +7,7 @@ import (
 )
 
 func rows() []row {
-	return []row{
+	return append([]row{
 		{name: "fleet", title: "50 servers autosave 100 players each", study: fleet{servers: 50}.study},
 		saveRow("save-512", "Update and Save of a 1 KB part, 512 writers", usual, 512, target{8, 12}, target{2.5, 4}),
 		saveRow("save-64", "The same, 64 writers", usual, 64, target{5, 8}, target{}),
@@ -80,10 +80,14 @@ func rows() []row {
 		{name: "migrate", title: "Migrate a kind of 2,000 characters", unit: "records", custody: migrateKind},
 		{name: "recovery", title: "From the end of an outage until 2,000 sessions are saved", unit: "saves", custody: recovery},
 
-		netSaveRow("net-save", "Through custody serve: one save for each call, 512 callers", true),
-		netSaveRow("net-save-id", "The same, each with a request ID", false),
-		netAutosaveRow("net-autosave", "Through custody serve: batched saves of 10,000 sessions", true),
-		netAutosaveRow("net-autosave-id", "The same, each with a request ID", false),
+		{
+			name: "net-save", title: "Through custody serve: one save for each call, 512 callers", unit: "saves",
+			custody: remoteSave, baselines: []baseline{{"locked, in process", lockedSave(usual, 512), target{2, 4}}},
+		},
+		{
+			name: "net-autosave", title: "Through custody serve: batched saves of 10,000 sessions", unit: "saves",
+			custody: remoteFlush, baselines: []baseline{{"the library", custodyFlush, target{floor: 0.6}}},
+		},
 
 		{name: "distance", title: "A lone save with 1 ms added each way", study: distance},
 		besideRow("isolation-large", "64 writers save beside a 16 MiB record that is rewritten each round", savesBesideLarge),
@@ -93,7 +97,7 @@ func rows() []row {
 		{name: "fleet-500", title: "500 servers autosave 100 players each through PgBouncer (long)", long: true, study: fleet{500, true}.study},
 		{name: "scale", title: "100,000 sessions, a fifth changing in each autosave period (long)", long: true, study: scale},
 		{name: "endurance", title: "From empty to a million small records in 600 rounds' time (long)", long: true, study: endurance},
-	}
+	}, clientRows()...)
 }
 
 func saveRow[T any](name, title string, sh shape[T], writers int, locked, versioned target) row {
@@ -111,16 +115,6 @@ func bulkRow(name, title string, characters, slots int) row {
 		{"a transaction per character", b.perCharacter, target{floor: 10}},
 		{"batched", b.batched, target{floor: 0.8}},
 	}}
-}
-
-func netSaveRow(name, title string, bare bool) row {
-	return row{name: name, title: title, unit: "saves", custody: remoteSave(bare),
-		baselines: []baseline{{"locked, in process", lockedSave(usual, 512), target{2, 4}}}}
-}
-
-func netAutosaveRow(name, title string, bare bool) row {
-	return row{name: name, title: title, unit: "saves", custody: remoteFlush(bare),
-		baselines: []baseline{{"the library", custodyFlush, target{floor: 0.6}}}}
 }
 
 func besideRow(name, title string, disturbed setup, more ...baseline) row {

@@ -12,6 +12,7 @@ import (
 	"github.com/custody/custody/internal/catalog"
 	"github.com/custody/custody/internal/catalog/conform"
 	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/lease"
 	"github.com/custody/custody/internal/record"
 	pb "github.com/custody/custody/proto/custody/v1"
 )
@@ -67,6 +68,12 @@ func (t *types) admitClaim(ctx context.Context, r *pb.ClaimRequest, h holder, st
 	}
 	if c.schema > 0 { // nobody is older than 0
 		if err := d.Ensure(ctx); err != nil {
+			return err
+		}
+	}
+	if stored.Exists() && c.schema > stored.Schema { // a session whose every save would be refused must not begin
+		raise := step{Lease: lease.Lease{Key: record.NewKey(r.Kind, r.Id)}, write: new(pb.Write)}
+		if err := t.checkWrite(ctx, &raise, stored, c.schema); err != nil {
 			return err
 		}
 	}

@@ -120,3 +120,15 @@ func TestClaimOrCreate(t *testing.T) {
 		assert.Equal(t, parts{"gold": "5"}, second.Record.Parts)
 	})
 }
+
+func TestClaimWhoseSavesWouldBeRefusedIsRefused(t *testing.T) {
+	t.Parallel()
+	a := start(t, newSQLite(t), Options{})
+	_, players := a.goServer()
+	_, err := players.Create(t.Context(), "ada", player{})
+	require.NoError(t, err)
+	request := claimOf(a.register("ahead"), "ada", 0)
+	request.Schema = new(int32(1))
+	_, err = a.Claim(t.Context(), request)
+	assert.Equal(t, "schema", detailOf(t, err).Code)
+}

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/custody/custody/internal/testing/driver"
+)
+
+// A client is one language's client of custody serve. build prepares its benchmark's program in the client's folder, with the
+// toolchain that tool names, and returns the command that starts it. clients/README.md describes that program.
+type client struct {
+	name, tool string
+	build      func(ctx context.Context, folder string) ([]string, error)
+}
+
+var languages = []client{
+	{"typescript", "npm", buildTypeScript},
+}
+
+func buildTypeScript(ctx context.Context, folder string) ([]string, error) {
+	if _, err := os.Stat(filepath.Join(folder, "node_modules")); err != nil {
+		if err := runIn(ctx, folder, "npm", "ci", "--no-audit", "--no-fund"); err != nil {
+			return nil, err
+		}
+	}
+	return []string{"node", filepath.Join(folder, "test", "bench.js")}, runIn(ctx, folder, "npm", "run", "build")
+}
+
+func runIn(ctx context.Context, dir, program string, args ...string) error {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Dir = dir
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s %s: %w\n%s", program, args, err, out)
+	}
+	return nil
+}
+
+// clientRows returns three rows for each language whose toolchain is installed. They run only when chosen.
+func clientRows() (rows []row) {
+	for _, l := range languages {
+		if _, err := exec.LookPath(l.tool); err != nil {
+			continue
+		}
+		var command []string
+		start := func(ctx context.Context) (_ *driver.Driver, err error) {
+			if command == nil {
+				root, err := checkout(ctx)
+				if err != nil {
+					return nil, err
+				}
+				built, err := l.build(ctx, filepath.Join(root, "clients", l.name))
+				if err != nil {
+					return nil, err
+				}
+				command = built
+			}
+			return driver.Start(command)
+		}
+		inGo := []baseline{{"Update in Go", custodyUpdate(earner), target{}}}
+		rows = append(rows,
+			row{name: l.name + "-update", title: "In " + l.name + ": an update of one small field (long)", unit: "calls", long: true,
+				custody: clientWork(start, "update", earner, 1, 100), baselines: inGo},
+			row{name: l.name + "-field", title: "The same, as an update of that field alone (long)", unit: "calls", long: true,
+				custody: clientWork(start, "field", earner, 1, 10_000), baselines: inGo},
+			row{name: l.name + "-save", title: "In " + l.name + ": update and save of a 1 KB part, 512 writers (long)", unit: "saves", long: true,
+				custody: clientWork(start, "save", usual, remoteCallers, 4), baselines: []baseline{{"locked, in process", lockedSave(usual, 512), target{}}}},
+		)
+	}
+	return rows
+}
+
+// clientWork has a client change each of its sessions so many times for each command, so that the pipe costs next to nothing.
+func clientWork(start func(context.Context) (*driver.Driver, error), op string, sh shape[character], sessions, times int) setup {
+	return func(ctx context.Context, s *site) (*trial, error) {
+		n := s.scaled(sessions)
+		local, err := freeRealm(ctx, s, sh, n)
+		if err != nil {
+			return nil, err
+		}
+		at, err := serve(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+		d, err := start(ctx)
+		if err != nil {
+			return nil, err
+		}
+		s.onClose(d.Stop)
+		do := func(c driver.Command) error {
+			_, err := d.Do(c)
+			return err
+		}
+		return &trial{
+			workers: 1, units: n * times, noWAL: op != "save",
+			op: func(context.Context, int) error {
+				err := do(driver.Command{Op: op, Amount: int64(times)})
+				for i := range n {
+					err = local.note(i, int64(times), err)
+				}
+				return err
+			},
+			verify: all(func(context.Context) error { return do(driver.Command{Op: "close"}) }, local.verify),
+		}, do(driver.Command{Op: "connect", URLs: []string{at.URL}, Token: at.Token, Kind: kindName, Amount: int64(n)})
+	}
+}

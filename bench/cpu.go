@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -8,6 +9,19 @@ import (
 
 // clockTick is the unit of the times in /proc/PID/stat.
 const clockTick = 10 * time.Millisecond
+
+// cpuTime is processor time in this process and in PostgreSQL. Unlike a rate, it hardly depends on what else is running.
+type cpuTime struct{ own, database time.Duration }
+
+// cpuTime returns the time used so far, or zero where it cannot be read.
+func (l *lab) cpuTime() cpuTime {
+	own, errOwn := procStat(os.Getpid())
+	database, errDatabase := l.databaseCPU()
+	if errOwn != nil || errDatabase != nil {
+		return cpuTime{}
+	}
+	return cpuTime{time.Duration(own.UTime+own.STime) * clockTick, database}
+}
 
 // databaseCPU returns the processor time that PostgreSQL's processes have used, those that have ended included.
 // It needs Linux. It leaves out the backend that serves the benchmark's own questions.

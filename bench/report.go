@@ -16,18 +16,21 @@ func report(l *lab, outcomes []outcome) string {
 	for _, o := range outcomes {
 		work := fmt.Sprintf("%s (`%s`)", o.title, o.name)
 		for i, r := range o.results {
-			cells := []string{work, o.sides()[i].name, grouped(r.rate) + " " + o.unit, brief(r.p50), brief(r.p99), brief(r.max), "", "", "", ""}
+			cells := []string{work, o.sides()[i].name, grouped(r.rate) + " " + o.unit, brief(r.p50), brief(r.p99), brief(r.max), "", "", "", "", ""}
 			if r.pool > 0 {
 				cells[1] += fmt.Sprintf(" (pool of %d)", r.pool)
 			}
 			if r.wal > 0 {
 				cells[6] = grouped(r.wal)
 			}
+			if r.cpu.database > 0 {
+				cells[7] = brief(r.cpu.own) + " + " + brief(r.cpu.database)
+			}
 			if b := i - 1; b >= 0 {
 				cells[0] = ""
-				cells[7], cells[8], cells[9] = times(o.ratio(b)), o.verdict(b, o.baselines[b].floor), o.verdict(b, o.baselines[b].goal)
+				cells[8], cells[9], cells[10] = times(o.ratio(b)), o.verdict(b, o.baselines[b].floor), o.verdict(b, o.baselines[b].goal)
 				if o.byLatency {
-					cells[7] = "p99 is " + cells[7] + " its p50"
+					cells[8] = "p99 is " + cells[8] + " its p50"
 				}
 			}
 			line(&rates, cells...)
@@ -45,8 +48,8 @@ func report(l *lab, outcomes []outcome) string {
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), l.admin.PgConn().ParameterStatus("server_version"),
 		l.rounds, l.duration, percent(l.size))
 	if rates.Len() > 0 {
-		text += "\n| Work | Side | A second | p50 | p99 | Max | WAL bytes each | Custody's ratio | Floor | Goal |\n" +
-			"|---|---|--:|--:|--:|--:|--:|--:|---|---|\n" + rates.String()
+		text += "\n| Work | Side | A second | p50 | p99 | Max | WAL bytes each | CPU each, Go + PostgreSQL | Custody's ratio | Floor | Goal |\n" +
+			"|---|---|--:|--:|--:|--:|--:|--:|--:|---|---|\n" + rates.String()
 	}
 	if findings.Len() > 0 {
 		text += "\n| Work | Figure | Measured | Limit |\n|---|---|--:|---|\n" + findings.String()

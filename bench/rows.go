@@ -14,6 +14,10 @@ func rows() []row {
 		saveRow("save-1", "The same, 1 writer", usual, 1, target{1, 1.4}, target{}),
 		saveRow("save-300b", "Update and Save of a 300 B record, 512 writers", tiny, 512, target{}, target{}),
 		saveRow("save-500kb", "Update and Save of a 1 KB part of 500 KB, 64 writers", hoarder, 64, target{}, target{}),
+		{
+			name: "save-field", title: "The same, through a Field", unit: "saves",
+			custody: fieldSave, baselines: []baseline{{"versioned", versionedSave(hoarder, 64), target{2, 3}}},
+		},
 		saveRow("save-maps", "Update and Save of a record of maps and strings, 512 writers", loose, 512, target{}, target{}),
 		{
 			name: "trade", title: "Logged two-player trade, 256 writers", unit: "trades", custody: custodyTrade,

@@ -34,6 +34,7 @@ type result struct {
 	rate          float64 // units a second
 	p50, p99, max time.Duration
 	wal           float64 // bytes for each unit
+	cpu           cpuTime // for each unit; zero except on Linux
 	leastShare    float64 // the fewest ops of a worker, over the mean
 	pool          int
 }
@@ -92,12 +93,14 @@ func (t *trial) round(ctx context.Context, l *lab, d time.Duration) (result, err
 	if err != nil {
 		return result{}, err
 	}
+	cpuBefore := l.cpuTime()
 	over := make(chan struct{})
 	var beside errgroup.Group
 	if t.beside != nil {
 		beside.Go(func() error { return t.beside(ctx, over) })
 	}
 	spans, elapsed, err := t.work(ctx, d*time.Duration(cmp.Or(t.stretch, 1)))
+	cpuAfter := l.cpuTime()
 	close(over)
 	walAfter, walErr := l.walPosition(ctx)
 	if err := errors.Join(err, walErr, beside.Wait()); err != nil {
@@ -112,6 +115,7 @@ func (t *trial) round(ctx context.Context, l *lab, d time.Duration) (result, err
 		rate: units / elapsed.Seconds(), p50: sorted[len(sorted)/2], p99: sorted[len(sorted)*99/100], max: sorted[len(sorted)-1],
 		leastShare: float64(len(least)*t.workers) / float64(len(sorted)),
 	}
+	r.cpu = cpuTime{(cpuAfter.own - cpuBefore.own) / time.Duration(units), (cpuAfter.database - cpuBefore.database) / time.Duration(units)}
 	if !t.noWAL {
 		r.wal = float64(walAfter-walBefore) / units
 	}

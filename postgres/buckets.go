@@ -75,6 +75,9 @@ func (s *perBucket[T]) all() iter.Seq2[bucketScope, *T] {
 	}
 }
 
+// conditionColumns is how many of opColumns a lock needs. Each column is planned on the coordinator and on the worker.
+const conditionColumns = 3
+
 // lockedBatch is a batch whose heads are locked.
 type lockedBatch struct {
 	engine.Batch
@@ -130,8 +133,8 @@ func lockByBucket(ctx context.Context, conn connection, first []statement, b eng
 		place, stale := c.needs.locks(bucket)
 		out = insert(out, "INSERT INTO custody_heads (key, bucket) ", " ON CONFLICT DO NOTHING",
 			[]string{"text", "int2"}, &c.unused.key, &c.unused.bucket)
-		query := "SELECT g, " + stale + " FROM " + unnested(opColumns) + " WHERE " + place + " IS NULL" + flag
-		out = append(out, bucket.statement(query, args(c.ops.columns()...), func(r row) {
+		query := "SELECT g, " + stale + " FROM " + unnested(opColumns[:conditionColumns]) + " WHERE " + place + " IS NULL" + flag
+		out = append(out, bucket.statement(query, args(c.ops.columns()[:len(targetColumns)+conditionColumns]...), func(r row) {
 			o.refuse(int(r.int4(0)), engine.Locked)
 			if r.bool(1) {
 				o.refuse(int(r.int4(0)), engine.Stale)

@@ -54,9 +54,10 @@ func (s *store) Beat(ctx context.Context, b engine.Beat) (engine.Pulse, error) {
 	var p engine.Pulse
 	id := [][]byte{int8Arg(b.Holder)}
 	renewal := [][]byte{id[0], textArg(b.Name), int8Arg(int64(b.Lease)), int8Arg(b.Gap.Microseconds())}
-	beats := s.beats
-	if b.Lease/50 < s.line.patience { // a remote holder's lease may be too short to wait for the line
-		beats = beats.apart()
+	beats := *s.beats
+	beats.patience = min(beatPatience, b.Lease/leaseShare)
+	for _, w := range b.Watches {
+		beats.patience = min(beats.patience, w.Lease/leaseShare)
 	}
 	if b.Gap > 0 && len(b.Watches) == 0 && !s.unquiet.Load() && !s.standby.Load() {
 		renewed := false

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -15,17 +16,24 @@ import (
 	"github.com/custody/custody/internal/background"
 )
 
-// linePatience is how long in each second all callers together wait for the line, before they open more connections.
-const linePatience = 50 * time.Millisecond
+const (
+	// linePatience is how long in each second all callers together wait for the line, before they open more connections.
+	linePatience = 50 * time.Millisecond
+	// beatPatience is how long each heartbeat waits, apart from that. It often meets an autosave, and no player waits for it.
+	beatPatience = 200 * time.Millisecond
+	// leaseShare caps both for a short lease.
+	leaseShare = 50
+)
 
 // line is the one connection that a quiet server needs. Loads, batches, heartbeats and signals take turns on it, and
 // in between it listens. A caller that cannot have it soon uses its own pool, so none can starve another.
 type line struct {
-	pool     *pool // of one connection
-	patience time.Duration
-	turn     chan struct{} // full while a caller has the line
-	freed    chan struct{} // receives when a turn has ended
-	wake     atomic.Pointer[func(topic int64)]
+	pool      *pool // of one connection
+	patience  time.Duration
+	deafAfter time.Duration // how long a turn may last before signals are polled for
+	turn      chan struct{} // full while a caller has the line
+	freed     chan struct{} // receives when a turn has ended
+	wake      atomic.Pointer[func(topic int64)]
 
 	mu       sync.Mutex
 	taken    time.Time // when the current turn began; zero between turns
@@ -34,15 +42,18 @@ type line struct {
 	hears    bool      // the current connection does
 	window   time.Time // the start of the second in which callers have waited so long
 	waited   time.Duration
-	crowding time.Time // until then nobody waits, because the pools have connections open anyway
+	crowding time.Time // until then nobody waits whose pool has a connection open anyway
 }
 
 func newLine(lease time.Duration) *line {
-	return &line{patience: min(linePatience, lease/50), turn: make(chan struct{}, 1), freed: make(chan struct{}, 1)}
+	return &line{
+		patience: min(linePatience, lease/leaseShare), deafAfter: min(pollInterval, lease/leaseShare),
+		turn: make(chan struct{}, 1), freed: make(chan struct{}, 1),
+	}
 }
 
-// take reports whether the caller got its turn within the patience that is left.
-func (l *line) take(ctx context.Context) bool {
+// take reports whether the caller got its turn within the patience that is left, or within its pool's if that has any.
+func (l *line) take(ctx context.Context, p *pool) bool {
 	select {
 	case l.turn <- struct{}{}:
 		return true
@@ -55,12 +66,15 @@ func (l *line) take(ctx context.Context) bool {
 	}
 	left, crowded := l.patience-l.waited, start.Before(l.crowding)
 	l.mu.Unlock()
-	if crowded {
+	if crowded && p.Stat().TotalConns() > 0 {
 		return false
 	}
-	bounded, cancel := context.WithTimeout(ctx, left)
+	bounded, cancel := context.WithTimeout(ctx, cmp.Or(p.patience, left))
 	defer cancel()
 	got := l.await(bounded)
+	if p.patience > 0 {
+		return got
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.waited += time.Since(start); l.waited >= l.patience {
@@ -111,7 +125,7 @@ func (l *line) interruptLocked() {
 func (l *line) hearing() int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.hears || !l.taken.IsZero() && time.Since(l.taken) > l.patience {
+	if !l.hears || !l.taken.IsZero() && time.Since(l.taken) > l.deafAfter {
 		return 0
 	}
 	return l.listens

@@ -84,7 +84,8 @@ type pool struct {
 	lockWait time.Duration
 	sharded  *atomic.Bool
 	format1  bool
-	line     *line // if set, is tried first
+	line     *line         // if set, is tried first
+	patience time.Duration // as in line.take
 }
 
 // newPool returns a pool that connects as base does. A lock wait of zero has no limit.
@@ -159,7 +160,7 @@ func (p *pool) apart() *pool {
 // with lends fn a connection, and turns its error into a fault.
 func (p *pool) with(ctx context.Context, fn func(connection) error) error {
 	l := p.line
-	if l != nil && l.take(ctx) {
+	if l != nil && l.take(ctx, p) {
 		// The line waits for a lock only as long as a batch does. Whoever would wait longer starts again.
 		if err := l.lend(ctx, fn); p.lockWait == l.pool.lockWait || !blocked(err) {
 			return err

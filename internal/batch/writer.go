@@ -23,7 +23,8 @@ const (
 	largeGroup     = 1 << 20   // past this a group goes alone, on a lane of its own
 	maxQueued      = 256 << 20 // bytes that may wait; a group counts as at least minWeight
 	minWeight      = 4 << 10
-	waitingLanes   = 4 // groups that may wait inside the database for a lock
+	maxRegroup     = 50 * time.Millisecond // the longest pause between two batches that span buckets
+	waitingLanes   = 4                     // groups that may wait inside the database for a lock
 )
 
 // Config tunes a Writer.
@@ -167,8 +168,12 @@ func (w *Writer) work(q *queue[*job], limit int) {
 				live = append(live, j)
 			}
 		}
+		started := time.Now()
 		if len(live) > 0 {
 			w.apply(live, false)
+		}
+		if q == w.across && len(live) > 1 { // so that the callers who were just answered can join the next batch
+			time.Sleep(min(time.Since(started)/16, maxRegroup))
 		}
 		clear(jobs)
 	}

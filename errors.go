@@ -27,7 +27,8 @@ var (
 	ErrExists error = Code("exists")
 	// ErrConflict means that the write was based on an old version. Read again.
 	ErrConflict error = Code("conflict")
-	// ErrHeld means that a live server holds the record. Error.Holder names it.
+	// ErrHeld means that a live server holds the record. Error.Holder names it,
+	// and is "$rollback" while an operator is rolling the record back.
 	ErrHeld error = Code("held")
 	// ErrBusy means that a transaction has the session or the record.
 	ErrBusy error = Code("busy")

@@ -73,7 +73,7 @@ func (a *attempt) finish() error {
 	if a.err != nil {
 		return a.err
 	}
-	if _, hasSQL := a.t.(sqlTransaction); a.t != nil && !hasSQL {
+	if _, hasSQL := a.t.(sqlTransaction); a.t != nil && (!hasSQL || a.c.NoSQL) {
 		a.c.pauseIfAsked()
 	}
 	for i, v := range a.values {

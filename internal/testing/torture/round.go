@@ -31,16 +31,17 @@ type round struct {
 	streams   uint64
 	progress  counter // acknowledged calls that reached the database
 	closers   []func()
+	noSQL     bool
 
 	mu      sync.Mutex
 	history []*entry
 }
 
-func (r *run) round(ctx context.Context, number int) error {
+func (r *run) round(ctx context.Context, number int, play func(*round, context.Context) error) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	this := &round{run: r, number: number, fail: fail}
-	if err := this.play(ctx); err != nil {
+	if err := play(this, ctx); err != nil {
 		fail(err)
 	}
 	for _, closer := range slices.Backward(this.closers) {
@@ -156,6 +157,7 @@ func (r *round) seatWorkers(ctx context.Context) error {
 		if len(r.Languages) > 0 && s.orders.Language.Name == "" {
 			s.orders.Pause = 10 * time.Millisecond // or the library would crowd the clients out
 		}
+		s.orders.NoSQL = r.noSQL
 		s.orders.Lease, s.orders.Profile = r.Lease, (r.number-1+i)%len(profiles)
 	}
 	r.closers = append(r.closers, func() {
@@ -183,6 +185,29 @@ func (r *round) storm(ctx context.Context, before totals, goes []string) error {
 	var storms sync.WaitGroup
 	defer storms.Wait()
 	defer stop()
+	r.besiege(ctx, calm, &storms)
+	storms.Go(func() { r.auditor.keepChurning(calm, r.number, goes) })
+	storms.Go(func() { r.rebuildIndex(calm) })
+	if !r.Sharded {
+		storms.Go(func() { r.keepAuditing(calm) })
+	}
+	for began := time.Now(); sleep(ctx, 50*time.Millisecond); {
+		t, elapsed := r.tally.totals(), time.Since(began)
+		commits, faults := t.commits-before.commits, t.faults-before.faults
+		switch {
+		case commits > 0 && faults > 0:
+			if elapsed > r.Round || t.operations-before.operations > roundOperations || r.finished() {
+				return nil
+			}
+		case elapsed > r.Round+r.Slack:
+			return fmt.Errorf("it proves nothing: %d saves were acknowledged and %d faults struck", commits, faults)
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// besiege injects faults into every target until calm ends.
+func (r *round) besiege(ctx, calm context.Context, storms *sync.WaitGroup) {
 	inject := func(s siege) {
 		storms.Go(func() {
 			if err := r.keepInjecting(ctx, calm, s); err != nil {
@@ -206,24 +231,6 @@ func (r *round) storm(ctx context.Context, before totals, goes []string) error {
 		shared = append(shared, injection{f.Name, 1, func(ctx context.Context) (bool, error) { return true, f.Inject(ctx, random) }})
 	}
 	inject(siege{shared, random, databaseGaps * r.Gap, &r.progress, databaseGaps * workerQuota})
-	storms.Go(func() { r.auditor.keepChurning(calm, r.number, goes) })
-	storms.Go(func() { r.rebuildIndex(calm) })
-	if !r.Sharded {
-		storms.Go(func() { r.keepAuditing(calm) })
-	}
-	for began := time.Now(); sleep(ctx, 50*time.Millisecond); {
-		t, elapsed := r.tally.totals(), time.Since(began)
-		commits, faults := t.commits-before.commits, t.faults-before.faults
-		switch {
-		case commits > 0 && faults > 0:
-			if elapsed > r.Round || t.operations-before.operations > roundOperations || r.finished() {
-				return nil
-			}
-		case elapsed > r.Round+r.Slack:
-			return fmt.Errorf("it proves nothing: %d saves were acknowledged and %d faults struck", commits, faults)
-		}
-	}
-	return context.Cause(ctx)
 }
 
 func (r *round) keepAuditing(ctx context.Context) {

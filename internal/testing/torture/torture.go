@@ -137,8 +137,11 @@ func (r *run) play(ctx context.Context) (err error) {
 		} else if r.reached() && time.Since(overtime) > patience+3*r.Slack {
 			return fmt.Errorf("these never succeeded or struck: %v", r.missing())
 		}
-		if err := r.round(ctx, number); err != nil {
+		if err := r.round(ctx, number, (*round).play); err != nil {
 			return fmt.Errorf("round %d: %w", number, err)
+		}
+		if err := r.round(ctx, number, (*round).rollBack); err != nil {
+			return fmt.Errorf("the rollbacks after round %d: %w", number, err)
 		}
 	}
 	return nil

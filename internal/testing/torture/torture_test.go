@@ -32,7 +32,7 @@ func short(t *testing.T, c Config) (Report, error) {
 }
 
 func TestShortRun(t *testing.T) {
-	for engine, kinds := range map[Engine]int{SQLite: 6, Postgres: 10, PgBouncer: 11, Standby: 11} {
+	for engine, kinds := range map[Engine]int{SQLite: 7, Postgres: 11, PgBouncer: 12, Standby: 12} {
 		t.Run(string(engine), func(t *testing.T) {
 			report, err := short(t, Config{Engine: engine})
 			testbed.Check(t, err)

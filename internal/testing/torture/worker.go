@@ -39,6 +39,8 @@ type orders struct {
 	Token     string
 	Pause     time.Duration // of each client between its operations
 	Language  Language      // through which it calls them, if it has a name
+	NoSQL     bool          // it leaves the vaults alone
+	Errand    *errand       // if it is an operator
 }
 
 // worker is a game server. It reads commands from standard input, and writes its history to standard output.
@@ -70,7 +72,9 @@ func WorkerMain() {
 	}
 	w := &worker{out: gob.NewEncoder(os.Stdout), pause: make(chan chan struct{}), former: shelf{limit: formerSessions}}
 	err := json.Unmarshal([]byte(text), &w.orders)
-	if err == nil {
+	if err == nil && w.Errand != nil {
+		err = w.operate()
+	} else if err == nil {
 		err = w.work()
 	}
 	if err != nil {

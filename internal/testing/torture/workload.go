@@ -46,6 +46,7 @@ type client struct {
 // keepPlaying runs operations until the worker is told to rest.
 func (c *client) keepPlaying() {
 	_, hasSQL := c.driver.(sqlTransaction)
+	hasSQL = hasSQL && !c.NoSQL
 	var deck []*play
 	for i, p := range plays {
 		if hasSQL || !p.sql {

@@ -51,7 +51,8 @@ func (p *Plain) field(f source.Field, d *declared, depth int) (string, error) {
 	}
 	if numeric := d == nil && (!c.notNumber || jsonNumber.MatchString(text)); numeric || d.allows("integer") || d.allows("number") {
 		number, ok := p.number(text)
-		switch unsure := thousandOrFraction.MatchString(text) && !c.hasPoint || !ok && looksNumeric(text); {
+		mayBeCode := numeric && strings.ContainsAny(plainSigns.Replace(text), " '") // such as a phone number
+		switch unsure := thousandOrFraction.MatchString(text) && !c.hasPoint || !ok && looksNumeric(text) || mayBeCode; {
 		case unsure && p.Decimal == "":
 			return "", invalid("%.40q can be read in two ways; %s, or keep it with --text %q", text, askDecimal, f.Name)
 		case numeric && !ok:
@@ -75,8 +76,6 @@ var (
 	whole = regexp.MustCompile(`^(-?\d+)(\.0+)?$`)
 )
 
-const lostDigits = "%.40q may have lost digits in a spreadsheet; export again with the column formatted as text"
-
 // scalar reads text as a declared type.
 func (p *Plain) scalar(text string, d *declared, n Notation, depth int) (string, error) {
 	number, isNumber := n.number(text)
@@ -89,7 +88,7 @@ func (p *Plain) scalar(text string, d *declared, n Notation, depth int) (string,
 	case isNumber && d.allows("integer") && whole.MatchString(number):
 		return whole.ReplaceAllString(number, "$1"), nil
 	case isNumber && d.allows("integer") && strings.Contains(strings.ToUpper(number), "E+"):
-		return "", invalid(lostDigits, text)
+		return "", invalid("%.40q may have lost digits in a spreadsheet; export again with the column formatted as text", text)
 	case boolean != "" && d.allows("boolean"):
 		return boolean, nil
 	case (d.allows("object") || d.allows("array")) && isStructure(text):

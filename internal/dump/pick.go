@@ -30,7 +30,7 @@ func find(fields []source.Field, path string) (source.Field, bool) {
 
 // position finds a field by its name, or else by one that folds alike.
 func position(fields []source.Field, name string) int {
-	if i := slices.IndexFunc(fields, func(f source.Field) bool { return f.Name == name }); i >= 0 {
+	if i := slices.IndexFunc(fields, func(f source.Field) bool { return f.Name == name }); i >= 0 || name == "" {
 		return i
 	}
 	folded := source.Fold(name)
@@ -93,7 +93,7 @@ func (p *Plain) id(row source.Row) (string, error) {
 	case f.Form == source.Cell && (id == "NULL" || id == `\N`), id == "":
 		err = invalid("the ID in %q is empty; fill it in, or remove the record", f.Name)
 	case (bare || f.Form == source.Cell) && mangledID.MatchString(id):
-		err = invalid("the ID "+lostDigits+", or pass --text %q if that is the ID", id, f.Name)
+		err = invalid("the ID %.40q may have lost digits as a floating-point number; export again with the IDs formatted as text, or pass --text %q to keep it", id, f.Name)
 	case bare && strings.Trim(id, "-0123456789") != "":
 		err = invalid("the ID in %q must be a string or a whole number, not %.40s%s", f.Name, id, nestedHint(f))
 	}

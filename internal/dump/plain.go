@@ -198,7 +198,7 @@ func (p *Plain) keep(fields []source.Field, d *declared, naming ...string) []sou
 		}
 	}
 	for _, name := range naming {
-		if i := position(fields, name); i >= 0 && name != "" {
+		if i := position(fields, name); i >= 0 {
 			if _, _, hasPlace := d.field(fields[i].Name); !hasPlace {
 				fields = slices.Delete(fields, i, i+1)
 			}

@@ -147,6 +147,7 @@ func TestPlainRefusalsNameTheLineTheValueAndTheFix(t *testing.T) {
 	for _, c := range []plainCase{
 		gives("id,n\na,5\nb,1.234", `line 3: in "n", "1.234" can be read in two ways.*--decimal point`),
 		gives("id,ratio\na,1.234", `line 2: .*"1.234".*--decimal`, typed),
+		gives("id,n\na,555 123 456", `line 2: .*"555 123 456".*--text "n"`),
 		gives("id;n\na;12,5", `line 2: .*"12,5".*--decimal`),
 		gives("id;n\na;12.5", `line 2: .*"12.5" is not a number with a decimal comma`, decimal("comma")),
 		gives("id,gold\na,1.5", `line 2: .*"1.5" is not a whole number`, typed),

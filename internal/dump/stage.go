@@ -222,7 +222,7 @@ func (s *Staged) findDuplicates(found *problems) error {
 	}
 	defer twice.Close()
 	for !found.full() && twice.Step() {
-		found.add(columnPlace(twice, 4), invalid("%s is on %v too", describe(record.Key(twice.ColumnText(0))), columnPlace(twice, 1)))
+		found.add(columnPlace(twice, 4), invalid("%s is on %v too; remove one of them", describe(record.Key(twice.ColumnText(0))), columnPlace(twice, 1)))
 	}
 	return twice.Err()
 }

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"math"
 	"strconv"
+	"time"
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/index"
 	"github.com/custody/custody/internal/lease"
 	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/write"
@@ -24,6 +26,10 @@ type Erasure struct {
 	Done func() (bool, error)
 }
 
+// settleGap is the least time between two rounds of settleMail in a store. Each round makes the open database
+// transactions run again, so a long run of erasures must leave them time to commit.
+const settleGap = 250 * time.Millisecond
+
 var errErased = errors.New("the value has been erased")
 
 // Erase takes a record by handoff and removes its value and its history. It then removes the letters to it, and its values
@@ -38,10 +44,34 @@ func (c *Core) Erase(ctx context.Context, e Erasure) error {
 		}
 		err = c.eraseValue(ctx, e)
 	}
-	if err != nil && !errors.Is(err, errErased) {
+	if err == nil || errors.Is(err, errErased) {
+		err = c.settleMail(ctx)
+	}
+	if err != nil {
 		return err
 	}
 	return c.eraseTraces(ctx, e.Key)
+}
+
+// settleMail returns once each commit that is on its way has landed, or must read the recipients of its letters again.
+func (c *Core) settleMail(ctx context.Context) error {
+	var set *index.Set
+	err := c.Retry.Do(ctx, func() (err error) {
+		set, err = c.ReloadIndexes(ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	select {
+	case <-time.After(min(time.Until(time.UnixMicro(set.Changed).Add(settleGap)), settleGap)):
+	case <-ctx.Done():
+		return fault.Context(ctx)
+	}
+	if err := c.Retry.Do(ctx, func() error { return c.Outdate(ctx, set) }); err != nil {
+		return err
+	}
+	return c.Require(ctx, set.Version+1)
 }
 
 func (c *Core) head(ctx context.Context, key record.Key) (r record.Record, err error) {
@@ -120,12 +150,8 @@ func (c *Core) eraseTraces(ctx context.Context, key record.Key) error {
 	} else if r.Version == 0 {
 		born = math.MaxInt64
 	}
-	hadMail := false
-	_, err = c.purge(ctx, "Erase", engine.Range{Prefix: key.Mail()}, func(letter record.Record) bool {
-		hadMail = true
-		return letter.Version < born
-	})
-	if err == nil && hadMail && r.Deleted { // a letter that was taken meanwhile has left a copy in history
+	_, err = c.purge(ctx, "Erase", engine.Range{Prefix: key.Mail()}, func(letter record.Record) bool { return letter.Version < born })
+	if err == nil && r.Deleted { // a letter that was taken meanwhile has left a copy in history
 		again := write.Replace(key, write.StateOf(r), r.Tombstone(), nil)
 		err = c.Retry.Do(ctx, func() error { return c.CommitSteps(ctx, write.Cause{Name: "Erase", Past: write.Erased}, again) })
 	}
@@ -133,9 +159,9 @@ func (c *Core) eraseTraces(ctx context.Context, key record.Key) error {
 		return err
 	}
 	entries := key.AuditIndex()
-	for index, err := range c.Scan(ctx, engine.Range{Prefix: entries}) {
+	for listed, err := range c.Scan(ctx, engine.Range{Prefix: entries}) {
 		for err = cmp.Or(err, write.ErrStale); errors.Is(err, write.ErrStale); {
-			err = c.Retry.Do(ctx, func() error { return c.eraseEntry(ctx, record.AuditKind+"/"+index.Key[len(entries):], born) })
+			err = c.Retry.Do(ctx, func() error { return c.eraseEntry(ctx, record.AuditKind+"/"+listed.Key[len(entries):], born) })
 		}
 		if err != nil {
 			return err

@@ -55,11 +55,13 @@ func (d Definition) Summary() string {
 // Index is a stored definition. A name has several while a deploy changes its definition.
 type Index struct {
 	Definition
-	ID      int64   `json:"id"`
-	Built   bool    `json:"built,omitzero"`   // every record has its entries
-	Checked int32   `json:"checked,omitzero"` // the Schema up to which a build has marked the records that await a migration
-	Dropped bool    `json:"dropped,omitzero"` // nobody maintains it, and its entries are being removed
-	Users   []int64 `json:"users,omitempty"`  // the holders that have declared it
+	ID      int64 `json:"id"`
+	Built   bool  `json:"built,omitzero"`   // every record has its entries
+	Checked int32 `json:"checked,omitzero"` // the Schema up to which a build has marked the records that await a migration
+	Dropped bool  `json:"dropped,omitzero"` // nobody maintains it, and its entries are being removed
+	// Enforced says that every live holder has heard of a unique index, so even an autosave may not repeat a value.
+	Enforced bool    `json:"enforced,omitzero"`
+	Users    []int64 `json:"users,omitempty"` // the holders that have declared it
 
 	paths []path
 }

@@ -134,6 +134,9 @@ func (x *Index) pass(ctx context.Context, set *index.Set, p *progress, passed fu
 		if err := s.tellHolders(ctx, x.Index); err != nil && (x.Unique || fault.CodeOf(err) != fault.Busy) {
 			return err
 		}
+		if err := x.enforce(ctx); err != nil {
+			return err
+		}
 	}
 	newest := x.Schema
 	for more := true; more && newest == x.Schema; {
@@ -165,6 +168,18 @@ func (x *Index) pass(ctx context.Context, set *index.Set, p *progress, passed fu
 		passed(p.Records)
 	}
 	return x.conclude(ctx, p, newest)
+}
+
+// enforce makes a unique index refuse the saves of holders that were cut off, which could come behind the pass.
+func (x *Index) enforce(ctx context.Context) error {
+	if !x.Unique {
+		return nil
+	}
+	set, err := x.s.amend(ctx, x.ID, func(ix *index.Index) { ix.Enforced = true })
+	if err != nil {
+		return err
+	}
+	return x.s.core.Require(ctx, set.Version)
 }
 
 // conclude ends a pass. Unless it marks the index as built or fails, another pass follows.

@@ -87,7 +87,7 @@ func (f *flight) send(ctx context.Context) error {
 	if err != nil && fault.CodeOf(err) == fault.OutcomeUnknown {
 		return err
 	}
-	if f.Settle(err); errors.Is(err, write.ErrStale) {
+	if f.Settle(err); errors.Is(err, write.ErrStale) || errors.Is(err, write.ErrClash) {
 		return h.Err()
 	}
 	return err
@@ -114,6 +114,8 @@ func (f *flight) Settle(err error) {
 		}
 	case errors.Is(err, write.ErrStale):
 		h.lose(displaced)
+	case errors.Is(err, write.ErrClash):
+		h.lose(err.Error())
 	case fault.CodeOf(err) == fault.OutcomeUnknown:
 		h.loseTrack()
 	default:

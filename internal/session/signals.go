@@ -71,7 +71,8 @@ func (m *Manager) keepChecking() {
 			}
 		}
 		if interrupted && c.Healthy() {
-			interrupted = m.check(ctx, m.all()) != nil || m.disownStrays(ctx) != nil
+			_, err := c.ReloadIndexes(ctx) // a build tells no holder that has expired
+			interrupted = m.check(ctx, m.all()) != nil || err != nil || m.disownStrays(ctx) != nil
 		}
 	}
 }

@@ -40,6 +40,7 @@ func (t *Tx) stage() error {
 		steps = append(steps, r.step())
 	}
 	t.change = write.Change{Steps: steps, Cause: write.Cause{Name: t.Name, Server: t.Server, SQL: t.sqlWrote(steps), Assets: t.assets}}
+	t.change.Addressees = t.addressees
 	return nil
 }
 

@@ -21,7 +21,7 @@ func (t *Tx) knownHead(key record.Key) (record.Head, bool) {
 	if r, known := t.records[key]; known {
 		return r.Head, true
 	}
-	head, known := t.addressees[key]
+	head, known := t.addressees.Heads[key]
 	return head, known
 }
 
@@ -37,6 +37,7 @@ func (t *Tx) addressee(ctx context.Context, key record.Key, letters ...record.Ke
 			queries = append(queries, engine.Query{Key: letter, Parts: true})
 		}
 	}
+	indexes := t.runner.core.Indexes()
 	stored, err := t.runner.core.LoadAll(ctx, queries...)
 	if err != nil {
 		return record.Head{}, t.fail(err)
@@ -46,10 +47,10 @@ func (t *Tx) addressee(ctx context.Context, key record.Key, letters ...record.Ke
 	}
 	head := stored[0].Head
 	if head.Exists() {
-		if t.addressees == nil {
-			t.addressees = map[record.Key]record.Head{}
+		if t.addressees.Heads == nil {
+			t.addressees.Heads, t.addressees.Indexes = map[record.Key]record.Head{}, indexes
 		}
-		t.addressees[key], stored = head, stored[1:]
+		t.addressees.Heads[key], stored = head, stored[1:]
 	}
 	for _, r := range stored {
 		if err := t.hasRoom(); err != nil {
@@ -60,7 +61,7 @@ func (t *Tx) addressee(ctx context.Context, key record.Key, letters ...record.Ke
 	return head, nil
 }
 
-// Send stages a letter and returns its ID. The recipient must exist. The letter outlives a deletion that it races.
+// Send stages a letter and returns its ID. The recipient must exist. The letter outlives a deletion that it races, but not an erasure.
 func (t *Tx) Send(ctx context.Context, to record.Key, mailbox string, schema int32, data []byte, holds *guard.Tally) (string, error) {
 	if err := t.hasRoom(); err != nil {
 		return "", err

@@ -108,7 +108,7 @@ func (t *Tx) read(ctx context.Context, key record.Key, intent Intent) (*Record, 
 		if err != nil {
 			return nil, t.fail(err)
 		}
-		if seen, mailed := t.addressees[key]; mailed && seen.Born != stored.Born {
+		if seen, mailed := t.addressees.Heads[key]; mailed && seen.Born != stored.Born {
 			t.failed = errRestart // its mail was that of an earlier record
 			return nil, t.failed
 		}

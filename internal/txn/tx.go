@@ -26,10 +26,10 @@ type Tx struct {
 	highest            record.Key
 	members            []member
 	records            map[record.Key]*Record
-	addressees         map[record.Key]record.Head // records that it has looked at only for their mail
-	declared           []guard.Declaration        // its mints and burns
-	assets             history.Assets             // what it moves, once it has balanced
-	change             write.Change               // once it is staged: the steps of the members, in order, and then those of the records
+	addressees         write.Addressees    // records that it has looked at only for their mail
+	declared           []guard.Declaration // its mints and burns
+	assets             history.Assets      // what it moves, once it has balanced
+	change             write.Change        // once it is staged: the steps of the members, in order, and then those of the records
 	leading, following *sharedCommit
 	afterCommit        map[any]func(context.Context)
 	database

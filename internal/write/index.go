@@ -97,7 +97,7 @@ func (c *Committer) commitIndexed(ctx context.Context, r Request, steps []*Step)
 		}
 		switch err = c.commitOnce(ctx, attempt, all, &d); {
 		case errors.Is(err, engine.ErrOutdated):
-			if _, err := c.ReloadIndexes(ctx); err != nil {
+			if err := c.catchUp(ctx, d.Set); err != nil {
 				return err
 			}
 			if r.In != nil { // it has been rolled back
@@ -153,6 +153,9 @@ func (c *Committer) derive(ctx context.Context, d *derivation, steps []*Step) (a
 		if d.Set, err = c.ReloadIndexes(ctx); err != nil {
 			return nil, err
 		}
+	}
+	if err := c.checkAddressees(ctx, d); err != nil {
+		return nil, err
 	}
 	for _, s := range steps {
 		if s.Key.Reserved() || !s.Writes() && s.filling == nil {

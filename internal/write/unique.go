@@ -3,6 +3,8 @@ package write
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 
@@ -14,6 +16,9 @@ import (
 
 // Each value in a unique index has an owner record, which names the record that has the value. A commit that takes or
 // gives up a value has a step on that record, so the ordinary conditions decide races, swaps and lookups.
+
+// ErrClash refuses changes that were Accepted, and so cannot be saved as they are.
+var ErrClash = errors.New("its unsaved changes clash with a unique index that was declared while this server's lease had expired")
 
 // transfer is a record taking a unique value, or giving it up.
 type transfer struct {
@@ -85,9 +90,11 @@ func (c *Committer) nextOwner(d *derivation, owner record.Key, transfers []trans
 			clash := record.About(t.index.Error(fault.Exists, "is unique, and %q has %s", id, index.Describe(t.value)), t.step.Key)
 			if !d.request.Accepted {
 				return "", clash
+			} else if t.index.Enforced && t.step.right != asRollback {
+				return "", fmt.Errorf("%w: %w", ErrClash, clash)
 			}
 			if t.index.Built {
-				c.config.Logger.Error("custody: a save that could not be refused repeats a unique value; see custody index duplicates",
+				c.config.Logger.Error("custody: a rollback repeats a unique value; see custody index duplicates",
 					slog.Any("error", clash))
 			}
 		}

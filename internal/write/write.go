@@ -18,8 +18,9 @@ import (
 
 // Change is one transaction: what it read, what it writes, and why.
 type Change struct {
-	Steps []Step // in any order
-	Cause Cause
+	Steps      []Step // in any order
+	Cause      Cause
+	Addressees Addressees
 }
 
 // Cause says who makes a change, and why.
@@ -43,7 +44,8 @@ type Request struct {
 	Watcher Watcher // may be nil
 	In      *Tx     // the database transaction to commit with, if there is one
 	NoWait  bool    // return fault.Busy at once if a record is locked
-	// Accepted says that the game was told long ago that the changes were accepted, so no index may refuse them.
+	// Accepted says that the game was told long ago that the changes were accepted, so no limit of an index may
+	// refuse them. Nor may a unique index that is not yet enforced.
 	Accepted bool
 }
 

@@ -16,7 +16,7 @@ import (
 // Run runs every case, in parallel. open returns an empty database, on which a case may open several stores.
 func Run(t *testing.T, open func(t *testing.T) custody.Database) {
 	for _, c := range slices.Concat(
-		historyCases, eraseCases, rollbackCases,
+		historyCases, eraseCases, rollbackCases, fenceCases,
 		storeCases, recordCases, valueCases, sessionCases, handoffCases, takeoverCases, txCases, isolationCases,
 		carelessCases, indexCases,
 		hotCases, batchCases, replyCases, outageCases, mixedCases, mailCases, onceCases, migrationCases, sqlCases,

@@ -171,10 +171,8 @@ func indexLetsAnExpiredHolderSaveWhatItAccepted(w *world) {
 	b.hideSignals.Store(true)
 	b.expire()
 	names := must(custody.NewIndex(w.ctx, a.players, "name", uniqueName))(w)
-	a.create("cat", 0)
 	b.heal()
 	w.NoError(s.Save(w.ctx))
 	w.Equal(5, a.stored("ann").Value.Gold)
-	w.Equal("cat", must(names.Owner(w.ctx, "cat"))(w))
-	w.Equal([]string{"ann", "cat"}, found(w, names, equal("cat")), "the duplicate is not hidden")
+	w.Equal("ann", must(names.Owner(w.ctx, "cat"))(w))
 }

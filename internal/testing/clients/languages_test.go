@@ -19,6 +19,7 @@ var languages = []struct {
 	build func(t *testing.T, dir string) []string
 }{
 	{"typescript", buildTypeScript},
+	{"csharp", csharpDriver},
 }
 
 func TestMain(m *testing.M) {

@@ -1,0 +1,200 @@
+using Custody.Wire;
+
+namespace Custody;
+
+/// <summary>This process's lease, and the background work for all its sessions.</summary>
+internal sealed class Holder : IDisposable
+{
+    private const int MaxChecks = 1000;
+    private readonly Dictionary<string, Session> sessions = [];
+    private readonly HashSet<Session> unverified = [];
+    private readonly List<(string Kind, string Id)> claiming = [];
+    private readonly HashSet<Task> work = [];
+    private readonly CancellationTokenSource stopping = new();
+    private readonly Task syncing;
+    private bool closing;
+
+    public Holder(Link link, CustodyOptions options, Registered registered)
+    {
+        (Link, Options, Handle) = (link, options, registered.Holder);
+        (Committer, Callbacks) = (new(link, Handle), new(options));
+        syncing = Task.Run(() => KeepSyncingAsync(TimeSpan.FromMilliseconds(registered.HeartbeatMs)));
+        _ = Task.Run(KeepSavingAsync);
+    }
+
+    public Link Link { get; }
+    public CustodyOptions Options { get; }
+    public string Handle { get; }
+    public Committer Committer { get; }
+    public Callbacks Callbacks { get; }
+    public ISerializer Serializer => Options.Serializer!;
+
+    /// <summary>Is held while a transaction joins its sessions' lines, so that no two wait for each other.</summary>
+    public object Joining { get; } = new();
+
+    public void Dispose()
+    {
+        stopping.Cancel();
+        Link.Dispose();
+    }
+
+    /// <summary>Starts work that a shutdown waits for.</summary>
+    public Task<T> Start<T>(Func<Task<T>> start)
+    {
+        var task = Task.Run(start);
+        lock (work) work.Add(task);
+        _ = task.ContinueWith(ended => { lock (work) work.Remove(ended); }, default, TaskContinuationOptions.ExecuteSynchronously, TaskScheduler.Default);
+        return task;
+    }
+
+    /// <summary>Commits a transaction that has no session.</summary>
+    public Task CommitAsync(Transaction transaction, CancellationToken cancel)
+    {
+        cancel.ThrowIfCancellationRequested();
+        var commit = Start(() => Committer.CommitAsync(transaction));
+        return Task.Run(() => Waits.OutcomeAsync(commit, Options.Patience, cancel), CancellationToken.None);
+    }
+
+    /// <summary>Takes a claim to its outcome, whether or not the game still waits for it.</summary>
+    public async Task<TSession> ClaimAsync<TSession>(string kind, string id, object request, TimeSpan wait, Func<Claimed, TSession> open) where TSession : Session
+    {
+        lock (sessions)
+        {
+            if (closing) throw Link.Closed();
+            claiming.Add((kind, id));
+        }
+        Claimed? reply = null;
+        try
+        {
+            reply = await Link.RepeatAsync(() => Link.AttemptAsync<Claimed>("Claim", request, wait + Link.AttemptTime, default), Link.Remembered, default);
+            var session = open(reply);
+            lock (sessions)
+            {
+                if (closing) throw Link.Closed();
+                sessions.Add(session.Lease, session);
+                unverified.Add(session);
+            }
+            if (reply.HasMail) session.AnnounceMail();
+            return session;
+        }
+        catch when (reply is not null)
+        {
+            await SurrenderAsync(reply.Lease);
+            throw;
+        }
+        finally
+        {
+            lock (sessions) claiming.Remove((kind, id));
+        }
+    }
+
+    public void Forget(Session session)
+    {
+        lock (sessions)
+        {
+            sessions.Remove(session.Lease);
+            unverified.Remove(session);
+        }
+    }
+
+    /// <summary>Gives up a claim without saving. If this fails, the next claimant's request brings it about.</summary>
+    public Task<bool> SurrenderAsync(string lease) => Waits.EndsAsync(Link.CallAsync<Reply>("Surrender", new { lease }, default), Options.Patience);
+
+    public async Task CloseAsync()
+    {
+        Session[] all;
+        lock (sessions) (closing, all) = (true, [.. sessions.Values]);
+        var ending = all.Select(session => session.GiveUpAsync(ErrorCode.Released)).ToList();
+        lock (work) ending.AddRange(work);
+        await Waits.EndsAsync(Task.WhenAll(ending), Options.Grace + Options.Patience);
+        foreach (var session in all) session.Lose("the client closed before it could be released");
+        stopping.Cancel();
+        await syncing; // a later Sync would revive the lease
+        await Waits.EndsAsync(Link.CallAsync<Reply>("RetireHolder", new { holder = Handle }, default), TimeSpan.FromSeconds(2));
+        Dispose();
+        var unsaved = all.Where(session => session.Unsaved).Select(session => session.Ended.Result).ToList();
+        if (unsaved.Count > 0) throw new CustodyException(ErrorCode.Lost, $"custody: {unsaved.Count} sessions could not be saved", new AggregateException(unsaved));
+    }
+
+    private async Task KeepSavingAsync()
+    {
+        while (await PauseAsync(Options.Autosave))
+        {
+            Session[] all;
+            lock (sessions) all = [.. sessions.Values];
+            foreach (var session in all.Where(session => session.Unsaved)) _ = Task.Run(session.AutosaveAsync);
+        }
+    }
+
+    private async Task<bool> PauseAsync(TimeSpan time)
+    {
+        await Task.WhenAny(Task.Delay(time, stopping.Token));
+        return !stopping.IsCancellationRequested;
+    }
+
+    private async Task KeepSyncingAsync(TimeSpan heartbeat)
+    {
+        var time = heartbeat + TimeSpan.FromSeconds(Math.Max(2, Options.Lease.TotalSeconds / 3));
+        var (cursor, failures) = ("", 0);
+        Task? adopting = null;
+        List<string> adopted = [];
+        while (!stopping.IsCancellationRequested)
+        {
+            List<Session> due;
+            lock (sessions)
+            {
+                due = [.. unverified.Take(MaxChecks)];
+                unverified.ExceptWith(due);
+            }
+            try
+            {
+                var checks = due.ConvertAll(session => session.Basis);
+                var reply = await Link.AttemptAsync<Synced>("Sync", new { holder = Handle, cursor, checks }, time, stopping.Token);
+                (cursor, failures) = (reply.Cursor, 0);
+                lock (sessions)
+                {
+                    if (reply.CheckAll) unverified.UnionWith(sessions.Values);
+                    reply.Sessions.ForEach(Obey);
+                }
+                var kinds = reply.Sessions.Where(state => state.IndexesChanged).Select(state => state.Kind).Distinct().ToList();
+                if (kinds.Count == 0) continue;
+                // The cursor tells the server that the change is adopted. Without it the lease is renewed, and the change is stated again.
+                if (adopting is not { IsFaulted: false } || !kinds.SequenceEqual(adopted)) (adopting, adopted) = (Task.WhenAll(kinds.Select(AdoptIndexesAsync)), kinds);
+                if (!await Waits.EndsAsync(adopting, heartbeat / 2))
+                {
+                    cursor = "";
+                    continue;
+                }
+                await adopting;
+                adopting = null;
+            }
+            catch (Exception error)
+            {
+                if (failures == 0 && !stopping.IsCancellationRequested) Callbacks.Report(error);
+                cursor = "";
+                await PauseAsync(TimeSpan.FromMilliseconds(Waits.Pause(failures++, 2 + (int)Math.Min(500, heartbeat.TotalMilliseconds / 2))));
+            }
+        }
+    }
+
+    private async Task AdoptIndexesAsync(string kind)
+    {
+        var unique = (await Link.CallAsync<Indexes>("ListIndexes", new { kind }, stopping.Token)).UniqueFields;
+        Session[] affected;
+        lock (sessions) affected = [.. sessions.Values.Where(session => session.KindName == kind)];
+        await Task.WhenAll(affected.Select(session => Task.Run(() => session.AdoptAsync(unique))));
+    }
+
+    /// <summary>The caller has the lock. A session's own lock is left to another thread, since an update's function may have it.</summary>
+    private void Obey(SessionState state)
+    {
+        if (!sessions.TryGetValue(state.Lease, out var session))
+        {
+            if (state.Wanted && !claiming.Contains((state.Kind, state.Id))) _ = Task.Run(() => SurrenderAsync(state.Lease));
+            return;
+        }
+        if (state.Lost) _ = Task.Run(session.LoseAfterWriteAsync);
+        if (state.Wanted) _ = session.GiveUpAsync(ErrorCode.HandedOff);
+        if (state.Mail) session.AnnounceMail();
+    }
+}

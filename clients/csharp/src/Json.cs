@@ -55,7 +55,7 @@ internal static class Json
     /// <summary>Returns the exact text of each member of valid JSON, or null if it is no object.</summary>
     public static Parts? Split(this ISerializer serializer, string json)
     {
-        if (json.AsSpan().TrimStart()[0] != '{') return null;
+        if (json.TrimStart()[0] != '{') return null;
         var parts = new Parts();
         for (int i = 0, depth = 0, start = 0, colon = 0; i < json.Length; i++)
         {
@@ -71,8 +71,8 @@ internal static class Json
                     colon = i;
                     break;
                 case ',' or '}' when depth == 1 && colon > start:
-                    var name = json.AsSpan()[start..colon].Trim();
-                    parts[name.IndexOf('\\') < 0 ? name[1..^1].ToString() : serializer.Read<string>(name.ToString())] = json.AsSpan()[(colon + 1)..i].Trim().ToString();
+                    var name = json[start..colon].Trim();
+                    parts[name.Contains('\\') ? serializer.Read<string>(name) : name[1..^1]] = json[(colon + 1)..i].Trim();
                     start = i + 1;
                     break;
                 case '}' or ']':

@@ -23,9 +23,14 @@ internal sealed class Committer(Link link, string holder)
     {
         var doubt = false;
         Outcome outcome;
+        bool Hopeless(CustodyException _)
+        {
+            doubt = true;
+            return false;
+        }
         try
         {
-            outcome = await link.RepeatAsync(() => Enqueue(transaction), time, default, _ => !(doubt = true));
+            outcome = await link.RepeatAsync(() => Enqueue(transaction), time, default, Hopeless);
         }
         catch (CustodyException cause) when (doubt || cause.Repeat)
         {

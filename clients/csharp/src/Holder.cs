@@ -8,11 +8,12 @@ internal sealed class Holder : IDisposable
     private const int MaxChecks = 1000;
     private readonly Dictionary<string, Session> sessions = [];
     private readonly HashSet<Session> unverified = [];
-    private readonly List<(string Kind, string Id)> claiming = [];
+    private readonly HashSet<PendingClaim> claiming = [];
     private readonly HashSet<Task> work = [];
     private readonly CancellationTokenSource stopping = new();
     private readonly Task syncing;
     private bool closing;
+    private long heeded;
 
     public Holder(Link link, CustodyOptions options, Registered registered)
     {
@@ -58,10 +59,11 @@ internal sealed class Holder : IDisposable
     /// <summary>Takes a claim to its outcome, whether or not the game still waits for it.</summary>
     public async Task<TSession> ClaimAsync<TSession>(string kind, string id, object request, TimeSpan wait, Func<Claimed, TSession> open) where TSession : Session
     {
+        var pending = new PendingClaim(kind, id);
         lock (sessions)
         {
             if (closing) throw Link.Closed();
-            claiming.Add((kind, id));
+            claiming.Add(pending);
         }
         Claimed? reply = null;
         try
@@ -71,6 +73,7 @@ internal sealed class Holder : IDisposable
             lock (sessions)
             {
                 if (closing) throw Link.Closed();
+                session.Unique = pending.Unique ?? session.Unique;
                 sessions.Add(session.Lease, session);
                 unverified.Add(session);
             }
@@ -84,7 +87,7 @@ internal sealed class Holder : IDisposable
         }
         finally
         {
-            lock (sessions) claiming.Remove((kind, id));
+            lock (sessions) claiming.Remove(pending);
         }
     }
 
@@ -136,8 +139,7 @@ internal sealed class Holder : IDisposable
     {
         var time = heartbeat + TimeSpan.FromSeconds(Math.Max(2, Options.Lease.TotalSeconds / 3));
         var (cursor, failures) = ("", 0);
-        Task? adopting = null;
-        List<string> adopted = [];
+        var heeding = Task.CompletedTask;
         while (!stopping.IsCancellationRequested)
         {
             List<Session> due;
@@ -149,24 +151,14 @@ internal sealed class Holder : IDisposable
             try
             {
                 var checks = due.ConvertAll(session => session.Basis);
-                var reply = await Link.AttemptAsync<Synced>("Sync", new { holder = Handle, cursor, checks }, time, stopping.Token);
+                var reply = await Link.AttemptAsync<Synced>("Sync", new { holder = Handle, cursor, checks, heeded = Interlocked.Read(ref heeded) }, time, stopping.Token);
                 (cursor, failures) = (reply.Cursor, 0);
                 lock (sessions)
                 {
                     if (reply.CheckAll) unverified.UnionWith(sessions.Values);
                     reply.Sessions.ForEach(Obey);
                 }
-                var kinds = reply.Sessions.Where(state => state.IndexesChanged).Select(state => state.Kind).Distinct().ToList();
-                if (kinds.Count == 0) continue;
-                // The cursor tells the server that the change is adopted. Without it the lease is renewed, and the change is stated again.
-                if (adopting is not { IsFaulted: false } || !kinds.SequenceEqual(adopted)) (adopting, adopted) = (Task.WhenAll(kinds.Select(AdoptIndexesAsync)), kinds);
-                if (!await Waits.EndsAsync(adopting, heartbeat / 2))
-                {
-                    cursor = "";
-                    continue;
-                }
-                await adopting;
-                adopting = null;
+                if (reply.Redefinition is { } asked && heeding.IsCompleted) heeding = HeedAsync(asked);
             }
             catch (Exception error)
             {
@@ -177,12 +169,17 @@ internal sealed class Holder : IDisposable
         }
     }
 
-    private async Task AdoptIndexesAsync(string kind)
+    /// <summary>Makes way for a new unique index. If a save fails, the next Sync asks again.</summary>
+    private async Task HeedAsync(Redefinition asked)
     {
-        var unique = (await Link.CallAsync<Indexes>("ListIndexes", new { kind }, stopping.Token)).UniqueFields;
         Session[] affected;
-        lock (sessions) affected = [.. sessions.Values.Where(session => session.KindName == kind)];
-        await Task.WhenAll(affected.Select(session => Task.Run(() => session.AdoptAsync(unique))));
+        lock (sessions)
+        {
+            affected = [.. sessions.Values.Where(session => session.KindName == asked.Kind)];
+            foreach (var claim in claiming.Where(claim => claim.Kind == asked.Kind)) claim.Unique = asked.UniqueFields;
+        }
+        var saved = await Task.WhenAll(affected.Select(session => Task.Run(() => session.AdoptAsync(asked.UniqueFields))));
+        if (saved.All(done => done)) Interlocked.Exchange(ref heeded, asked.Id);
     }
 
     /// <summary>The caller has the lock. A session's own lock is left to another thread, since an update's function may have it.</summary>
@@ -190,11 +187,19 @@ internal sealed class Holder : IDisposable
     {
         if (!sessions.TryGetValue(state.Lease, out var session))
         {
-            if (state.Wanted && !claiming.Contains((state.Kind, state.Id))) _ = Task.Run(() => SurrenderAsync(state.Lease));
+            if (state.Wanted && !claiming.Any(claim => claim.Kind == state.Kind && claim.Id == state.Id)) _ = Task.Run(() => SurrenderAsync(state.Lease));
             return;
         }
         if (state.Lost) _ = Task.Run(session.LoseAfterWriteAsync);
         if (state.Wanted) _ = session.GiveUpAsync(ErrorCode.HandedOff);
         if (state.Mail) session.AnnounceMail();
+    }
+
+    /// <summary>A claim that has no outcome yet, and the unique fields that were announced meanwhile.</summary>
+    private sealed class PendingClaim(string kind, string id)
+    {
+        public string Kind { get; } = kind;
+        public string Id { get; } = id;
+        public UniqueFields? Unique { get; set; }
     }
 }

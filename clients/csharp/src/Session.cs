@@ -41,7 +41,7 @@ public abstract class Session
 
     internal Holder Holder { get; }
     internal string KindName { get; }
-    private UniqueFields Unique { get; set; }
+    internal UniqueFields Unique { get; set; }
     internal Line Line { get; } = new();
 
     /// <summary>Whoever writes has it until the outcome is known, so that one write is in flight.</summary>
@@ -106,8 +106,8 @@ public abstract class Session
         }
     }
 
-    /// <summary>Refuses updates of these fields from here on, and saves those that it has accepted.</summary>
-    internal Task AdoptAsync(UniqueFields unique)
+    /// <summary>Refuses updates of these fields from here on, and reports whether those that it had accepted are out of the way.</summary>
+    internal Task<bool> AdoptAsync(UniqueFields unique)
     {
         lock (Line) Unique = unique;
         return SaveQuietlyAsync(Timeout.Infinite);
@@ -115,19 +115,6 @@ public abstract class Session
 
     /// <summary>Saves, unless a write is in flight.</summary>
     internal Task AutosaveAsync() => SaveQuietlyAsync(0);
-
-    private async Task SaveQuietlyAsync(int waitMs)
-    {
-        if (!await Slot.WaitAsync(waitMs)) return;
-        try
-        {
-            await WriteAsync(null);
-        }
-        catch (Exception error)
-        {
-            if (!Ended.IsCompleted) Holder.Callbacks.Report(error);
-        }
-    }
 
     /// <summary>Lets the game have its say, and releases. The task never fails.</summary>
     internal Task GiveUpAsync(ErrorCode code)
@@ -186,6 +173,7 @@ public abstract class Session
     private protected Task ChangeAsync(Func<Parts, Parts> change, CancellationToken cancel)
     {
         cancel.ThrowIfCancellationRequested();
+        Scope.CheckOutside("An update"); // before the lock, which two nested updates could take in either order
         Line.Place place;
         lock (Line)
         {
@@ -291,6 +279,21 @@ public abstract class Session
             if (Ended.IsCompleted) return;
             if (attempts == 0) Holder.Callbacks.Report(done.Exception!.InnerException!);
             await Task.Delay(1000);
+        }
+    }
+
+    private async Task<bool> SaveQuietlyAsync(int waitMs)
+    {
+        if (!await Slot.WaitAsync(waitMs)) return false;
+        try
+        {
+            await WriteAsync(null);
+            return true;
+        }
+        catch (Exception error)
+        {
+            if (!Ended.IsCompleted) Holder.Callbacks.Report(error);
+            return Ended.IsCompleted;
         }
     }
 

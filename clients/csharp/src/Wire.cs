@@ -41,6 +41,7 @@ internal sealed class Synced : Reply
     public string Cursor { get; set; } = "";
     public List<SessionState> Sessions { get; set; } = [];
     public bool CheckAll { get; set; }
+    public Redefinition? Redefinition { get; set; }
 }
 
 internal sealed class SessionState
@@ -51,7 +52,6 @@ internal sealed class SessionState
     public bool Lost { get; set; }
     public bool Wanted { get; set; }
     public bool Mail { get; set; }
-    public bool IndexesChanged { get; set; }
 }
 
 internal sealed class Record
@@ -76,8 +76,10 @@ internal sealed class Claimed : Got
     public UniqueFields UniqueFields { get; set; } = new();
 }
 
-internal sealed class Indexes : Reply
+internal sealed class Redefinition
 {
+    public long Id { get; set; }
+    public string Kind { get; set; } = "";
     public UniqueFields UniqueFields { get; set; } = new();
 }
 

@@ -144,7 +144,11 @@ internal sealed partial class Native
 
         public int Other
         {
-            get => other + (0 * Reads++);
+            get
+            {
+                Reads++;
+                return other;
+            }
             set => other = value;
         }
     }

@@ -1,12 +1,13 @@
 using Custody;
 using Custody.Tests;
 
-// Usage: driver|native [newtonsoft]. The tests in internal/testing/clients run it.
+// Usage: driver|native|bench [newtonsoft]. The tests in internal/testing/clients run it, and so does the benchmark.
 #if NET
 ISerializer serializer = args.Contains("newtonsoft") ? new NewtonsoftSerializer() : new SystemTextSerializer();
 #else
 ISerializer serializer = new NewtonsoftSerializer();
 #endif
 if (args[0] == "native") Environment.Exit(await Native.RunAllAsync(serializer));
-new Driver(serializer).Run();
+if (args[0] == "bench") await Bench.RunAsync(serializer);
+else new Driver(serializer).Run();
 Environment.Exit(0);

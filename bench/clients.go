@@ -19,6 +19,7 @@ type client struct {
 
 var languages = []client{
 	{"typescript", "npm", buildTypeScript},
+	{"csharp", "dotnet", buildCSharp},
 }
 
 func buildTypeScript(ctx context.Context, folder string) ([]string, error) {
@@ -28,6 +29,12 @@ func buildTypeScript(ctx context.Context, folder string) ([]string, error) {
 		}
 	}
 	return []string{"node", filepath.Join(folder, "test", "bench.js")}, runIn(ctx, folder, "npm", "run", "build")
+}
+
+func buildCSharp(ctx context.Context, folder string) ([]string, error) {
+	program := filepath.Join(folder, "artifacts", "bin", "Custody.Tests", "release_net8.0", "Custody.Tests.dll")
+	return []string{"dotnet", program, "bench"}, runIn(ctx, folder, "env", "DOTNET_CLI_TELEMETRY_OPTOUT=1", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1",
+		"dotnet", "build", "test", "-c", "Release", "-f", "net8.0", "--disable-build-servers", "-p:RunAnalyzers=false")
 }
 
 func runIn(ctx context.Context, dir, program string, args ...string) error {

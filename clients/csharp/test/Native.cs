@@ -19,9 +19,10 @@ internal sealed partial class Native(ISerializer serializer, string name)
         foreach (var test in typeof(Native).GetMethods(BindingFlags.Public | BindingFlags.Instance | BindingFlags.DeclaredOnly))
         {
             var native = new Native(serializer, test.Name.ToLowerInvariant());
+            var clock = System.Diagnostics.Stopwatch.StartNew();
             var run = Task.Run(() => native.RunAsync(test));
             await Task.WhenAny(run, Task.Delay(Patience));
-            Console.WriteLine(run.IsCompletedSuccessfully ? $"ok {test.Name}" : $"FAIL {test.Name}: {run.Exception?.ToString() ?? "it hangs"}");
+            Console.WriteLine(run.IsCompletedSuccessfully ? $"ok {test.Name} in {clock.ElapsedMilliseconds} ms" : $"FAIL {test.Name}: {run.Exception?.ToString() ?? "it hangs"}");
             if (!run.IsCompletedSuccessfully) failures++;
         }
         return failures;

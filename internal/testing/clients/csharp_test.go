@@ -115,7 +115,9 @@ func runNativeCSharp(t *testing.T, command []string) {
 		_, err := custody.NewIndex(t.Context(), heroes, name, o)
 		require.NoError(t, err)
 	}
-	assert.Contains(t, run(t, ".", s.env(), command[0], command[1:]...), "ok Indexes")
+	report := run(t, ".", s.env(), command[0], command[1:]...)
+	t.Log(report)
+	assert.Contains(t, report, "ok Indexes")
 }
 
 // csharpReadme runs the README's program in a new project, which gets the client from its package.

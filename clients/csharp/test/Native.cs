@@ -69,7 +69,6 @@ internal sealed partial class Native(ISerializer serializer, string name)
             Urls = [Environment.GetEnvironmentVariable("CUSTODY_URL")!],
             Token = Environment.GetEnvironmentVariable("CUSTODY_TOKEN"),
             Serializer = serializer,
-            Lease = Patience,
             Grace = Patience,
             Autosave = TimeSpan.FromHours(1),
         };

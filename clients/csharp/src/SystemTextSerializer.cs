@@ -29,7 +29,14 @@ public sealed class SystemTextSerializer : ISerializer
         options.TypeInfoResolver = (options.TypeInfoResolver ?? new DefaultJsonTypeInfoResolver()).WithAddedModifier(LoseNothing);
         JsonConverter[] converters =
         [
-            Integer<long>(), Integer<ulong>(), Integer<int>(), Integer<uint>(), Integer<short>(), Integer<ushort>(), Integer<sbyte>(), Integer<byte>(),
+            Integer<long>(),
+            Integer<ulong>(),
+            Integer<int>(),
+            Integer<uint>(),
+            Integer<short>(),
+            Integer<ushort>(),
+            Integer<sbyte>(),
+            Integer<byte>(),
             new Scalar<bool>((ref Utf8JsonReader r) => r.GetBoolean(), (w, v) => w.WriteBooleanValue(v)),
             new Scalar<double>((ref Utf8JsonReader r) => Spelling.Finite(r.GetDouble()), (w, v) => w.WriteNumberValue(Spelling.Finite(v))),
             new Scalar<float>((ref Utf8JsonReader r) => (float)Spelling.Finite(r.GetSingle()), (w, v) => w.WriteNumberValue((float)Spelling.Finite(v))),

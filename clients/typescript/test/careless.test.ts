@@ -20,7 +20,11 @@ for (const [name, fn] of Object.entries(careless)) {
     const id = await one.create();
 
     await assert.rejects(one.custody.kind<Player>("player", { validate: fn }).claim(id), { code: "invalid" });
-    await assert.rejects(one.custody.kind<Player>("player", { migrations: [fn] }).claim(id), { code: "schema" });
+    // The store remembers the schema number that a holder claims at, so the migration has a kind of its own.
+    const old = one.custody.kind(randomUUID());
+    await old.create(id, {});
+    await assert.rejects(one.custody.kind(old.name, { migrations: [fn] }).claim(id), { code: "schema", message: /migration/ });
+    await old.claim(id, { waitMs: 0 });
 
     const mail = signal();
     const ada = await one.players.claim(id, { waitMs: 0, onWanted: fn, onMail: () => (mail.fire(), fn()) });

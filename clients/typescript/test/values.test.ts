@@ -6,9 +6,10 @@ import { type Player, game, urls } from "./helpers.js";
 type Fields = Record<string, unknown>;
 
 test("a migration that returns a new value is refused", async (t) => {
-  const { custody, players, create } = await game(t);
-  const id = await create();
-  const after = (migrate: (fields: Fields) => unknown) => custody.kind<Fields>("player", { migrations: [migrate] });
+  const { custody } = await game(t);
+  const [players, id] = [custody.kind<Fields>(randomUUID(), { bigints: ["gold"] }), "ada"];
+  await players.create(id, { gold: 10n, items: [] });
+  const after = (migrate: (fields: Fields) => unknown) => custody.kind<Fields>(players.name, { migrations: [migrate] });
   for (const migrate of [(f: Fields) => ({ coins: f.gold }), ({ gold, ...rest }: Fields) => ({ ...rest, coins: gold })]) {
     await assert.rejects(after(migrate).claim(id), { code: "schema", message: /in place/ });
   }

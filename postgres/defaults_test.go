@@ -40,7 +40,7 @@ func TestTheFirstSchemaHoldsTheStore(t *testing.T) {
 	_, err = staged.Get(ctx, "alice")
 	assert.ErrorIs(t, err, custody.ErrNotFound)
 	join(t, staged, "bob")
-	assert.Equal(t, 1, scalar[int](t, dial(t, dbURL), "SELECT count(*) FROM public.custody_heads"))
+	assert.Equal(t, 1, scalar[int](t, dial(t, dbURL), "SELECT count(*) FROM public.custody_heads WHERE key LIKE 'player/%'"))
 
 	execute(t, dbURL, `CREATE SCHEMA "Odd, ""one"""`)
 	_, odd := openPlayers(t, URL(dbURL+"&search_path=%22Odd,%20%22%22one%22%22%22,public"))

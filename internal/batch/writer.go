@@ -107,7 +107,7 @@ func (w *Writer) submit(j *job) error {
 		return fault.Context(j.ctx)
 	}
 	j.onEnd = w.vacate
-	if g, ok := j.ctx.Value(guestKey{}).(*guest); !ok || w.queueFor(j) != w.queue || !g.arrive(w, j) {
+	if g, ok := j.ctx.Value(memberKey{}).(*member); !ok || w.queueFor(j) != w.queue || !g.arrive(w, j) {
 		w.requeue(j)
 	}
 	return j.wait()

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/write"
 )
 
 const (
@@ -100,22 +100,22 @@ func (m *Manager) keepSaving() {
 
 func (m *Manager) saveTogether(due map[*Hold]struct{}) {
 	for holds := range slices.Chunk(slices.Collect(maps.Keys(due)), slotSessions) {
-		party := batch.NewParty(len(holds))
+		cohort := write.NewCohort(len(holds))
 		for _, h := range holds {
-			m.autosaves.push(func(ctx context.Context) { h.autosave(party.Join(ctx)) })
+			m.autosaves.push(func(ctx context.Context) { h.autosave(cohort.Join(ctx)) })
 		}
 	}
 }
 
 // autosave waits its turn behind a Tx or a slow save, and leaves the session on the wheel if it fails.
-func (h *Hold) autosave(ctx context.Context, excuse func()) {
-	defer excuse()
+func (h *Hold) autosave(ctx context.Context, skip func()) {
+	defer skip()
 	h.mu.Lock()
 	clean := len(h.dirty) == 0
 	h.queued = !clean
 	h.mu.Unlock()
 	if len(h.slot) > 0 {
-		excuse()
+		skip()
 	}
 	if clean || !h.awaitSlot(ctx) {
 		return

@@ -37,6 +37,9 @@ type Cause struct {
 // Watcher follows a commit whose outcome is in doubt.
 type Watcher = batch.Watcher
 
+// NewCohort makes n commits that start together share one batch.
+func NewCohort(n int) *batch.Cohort { return batch.NewCohort(n) }
+
 // Request is the changes that share one commit: all of them apply, or none.
 // A change may build on a record as the one before it leaves it.
 type Request struct {

@@ -18,7 +18,7 @@ import (
 type MigrateResult struct {
 	Migrated int // stored at the current number
 	Held     int // left alone, because a live server holds them
-	Failed   int // left alone, because a migration, decoding or Validate failed, panicked or hung
+	Failed   int // left alone, because a migration, decoding or Validate failed, panicked or hung, or a unique value was taken
 }
 
 // Migrate stores every record of the kind at the current schema number. It is safe beside live servers, and never asks
@@ -55,7 +55,7 @@ func (k *Kind[T]) Migrate(ctx context.Context) (MigrateResult, error) {
 			switch code := fault.CodeOf(err); {
 			case code == fault.Held:
 				result.Held++
-			case code == fault.Schema || code == fault.Invalid:
+			case code == fault.Schema || code == fault.Invalid || code == fault.Exists:
 				if result.Failed++; result.Failed <= named {
 					failures = append(failures, err)
 				}

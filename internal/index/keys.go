@@ -22,6 +22,8 @@ const (
 	Unfit = "\x00\x00"
 	// behind, followed by its schema number, marks a record whose keys a migration may change.
 	behind = "\x00\x01"
+	// Ahead marks a record whose keys a schema newer than the index's may have moved out of the paths' reach.
+	Ahead = behind + "\xff"
 	// Complete is an entry of record.IndexesKey while the index is built and not dropped. It is the last mark.
 	Complete = "\x00\x02"
 
@@ -145,6 +147,11 @@ func (ix *Index) Entries(k Keys) []string {
 
 // EntriesOf returns the values of the entries of a record with these parts.
 func (ix *Index) EntriesOf(parts []record.Part) []string { return ix.Entries(ix.Keys(parts)) }
+
+// Misses reports whether a record that is marked Ahead may still be missing from the index.
+func (ix *Index) Misses(schema int32, parts []record.Part) bool {
+	return schema > ix.Schema && len(ix.EntriesOf(parts)) == 0
+}
 
 // CheckUpdate refuses changes to a held record that its next save might be unable to store.
 func (s *Set) CheckUpdate(key record.Key, changes []record.Part) error {

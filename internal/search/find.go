@@ -94,7 +94,35 @@ func (x *Index) vet(ctx context.Context) error {
 		}
 		more = found[0].More
 	}
-	return nil
+	return x.checkAhead(ctx)
+}
+
+// checkAhead returns an error if a newer schema may have moved a record's keys. It clears the marks that no longer hold.
+func (x *Index) checkAhead(ctx context.Context) error {
+	ahead := x.marks(index.Ahead, index.Complete, wholePage)
+	ahead.Want = engine.Whole
+	var now *index.Index
+	var cleared []record.Record
+	for hit, err := range entries(ctx, x.s.core.Seek, ahead) {
+		if err != nil {
+			return err
+		}
+		if now == nil { // a newer server may have declared the index since
+			set, err := x.s.Definitions(ctx)
+			if err != nil {
+				return err
+			} else if now = set.ByID(x.ID); now == nil {
+				return errDropped(x.Index)
+			}
+		}
+		if r := hit.Record; r.Exists() && now.Misses(r.Schema, r.Parts) {
+			return x.Error(fault.Schema, "is for schema %d, and %q is stored at schema %d, where its keys may have moved; "+
+				"deploy the newer server", now.Schema, r.Key, r.Schema)
+		}
+		cleared = append(cleared, hit.Record)
+	}
+	_, err := x.fillAll(ctx, cleared, true)
+	return err
 }
 
 func contextError(ctx context.Context) error {

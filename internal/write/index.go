@@ -190,6 +190,9 @@ func (d *derivation) fill(s *Step) {
 	if s.Before.Schema < ix.Schema {
 		s.entries = append(s.entries, engine.Entry{Index: ix.ID, Value: index.Behind(s.Before.Schema), Remove: s.filling.Right >= ix.Schema})
 	}
+	if ix.Built && !ix.Misses(s.Before.Schema, s.Before.loaded) {
+		s.entries = append(s.entries, engine.Entry{Index: ix.ID, Value: index.Ahead, Remove: true, Late: true})
+	}
 }
 
 func (d *derivation) change(s *Step, ix *index.Index, value string, remove bool) {
@@ -222,6 +225,7 @@ func (c *Committer) deriveStep(ctx context.Context, d *derivation, s *Step, inde
 			at, keys = len(keys), append(slices.Clip(keys), ix.Keys(loaded))
 		}
 		if !changed {
+			s.markAhead(ix, !before.Exists())
 			continue
 		}
 		if ix.Unique && s.shared {
@@ -234,7 +238,9 @@ func (c *Committer) deriveStep(ctx context.Context, d *derivation, s *Step, inde
 				return unfit
 			}
 		}
-		d.replace(s, ix, ix.Entries(keys[at]), ix.Entries(next))
+		had, has := ix.Entries(keys[at]), ix.Entries(next)
+		s.markAhead(ix, before.Schema != s.After.Schema && len(had) > 0 && len(has) == 0)
+		d.replace(s, ix, had, has)
 		keys = slices.Clone(keys)
 		keys[at] = next
 	}
@@ -268,5 +274,17 @@ func (s *Step) markBehind(ix *index.Index) {
 	}
 	if (moved || len(s.Parts) > 0) && after.Exists() && after.Schema < ix.Schema {
 		s.entries = append(s.entries, engine.Entry{Index: ix.ID, Value: index.Behind(after.Schema)})
+	}
+}
+
+// markAhead marks a record that is written at a newer schema number than any server has declared the index for, if it is
+// keyless: created without the indexed fields, or deprived of its keys in the write that migrates it.
+func (s *Step) markAhead(ix *index.Index, keyless bool) {
+	switch {
+	case len(ix.Users) == 0: // no deploy will declare an operator's index again
+	case s.After.Exists() && s.After.Schema > ix.Schema && keyless:
+		s.entries = append(s.entries, engine.Entry{Index: ix.ID, Value: index.Ahead})
+	case !s.After.Exists() && s.Before.Exists() && s.Before.Schema > ix.Schema:
+		s.entries = append(s.entries, engine.Entry{Index: ix.ID, Value: index.Ahead, Remove: true, Late: true})
 	}
 }

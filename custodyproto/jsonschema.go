@@ -30,6 +30,7 @@ func describeMessage(m protoreflect.MessageDescriptor, d *codec.Definitions) *co
 			field := m.Fields().Get(i)
 			for _, name := range namesOf(field) {
 				s.Properties[name] = describeField(field, d)
+				s.Properties[name].WriteOnly = name != field.JSONName()
 				if rule := describeOneof(field, name); rule != nil {
 					s.AllOf = append(s.AllOf, rule)
 				}
@@ -76,7 +77,7 @@ func describeWellKnown(m protoreflect.MessageDescriptor, d *codec.Definitions) *
 	case "Timestamp":
 		s.Format = "date-time"
 	case "Duration":
-		s.Pattern = `^[+-]?[0-9.]+s$`
+		s.Pattern = codec.SecondsPattern
 	case "FieldMask":
 	case "Any", "Struct":
 		s = codec.Nullable("object")
@@ -137,7 +138,9 @@ func describeSingle(field protoreflect.FieldDescriptor, d *codec.Definitions) *c
 		for i := range field.Enum().Values().Len() {
 			names = append(names, string(field.Enum().Values().Get(i).Name()))
 		}
-		return &codec.Schema{AnyOf: []*codec.Schema{{Enum: codec.Names(names...)}, codec.Integer(32, true)}}
+		number := codec.Integer(32, true)
+		number.WriteOnly = true // but for a number that has no name
+		return &codec.Schema{AnyOf: []*codec.Schema{{Enum: codec.Names(names...)}, number}}
 	case protoreflect.FloatKind:
 		return orText(codec.Float(32), floatPattern)
 	case protoreflect.DoubleKind:

@@ -21,6 +21,8 @@ type Schema struct {
 	Ref     string   `json:"$ref,omitzero"`
 	Title   string   `json:"title,omitzero"`
 	Type    []string `json:"type,omitzero"`
+	// WriteOnly marks a spelling that is accepted, but in which Custody stores nothing.
+	WriteOnly bool `json:"writeOnly,omitzero"`
 
 	Enum             []jsontext.Value `json:"enum,omitzero"`
 	Minimum          jsontext.Value   `json:"minimum,omitzero"`
@@ -50,6 +52,9 @@ type Schema struct {
 
 	Definitions map[string]*Schema `json:"$defs,omitempty"`
 }
+
+// SecondsPattern is the Pattern of a duration that is stored as text, such as "1.5s".
+const SecondsPattern = `^[+-]?[0-9.]+s$`
 
 // Nullable returns the schema of these JSON types and null.
 func Nullable(types ...string) *Schema { return &Schema{Type: append(types, "null")} }

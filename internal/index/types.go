@@ -59,7 +59,7 @@ type typeVisit struct {
 }
 
 func (w *typeWalk) visit(s *codec.Schema, at progress) {
-	if s == nil || at == 0 || w.seen[typeVisit{s, at}] {
+	if s == nil || s.WriteOnly || at == 0 || w.seen[typeVisit{s, at}] {
 		return
 	}
 	w.seen[typeVisit{s, at}] = true
@@ -76,6 +76,9 @@ func (w *typeWalk) visit(s *codec.Schema, at progress) {
 		w.whole = true
 	}
 	for name, member := range s.Properties {
+		if member != nil && member.WriteOnly {
+			continue
+		}
 		// A union lists its tag in each variant with an open schema, and with its names beside them.
 		if w.names[name] = true; member != nil && (typeOf(member) != Any || s.Type != nil && len(s.Properties) > 0 && !w.isTag(name)) {
 			w.visit(member, w.path.into(at, name, -1))
@@ -112,6 +115,8 @@ func typeOf(s *codec.Schema) Type {
 		return Time
 	case has("integer"), has("number"), has("string") && s.Title != "" && (strings.HasPrefix(s.Pattern, "^(0|") || strings.HasPrefix(s.Pattern, "^-?(0|")):
 		return Number // the patterns are those of a number with the option "string"
+	case s.Pattern == codec.SecondsPattern:
+		return Number
 	case has("string"), len(s.Enum) > 0:
 		return Text
 	case has("boolean"):

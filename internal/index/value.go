@@ -3,6 +3,7 @@ package index
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,7 +19,7 @@ type Type string
 // The types. A stored value of another type than its path's sorts as Any.
 const (
 	Any    Type = "any"    // by JSON type: booleans, then numbers, then text
-	Number Type = "number" // also a number in a string
+	Number Type = "number" // also a number in a string, and a duration such as "1.5s" in nanoseconds
 	Text   Type = "text"
 	Time   Type = "time" // RFC 3339 text, as an instant
 	Bool   Type = "bool"
@@ -61,8 +62,12 @@ func encode(v jsontext.Value, t Type, fold bool) (stored string, as Type) {
 	if err != nil {
 		return "", Text
 	}
-	if number := jsontext.Value(text); t == Number && number.Kind() == '0' && number.IsValid() {
-		return encodeNumber(bytes.TrimSpace(text)), Number
+	number := jsontext.Value(text)
+	if seconds, ok := bytes.CutSuffix(text, []byte("s")); ok && t == Number {
+		number = slices.Concat(seconds, []byte("e9"))
+	}
+	if t == Number && number.Kind() == '0' && number.IsValid() {
+		return encodeNumber(bytes.TrimSpace(number)), Number
 	}
 	if at := new(time.Time); t == Time && at.UnmarshalText(text) == nil {
 		out := binary.BigEndian.AppendUint64([]byte{tagTime}, uint64(at.Unix())^1<<63)

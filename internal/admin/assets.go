@@ -37,16 +37,25 @@ func newAssets(stored history.Assets) Assets {
 	return a
 }
 
-// about leaves a commit with only what concerns one asset, and reports whether there is any.
+// about leaves a commit with only what concerns one asset, or a family such as "item/*", and reports whether there is any.
 func (c *Commit) about(asset string) bool {
-	other := func(s history.Supply) bool { return s.Asset != asset }
+	differs := func(name string) bool { return name != asset && familyOf(name) != asset }
+	other := func(s history.Supply) bool { return differs(s.Asset) }
 	for i := range c.Transactions {
 		a := &c.Transactions[i].Assets
-		a.Moved = slices.DeleteFunc(a.Moved, func(m Move) bool { return m.Asset != asset })
+		a.Moved = slices.DeleteFunc(a.Moved, func(m Move) bool { return differs(m.Asset) })
 		a.Minted, a.Burned = slices.DeleteFunc(a.Minted, other), slices.DeleteFunc(a.Burned, other)
 	}
 	c.Transactions = slices.DeleteFunc(c.Transactions, func(t Transaction) bool { return t.Assets.IsZero() })
 	return len(c.Transactions) > 0
+}
+
+// familyOf returns "item/*" for "item/7f3a", and a name without a slash as it is.
+func familyOf(asset string) string {
+	if family, _, ok := strings.Cut(asset, "/"); ok {
+		return family + "/*"
+	}
+	return asset
 }
 
 // Flow is how much of an asset came into the game and left it for one reason.
@@ -74,8 +83,8 @@ func (a *Admin) Economy(ctx context.Context, f LogFilter, period time.Duration) 
 	flows := map[group]Flow{}
 	flowOf := func(at time.Time, s history.Supply) Flow {
 		g := group{asset: s.Asset, reason: s.Reason}
-		if family, _, unique := strings.Cut(s.Asset, "/"); unique && f.Asset == "" {
-			g.asset = family + "/*"
+		if f.Asset == "" {
+			g.asset = familyOf(s.Asset)
 		}
 		if period > 0 {
 			g.start = at.Truncate(period)

@@ -30,7 +30,7 @@ func describeMessage(m protoreflect.MessageDescriptor, d *codec.Definitions) *co
 			field := m.Fields().Get(i)
 			for _, name := range namesOf(field) {
 				s.Properties[name] = describeField(field, d)
-				s.Properties[name].WriteOnly = name != field.JSONName()
+				s.Properties[name].Alias = name != field.JSONName()
 				if rule := describeOneof(field, name); rule != nil {
 					s.AllOf = append(s.AllOf, rule)
 				}
@@ -139,7 +139,7 @@ func describeSingle(field protoreflect.FieldDescriptor, d *codec.Definitions) *c
 			names = append(names, string(field.Enum().Values().Get(i).Name()))
 		}
 		number := codec.Integer(32, true)
-		number.WriteOnly = true // but for a number that has no name
+		number.Alias = true // but for a number that has no name
 		return &codec.Schema{AnyOf: []*codec.Schema{{Enum: codec.Names(names...)}, number}}
 	case protoreflect.FloatKind:
 		return orText(codec.Float(32), floatPattern)

@@ -21,8 +21,8 @@ type Schema struct {
 	Ref     string   `json:"$ref,omitzero"`
 	Title   string   `json:"title,omitzero"`
 	Type    []string `json:"type,omitzero"`
-	// WriteOnly marks a spelling that is accepted, but in which Custody stores nothing.
-	WriteOnly bool `json:"writeOnly,omitzero"`
+	// Alias marks a spelling that loads, but that is never saved, so that no index looks for it.
+	Alias bool `json:"x-custody-alias,omitzero"`
 
 	Enum             []jsontext.Value `json:"enum,omitzero"`
 	Minimum          jsontext.Value   `json:"minimum,omitzero"`

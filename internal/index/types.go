@@ -59,7 +59,7 @@ type typeVisit struct {
 }
 
 func (w *typeWalk) visit(s *codec.Schema, at progress) {
-	if s == nil || s.WriteOnly || at == 0 || w.seen[typeVisit{s, at}] {
+	if s == nil || s.Alias || at == 0 || w.seen[typeVisit{s, at}] {
 		return
 	}
 	w.seen[typeVisit{s, at}] = true
@@ -76,7 +76,7 @@ func (w *typeWalk) visit(s *codec.Schema, at progress) {
 		w.whole = true
 	}
 	for name, member := range s.Properties {
-		if member != nil && member.WriteOnly {
+		if member != nil && member.Alias {
 			continue
 		}
 		// A union lists its tag in each variant with an open schema, and with its names beside them.

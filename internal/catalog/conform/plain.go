@@ -38,7 +38,7 @@ func newPlain(schema any, definitions map[string]any, named map[string]*plain) *
 		members, _ := value.(map[string]any)
 		number, _ := value.(json.Number)
 		switch keyword {
-		case "$schema", "$defs", "title", "description", "writeOnly", "additionalProperties", "propertyNames": // only named fields pass
+		case "$schema", "$defs", "title", "description", "additionalProperties", "propertyNames": // only named fields pass
 		case "type":
 			names, isList := value.([]any)
 			if !isList {

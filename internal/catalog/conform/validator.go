@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"maps"
 	"math"
 	"strconv"
 	"strings"
@@ -49,6 +50,7 @@ func compile(t catalog.Type) (*validator, error) {
 	v := &validator{fields: map[string]string{}}
 	document, err := decode(t.JSONSchema)
 	if err == nil {
+		refuseAliases(document)
 		err = c.AddResource(location, document)
 	}
 	if err == nil {
@@ -65,6 +67,20 @@ func compile(t catalog.Type) (*validator, error) {
 	}
 	compiled.Add(digest, v)
 	return v, nil
+}
+
+// refuseAliases makes a decoded JSON Schema refuse each field under its alias, where its value would escape the indexes.
+func refuseAliases(document any) {
+	root, _ := document.(map[string]any)
+	definitions, _ := root["$defs"].(map[string]any)
+	for _, definition := range definitions {
+		keywords, _ := definition.(map[string]any)
+		fields, _ := keywords["properties"].(map[string]any)
+		maps.DeleteFunc(fields, func(_ string, field any) bool {
+			keywords, _ := field.(map[string]any)
+			return keywords["x-custody-alias"] == true
+		})
+	}
 }
 
 var separators = strings.NewReplacer("_", "", "-", "")

@@ -8,6 +8,9 @@ internal sealed class Committer(Link link, string holder)
     private const int MaxCalls = 4;
     private const int MaxTransactions = 500;
     private const int MaxSize = 2 << 20;
+
+    /// <summary>A call that takes longer, as on a frozen instance or a locked record, holds up no others.</summary>
+    private static readonly TimeSpan Stuck = TimeSpan.FromMilliseconds(100);
     private readonly Queue<Queued> queue = new();
     private int calls;
 
@@ -74,7 +77,7 @@ internal sealed class Committer(Link link, string holder)
                     return;
                 }
             }
-            await SendAsync(batch, Link.AttemptTime + TimeSpan.FromSeconds(size >> 20));
+            await Waits.EndsAsync(SendAsync(batch, Link.AttemptTime + TimeSpan.FromSeconds(size >> 20)), Stuck);
         }
     }
 

@@ -5,7 +5,6 @@ namespace Custody;
 /// <summary>Takes one transaction from its place in each session's line to its outcome.</summary>
 internal sealed class Runner<T>(Holder holder, Func<Tx, Task<T>> function, Once? once, CancellationToken cancel)
 {
-    private const int MaxRuns = 100;
     private readonly TaskCompletionSource<bool> interrupted = Waits.Signal<bool>();
     private readonly List<Line.Place> places = [];
     private Session[] sessions = [];
@@ -83,7 +82,7 @@ internal sealed class Runner<T>(Holder holder, Func<Tx, Task<T>> function, Once?
             {
                 return await AttemptAsync(tx, stop);
             }
-            catch (CustodyException error) when (runs < MaxRuns && !stop.IsCancellationRequested && Overtaken(tx, error))
+            catch (CustodyException error) when (Overtaken(tx, error))
             {
                 await Task.Delay(Waits.Pause(runs - 1, 100), stop);
             }

@@ -53,7 +53,7 @@ public sealed class Tx
     /// <summary>Creates a record with the commit, which is <see cref="ErrorCode.Exists"/> if there is one. To change it afterwards, use <see cref="EditAsync"/>.</summary>
     public void Create<T>(Kind<T> kind, string id, T value) where T : class => Locked(() =>
     {
-        if (records.ContainsKey((kind.Name, id))) throw CustodyException.About(ErrorCode.Exists, kind.Name, id, "the transaction already has that record");
+        if (records.ContainsKey((kind.Name, id))) throw CustodyException.About(ErrorCode.Invalid, kind.Name, id, "the transaction has already read or created that record");
         var write = kind.Creation(id, value);
         MustStay(value, $"the value of {kind.Name} \"{id}\" was changed after Create");
         return records[(kind.Name, id)] = new(kind.Codec.Decode(write.Set), null, draft => kind.Codec.Encode((T)draft, out _), write.On, new([], kind.Codec.Schema));

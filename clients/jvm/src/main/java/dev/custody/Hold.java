@@ -1,0 +1,202 @@
+package dev.custody;
+
+import java.util.HashMap;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicBoolean;
+import org.jspecify.annotations.Nullable;
+import tools.jackson.databind.JsonNode;
+import tools.jackson.databind.node.ObjectNode;
+
+/** A session's claim and its memory, as parts. Nothing here runs the game's code. */
+final class Hold {
+  final String kind;
+  final String id;
+  final String lease;
+  /** Orders the game's calls. */
+  final Turns calls;
+  /** Keeps one write in flight. Whoever needs both takes {@link #calls} first. */
+  final Turns writes;
+  final CompletableFuture<CustodyException> ended = new CompletableFuture<>();
+  /** The transactions that have this session, or wait for it. */
+  final Set<Call<?>> transactions = ConcurrentHashMap.newKeySet();
+
+  private final Holder holder;
+  private final int schema;
+  private final Map<String, String> parts;
+  private final Map<String, @Nullable String> unsaved;
+  private final AtomicBoolean autosaving = new AtomicBoolean();
+  private volatile @Nullable JsonNode uniqueFields;
+  private long unsavedSince = System.nanoTime();
+  private volatile long version;
+
+  Hold(Holder holder, Snapshot<?> record, JsonNode claimed) {
+    this.holder = holder;
+    kind = record.kind.name();
+    id = record.id();
+    lease = Wire.text(claimed, "lease");
+    uniqueFields = claimed.path("uniqueFields");
+    schema = record.kind.codec.schema();
+    version = record.version();
+    parts = record.parts();
+    unsaved = new HashMap<>(record.loaded.migrated());
+    calls = new Turns(holder.threads.pool);
+    writes = new Turns(holder.threads.pool);
+  }
+
+  synchronized Map<String, String> parts() {
+    return new HashMap<>(parts);
+  }
+
+  synchronized String part(String name) {
+    return parts.getOrDefault(name, "null");
+  }
+
+  synchronized Map<String, @Nullable String> unsaved() {
+    return new HashMap<>(unsaved);
+  }
+
+  ObjectNode basis() {
+    return Wire.object().put("lease", lease).put("version", version);
+  }
+
+  void requireLive() {
+    CustodyException end = ended.getNow(null);
+    if (end != null) {
+      throw end;
+    }
+  }
+
+  synchronized void requireUpdatable() {
+    requireLive();
+    if (!unsaved.isEmpty() && System.nanoTime() - unsavedSince > holder.maxUnsavedNanos) {
+      throw new CustodyException(Code.UNAVAILABLE, this + " has gone unsaved for too long, and takes no updates until it is saved");
+    }
+  }
+
+  /** Applies an update to memory. */
+  synchronized void change(Map<String, ? extends @Nullable String> changes) {
+    requireLive();
+    changes.forEach((name, text) -> {
+      if (!Objects.equals(text, parts.get(name)) && isUnique(name)) {
+        throw new CustodyException(Code.INVALID, "the field " + name + " is under a unique index, so change it in a transaction");
+      }
+    });
+    if (unsaved.isEmpty()) {
+      unsavedSince = System.nanoTime();
+    }
+    changes.forEach((name, text) -> {
+      if (!Objects.equals(text, text == null ? parts.remove(name) : parts.put(name, text))) {
+        unsaved.put(name, text);
+      }
+    });
+  }
+
+  private boolean isUnique(String name) {
+    return covers(uniqueFields, name) || covers(holder.uniqueFields.get(kind), name);
+  }
+
+  private static boolean covers(@Nullable JsonNode fields, String name) {
+    return fields != null && fields.isObject() && (Wire.flag(fields, "all") || Wire.list(fields, "names", JsonNode::asString).contains(name));
+  }
+
+  /** Forgets the unique fields that the claim stated, and saves if one of the present ones has changed. */
+  CompletableFuture<@Nullable Void> heedIndexes() {
+    uniqueFields = null;
+    return unsaved().keySet().stream().anyMatch(this::isUnique) ? save() : CompletableFuture.completedFuture(null);
+  }
+
+  /** Takes on the result of a transaction, which carried all that was unsaved. */
+  synchronized void committed(Map<String, String> after, long newVersion) {
+    parts.clear();
+    parts.putAll(after);
+    unsaved.clear();
+    version = newVersion;
+  }
+
+  void autosave() {
+    if (!unsaved().isEmpty() && autosaving.compareAndSet(false, true)) {
+      save().whenComplete((saved, failure) -> {
+        autosaving.set(false);
+        if (failure != null && !ended.isDone()) {
+          holder.threads.report(failure);
+        }
+      });
+    }
+  }
+
+  CompletableFuture<@Nullable Void> save() {
+    return writes.during(() -> write(null));
+  }
+
+  CompletableFuture<@Nullable Void> release(Code reason) {
+    return calls.during(() -> writes.during(() -> {
+      Code end = CustodyException.codeOf(ended.getNow(null));
+      return end == Code.RELEASED || end == Code.HANDED_OFF ? CompletableFuture.completedFuture(null) : write(reason);
+    }));
+  }
+
+  private CompletableFuture<@Nullable Void> write(@Nullable Code ending) {
+    requireLive();
+    long start = System.nanoTime();
+    Map<String, @Nullable String> sent = unsaved();
+    if (sent.isEmpty() && ending == null) {
+      return CompletableFuture.completedFuture(null);
+    }
+    return holder.committer.save(Wire.write(basis(), schema, sent).put("release", ending != null)).handle((outcome, failure) -> {
+      if (failure != null) {
+        throw refused((CustodyException) failure);
+      }
+      synchronized (this) {
+        version = Wire.number(outcome.path("writes").path(0), "version");
+        sent.forEach(unsaved::remove);
+        unsavedSince = start;
+      }
+      if (ending != null) {
+        released(ending);
+      }
+      return null;
+    });
+  }
+
+  /** Ends the session if a write's failure means that its memory must never be stored. Returns what the caller is told. */
+  CustodyException refused(CustodyException failure) {
+    if (failure.code() == Code.LOST || failure.code() == Code.CONFLICT) {
+      return lose(failure);
+    }
+    if (failure.code() == Code.OUTCOME_UNKNOWN) {
+      abandon(failure);
+    }
+    return failure;
+  }
+
+  CustodyException lose(@Nullable Throwable cause) {
+    CustodyException lost = new CustodyException(Code.LOST, this + " was taken over, and its unsaved changes are dropped", cause);
+    abandon(lost);
+    return lost;
+  }
+
+  void released(Code reason) {
+    ended.complete(new CustodyException(reason, "the session of " + this + " has ended"));
+  }
+
+  void abandon(CustodyException why) {
+    if (ended.complete(why)) {
+      holder.surrender(lease);
+      holder.threads.report(why);
+    }
+  }
+
+  /** Fails the transactions that keep the session from being released. */
+  void evictTransactions() {
+    transactions.forEach(call -> call.abort(new CustodyException(Code.TIMEOUT, "the transaction kept " + this + " from being released")));
+  }
+
+  @Override
+  public String toString() {
+    return kind + " " + id;
+  }
+}

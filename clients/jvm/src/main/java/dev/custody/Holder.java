@@ -1,0 +1,314 @@
+package dev.custody;
+
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.Future;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Consumer;
+import java.util.function.Function;
+import java.util.function.Supplier;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+import tools.jackson.databind.JsonNode;
+import tools.jackson.databind.json.JsonMapper;
+import tools.jackson.databind.node.ObjectNode;
+
+/** This process as the server knows it: its lease, its sessions and its calls under way. */
+final class Holder {
+  private static final int CHECKS = 1000;
+  private static final Duration LONGEST_WAIT = Duration.ofSeconds(30);
+
+  final Threads threads;
+  final JsonMapper mapper;
+  final Link link;
+  final Duration patience;
+  final Duration grace;
+  final long maxUnsavedNanos;
+  /** By kind, since its indexes last changed. A claim's reply may be older than this. */
+  final Map<String, JsonNode> uniqueFields = new ConcurrentHashMap<>();
+  /** Set by {@link #register}, before the game has the client. */
+  volatile Committer committer;
+
+  private final ObjectNode registration;
+  private final Duration lease;
+  private final Duration autosave;
+  private final Map<String, Session<?>> sessions = new ConcurrentHashMap<>();
+  private final Set<String> unchecked = ConcurrentHashMap.newKeySet();
+  private final Map<ObjectNode, Integer> claiming = new ConcurrentHashMap<>();
+  private final Set<Call<?>> underWay = ConcurrentHashMap.newKeySet();
+  private final AtomicBoolean heeding = new AtomicBoolean();
+  private final AtomicLong heeded = new AtomicLong();
+  private volatile String handle = "";
+  private volatile Duration syncLimit = Link.ATTEMPT;
+  private volatile @Nullable Future<?> nextAutosave;
+  private volatile boolean retiring;
+  private volatile @Nullable CompletableFuture<@Nullable Void> closing;
+
+  Holder(Options options) {
+    threads = new Threads(options);
+    mapper = Values.mapper(options.json);
+    link = new Link(options, threads);
+    patience = options.patience;
+    grace = options.grace;
+    lease = options.lease;
+    autosave = options.autosave;
+    maxUnsavedNanos = options.maxUnsaved.plus(autosave).toNanos();
+    registration = Wire.object().put("name", options.name).put("leaseMs", lease.toMillis());
+  }
+
+  <V extends @Nullable Object> Codec<V> codec(Class<?> type, List<Migration> migrations) {
+    return new Codec<>(mapper, mapper.constructType(type), true, migrations);
+  }
+
+  CompletableFuture<Custody> register() {
+    // A JVM that has only just started can take seconds over its first request.
+    Call<Custody> call = new Call<>(threads, Collections.max(List.of(patience, Duration.ofSeconds(10))), link::unavailable);
+    link.repeat("RegisterHolder", registration, Link.ATTEMPT, () -> call.isOpen() && !link.trustsNone()).whenComplete((reply, failure) -> {
+      if (failure != null) {
+        call.settle(null, failure);
+        return;
+      }
+      handle = Wire.text(reply, "holder");
+      committer = new Committer(link, threads, handle);
+      syncLimit = Duration.ofMillis(Wire.number(reply, "heartbeatMs") + Math.max(2000, lease.toMillis() / 3));
+      if (call.settle(new Custody(this), null)) {
+        sync("", 0);
+        keepSaving();
+      }
+    });
+    return call;
+  }
+
+  private void keepSaving() {
+    if (!retiring) {
+      sessions.values().forEach(session -> session.hold.autosave());
+      nextAutosave = threads.after(autosave, this::keepSaving);
+    }
+  }
+
+  private void sync(String cursor, int failures) {
+    if (retiring) {
+      return;
+    }
+    ObjectNode request = Wire.object().put("holder", handle).put("cursor", cursor).put("heeded", heeded.getAndSet(0));
+    for (String checked : unchecked.stream().limit(CHECKS).toList()) {
+      unchecked.remove(checked);
+      Session<?> session = sessions.get(checked);
+      if (session != null) {
+        request.withArrayProperty("checks").add(session.hold.basis());
+      }
+    }
+    link.attempt("Sync", Wire.encode(request), syncLimit).whenCompleteAsync((reply, failure) -> {
+      if (failure != null) {
+        if (failure instanceof CustodyException && failures == 0 && !retiring) {
+          threads.report(failure);
+        }
+        threads.after(Collections.min(List.of(Threads.backoff(failures), lease.dividedBy(10))), () -> sync("", failures + 1));
+        return;
+      }
+      if (Wire.flag(reply, "checkAll")) {
+        unchecked.addAll(sessions.keySet());
+      }
+      reply.path("sessions").forEach(this::act);
+      if (reply.hasNonNull("redefinition")) {
+        heed(reply.get("redefinition"));
+      }
+      sync(Wire.text(reply, "cursor"), 0);
+    }, threads.pool);
+  }
+
+  /** Learns a kind's unique fields, and saves the changes that were made to them before. */
+  private void heed(JsonNode redefinition) {
+    if (!heeding.compareAndSet(false, true)) {
+      return;
+    }
+    String kind = Wire.text(redefinition, "kind");
+    uniqueFields.put(kind, redefinition.path("uniqueFields"));
+    CompletableFuture.allOf(sessions.values().stream().map(session -> session.hold).filter(hold -> hold.kind.equals(kind))
+        .map(Hold::heedIndexes).toArray(CompletableFuture<?>[]::new)).whenComplete((saved, failure) -> {
+          if (failure == null) {
+            heeded.set(Wire.number(redefinition, "id"));
+          }
+          heeding.set(false);
+        });
+  }
+
+  private void act(JsonNode state) {
+    // A claim adds its session before it leaves claiming, so these two are read in the other order.
+    boolean awaited = claiming.containsKey(Wire.key(Wire.text(state, "kind"), Wire.text(state, "id")));
+    Session<?> session = sessions.get(Wire.text(state, "lease"));
+    if (session != null) {
+      Notices.act(session, state);
+    } else if (Wire.flag(state, "wanted") && !awaited) {
+      surrender(Wire.text(state, "lease"));
+    }
+  }
+
+  CompletableFuture<JsonNode> surrender(String claimed) {
+    return link.repeat("Surrender", Wire.object().put("lease", claimed), Link.ATTEMPT, Link.whileRemembered());
+  }
+
+  <T> CompletableFuture<Session<T>> claim(Kind<T> kind, String id, Claim<T> options) {
+    Duration wait = options.asks ? Collections.min(List.of(patience, LONGEST_WAIT)) : Duration.ZERO;
+    ObjectNode key = Wire.key(kind.name(), id);
+    ObjectNode request = key.deepCopy().put("requestId", link.newId()).put("holder", handle)
+        .put("schema", kind.codec.schema()).put("waitMs", wait.toMillis());
+    Notices<T> notices = new Notices<>(this, options);
+    return start("claim", patience.plus(wait), link::unavailable, call -> {
+      if (options.first != null) {
+        ObjectNode parts = request.putObject("create").putObject("parts");
+        kind.codec.parts(options.first).forEach(parts::put);
+      }
+      claiming.merge(key, 1, Integer::sum);
+      link.repeat("Claim", request, Link.ATTEMPT.plus(wait), Link.whileRemembered())
+          .thenAccept(reply -> adopt(call, reply, () -> new Session<>(kind, reply, notices)))
+          .whenComplete((adopted, failure) -> {
+            claiming.computeIfPresent(key, (same, count) -> count == 1 ? null : count - 1);
+            if (failure != null) {
+              call.settle(null, failure);
+            }
+          });
+    });
+  }
+
+  /** Gives the game a claimed record, or surrenders one that it cannot or will not have. */
+  private <T> void adopt(Call<Session<T>> call, JsonNode reply, Supplier<Session<T>> open) {
+    String claimed = Wire.text(reply, "lease");
+    Session<T> session;
+    try {
+      session = open.get();
+      synchronized (this) {
+        requireOpen();
+        sessions.put(claimed, session);
+      }
+    } catch (RuntimeException | Error e) {
+      surrender(claimed).whenComplete((surrendered, failure) -> call.settle(null, e));
+      return;
+    }
+    session.hold.ended.thenRun(() -> sessions.remove(claimed));
+    if (!call.settle(session, null)) {
+      session.hold.released(Code.RELEASED);
+      surrender(claimed);
+      return;
+    }
+    unchecked.add(claimed);
+    if (Wire.flag(reply, "hasMail")) {
+      session.notices.mail(session);
+    }
+  }
+
+  private void requireOpen() {
+    if (closing != null) {
+      throw new CustodyException(Code.INVALID, "the client is closed");
+    }
+  }
+
+  /** Starts a call that changes something, which a transaction's function may not make and closing waits for. */
+  <R extends @Nullable Object> Call<R> start(String name, Duration limit, Supplier<CustodyException> late, Consumer<Call<R>> work) {
+    Call<R> call = new Call<>(threads, limit, late);
+    try {
+      Tx.refuseEscape(name);
+      synchronized (this) {
+        requireOpen();
+        underWay.add(call);
+      }
+      call.result.whenComplete((result, failure) -> underWay.remove(call));
+      work.accept(call);
+    } catch (RuntimeException e) {
+      call.settle(null, e);
+    }
+    return call;
+  }
+
+  /** Starts a commit, which is sent at once and so cannot be canceled. */
+  <R extends @Nullable Object> CompletableFuture<R> change(String name, Supplier<CompletableFuture<R>> work) {
+    return start(name, patience, link::unavailable, call -> {
+      if (call.begin()) {
+        call.follow(work.get());
+      }
+    });
+  }
+
+  /** Starts a save or a release, which goes on whatever becomes of its future, also while the client closes. */
+  CompletableFuture<@Nullable Void> finish(String name, Supplier<CompletableFuture<@Nullable Void>> work) {
+    CustodyException escape = Tx.escape(name);
+    if (escape != null) {
+      return CompletableFuture.failedFuture(escape);
+    }
+    Call<@Nullable Void> call = new Call<>(threads, patience, link::unavailable);
+    call.begin();
+    return call.follow(work.get());
+  }
+
+  <R> Call<R> read(String method, ObjectNode request, Function<JsonNode, R> decode) {
+    Call<R> call = new Call<>(threads, patience, link::unavailable);
+    if (link.isStopped()) {
+      call.abort(new CustodyException(Code.INVALID, "the client is closed"));
+      return call;
+    }
+    return call.follow(link.repeat(method, request, Link.ATTEMPT, call::isOpen).thenApply(decode));
+  }
+
+  /** Reads every page. The field {@code next} of each reply is the field {@code after} of the next request. */
+  <V> CompletableFuture<List<V>> readAll(String method, ObjectNode request, String next, String after, Function<JsonNode, List<V>> decode) {
+    // Each page has its own limit of time.
+    Call<List<V>> call = new Call<>(threads, Duration.ofDays(1), link::unavailable);
+    return call.follow(CompletableFuture.supplyAsync(() -> {
+      List<V> all = new ArrayList<>();
+      while (call.isOpen()) {
+        JsonNode page = read(method, request.put("limit", 1000), reply -> reply).result.join();
+        all.addAll(decode.apply(page));
+        if (Wire.text(page, next).isEmpty()) {
+          break;
+        }
+        request.set(after, page.get(next));
+      }
+      return all;
+    }, threads.pool));
+  }
+
+  /** Releases every session and retires. The future completes on one of the client's threads. */
+  CompletableFuture<@Nullable Void> close() {
+    CompletableFuture<@Nullable Void> closed = new CompletableFuture<>();
+    synchronized (this) {
+      CompletableFuture<@Nullable Void> earlier = closing;
+      if (earlier != null) {
+        return earlier;
+      }
+      closing = closed;
+    }
+    List<Hold> holds = sessions.values().stream().map(session -> session.hold).toList();
+    CompletableFuture<Void> released = CompletableFuture.allOf(holds.stream().map(hold -> hold.release(Code.RELEASED))
+        .toArray(CompletableFuture<?>[]::new));
+    CustodyException late = new CustodyException(Code.TIMEOUT, "the client closed");
+    Future<?> eviction = threads.after(grace, () -> underWay.forEach(call -> call.abort(late)));
+    CompletableFuture<?>[] awaited = Stream.concat(Stream.of(released), underWay.stream().map(call -> call.result))
+        .toArray(CompletableFuture<?>[]::new);
+    CompletableFuture.allOf(awaited).orTimeout(patience.plus(grace).toNanos(), TimeUnit.NANOSECONDS).handleAsync((all, ignored) -> {
+      eviction.cancel(false);
+      retiring = true;
+      Objects.requireNonNullElse(nextAutosave, eviction).cancel(false);
+      released.completeExceptionally(new CustodyException(Code.OUTCOME_UNKNOWN, "the client closed before every session was saved"));
+      link.stop();
+      holds.forEach(hold -> hold.abandon(new CustodyException(Code.LOST, "the client closed, and " + hold + " may have lost changes")));
+      // If this fails, the lease runs out by itself.
+      return link.attempt("RetireHolder", Wire.encode(Wire.object().put("holder", handle)), syncLimit).handle((reply, failure) -> reply);
+    }, threads.pool).thenCompose(retired -> retired).thenCompose(retired -> released).whenComplete((done, failure) -> {
+      if (failure == null) {
+        closed.complete(null);
+      } else {
+        closed.completeExceptionally(CustodyException.unwrap(failure));
+      }
+    });
+    return closed;
+  }
+}

@@ -1,0 +1,112 @@
+package dev.custody;
+
+import java.time.Duration;
+import java.time.Instant;
+import java.time.OffsetDateTime;
+import java.util.LinkedHashSet;
+import java.util.Set;
+import java.util.function.BiConsumer;
+import java.util.function.Consumer;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
+import tools.jackson.core.JsonGenerator;
+import tools.jackson.core.JsonParser;
+import tools.jackson.core.StreamWriteConstraints;
+import tools.jackson.core.StreamWriteFeature;
+import tools.jackson.core.json.JsonFactory;
+import tools.jackson.core.json.JsonWriteFeature;
+import tools.jackson.databind.DeserializationContext;
+import tools.jackson.databind.DeserializationFeature;
+import tools.jackson.databind.MapperFeature;
+import tools.jackson.databind.SerializationContext;
+import tools.jackson.databind.ValueDeserializer;
+import tools.jackson.databind.ValueSerializer;
+import tools.jackson.databind.cfg.CoercionAction;
+import tools.jackson.databind.cfg.CoercionInputShape;
+import tools.jackson.databind.cfg.JsonNodeFeature;
+import tools.jackson.databind.json.JsonMapper;
+import tools.jackson.databind.module.SimpleModule;
+import tools.jackson.databind.type.LogicalType;
+
+/** Sets Jackson up to spell values as docs/values.md says. */
+final class Values {
+  private static final Instant FIRST = Instant.parse("0000-01-01T00:00:00Z");
+  private static final Instant LAST = Instant.parse("9999-12-31T23:59:59.999999999Z");
+
+  private Values() {
+  }
+
+  static JsonMapper mapper(Consumer<JsonMapper.Builder> adjust) {
+    SimpleModule module = new SimpleModule("custody");
+    // A set keeps its order, so that a value which has not changed is spelled as before.
+    module.addAbstractTypeMapping(Set.class, LinkedHashSet.class);
+    number(module, Long.class, long.class, 0L, p -> p.getDecimalValue().longValueExact());
+    number(module, Integer.class, int.class, 0, p -> p.getDecimalValue().intValueExact());
+    number(module, Short.class, short.class, (short) 0, p -> p.getDecimalValue().shortValueExact());
+    number(module, Byte.class, byte.class, (byte) 0, p -> p.getDecimalValue().byteValueExact());
+    number(module, Double.class, double.class, 0d, p -> finite(p.getDoubleValue()));
+    number(module, Float.class, float.class, 0f, p -> finite(p.getFloatValue()));
+    module.addDeserializer(Duration.class, reader(Duration.class, null, p -> Duration.ofNanos(p.getDecimalValue().longValueExact())));
+    module.addDeserializer(Instant.class, reader(Instant.class, null, p -> OffsetDateTime.parse(p.getString()).toInstant()));
+    module.addSerializer(Duration.class, writer((time, out) -> out.writeNumber(time.toNanos())));
+    module.addSerializer(Instant.class, writer((time, out) -> {
+      if (time.isBefore(FIRST) || time.isAfter(LAST)) {
+        throw new IllegalArgumentException(time + " is outside the years 0 to 9999");
+      }
+      out.writeString(time.toString());
+    }));
+
+    // NaN is written bare, which is not JSON and so is refused when the text is read back.
+    JsonFactory factory = JsonFactory.builder().disable(JsonWriteFeature.WRITE_NAN_AS_STRINGS)
+        .enable(StreamWriteFeature.USE_FAST_DOUBLE_WRITER, StreamWriteFeature.STRICT_DUPLICATE_DETECTION)
+        .streamWriteConstraints(StreamWriteConstraints.builder().maxNestingDepth(63).build()).build();
+    JsonMapper.Builder builder = JsonMapper.builder(factory).addModule(module)
+        .enable(DeserializationFeature.FAIL_ON_UNKNOWN_PROPERTIES, DeserializationFeature.USE_BIG_DECIMAL_FOR_FLOATS)
+        .disable(DeserializationFeature.FAIL_ON_NULL_FOR_PRIMITIVES, DeserializationFeature.ACCEPT_FLOAT_AS_INT)
+        .disable(MapperFeature.ALLOW_COERCION_OF_SCALARS)
+        .enable(JsonNodeFeature.USE_BIG_DECIMAL_FOR_FLOATS)
+        .withCoercionConfig(LogicalType.Textual, text -> text.setCoercion(CoercionInputShape.Integer, CoercionAction.Fail)
+            .setCoercion(CoercionInputShape.Float, CoercionAction.Fail).setCoercion(CoercionInputShape.Boolean, CoercionAction.Fail));
+    adjust.accept(builder);
+    return builder.build();
+  }
+
+  private static <N extends Number> N finite(N number) {
+    if (!Double.isFinite(number.doubleValue())) {
+      throw new ArithmeticException("it is too large");
+    }
+    return number;
+  }
+
+  private static <N> void number(SimpleModule module, Class<N> boxed, Class<N> primitive, N zero, Function<JsonParser, N> read) {
+    module.addDeserializer(boxed, reader(boxed, null, read));
+    module.addDeserializer(primitive, reader(primitive, zero, read));
+  }
+
+  private static <V> ValueDeserializer<V> reader(Class<V> type, @Nullable V zero, Function<JsonParser, V> read) {
+    return new ValueDeserializer<>() {
+      @Override
+      public V deserialize(JsonParser parser, DeserializationContext context) {
+        try {
+          return read.apply(parser);
+        } catch (RuntimeException e) {
+          return context.reportInputMismatch(type, "%s does not fit %s", parser.getString(), type.getSimpleName());
+        }
+      }
+
+      @Override
+      public @Nullable Object getNullValue(DeserializationContext context) {
+        return zero;
+      }
+    };
+  }
+
+  private static <V> ValueSerializer<V> writer(BiConsumer<V, JsonGenerator> write) {
+    return new ValueSerializer<>() {
+      @Override
+      public void serialize(V value, JsonGenerator out, SerializationContext context) {
+        write.accept(value, out);
+      }
+    };
+  }
+}

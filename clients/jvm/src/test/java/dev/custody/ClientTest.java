@@ -1,0 +1,286 @@
+package dev.custody;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertNull;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.UUID;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.function.Consumer;
+import java.util.function.UnaryOperator;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.condition.EnabledIfEnvironmentVariable;
+import tools.jackson.databind.node.ObjectNode;
+
+/** What only the JVM can get wrong. TestJVM in the Go suite starts the server, and declares the indexes of "hero". */
+@EnabledIfEnvironmentVariable(named = "CUSTODY_URL", matches = ".+")
+@Timeout(120)
+final class ClientTest {
+  record Item(String name) {
+  }
+
+  record Player(long gold, double x, List<Item> bag) {
+    Player earn(long amount) {
+      return new Player(gold + amount, x, bag);
+    }
+  }
+
+  record Hero(String name, long gold) {
+  }
+
+  private final String kind = "player-" + UUID.randomUUID();
+  private final BlockingQueue<Runnable> mainThread = new LinkedBlockingQueue<>();
+  private final List<Custody> clients = new ArrayList<>();
+  private final CountDownLatch gate = new CountDownLatch(1);
+  private Custody custody;
+  private Kind<Player> players;
+
+  private void connect(UnaryOperator<Options> adjust) {
+    Options options = new Options(System.getenv("CUSTODY_URL"), System.getenv("CUSTODY_TOKEN"))
+        .autosave(Duration.ofHours(1)).lease(Duration.ofMinutes(1)).grace(Duration.ofMinutes(1)).onError(failure -> { });
+    custody = Custody.connect(adjust.apply(options)).join();
+    clients.add(custody);
+    players = custody.kind(kind, Player.class);
+  }
+
+  @BeforeEach
+  void connect() {
+    connect(options -> options);
+  }
+
+  @AfterEach
+  void close() {
+    gate.countDown();
+    clients.forEach(Custody::close);
+  }
+
+  private Session<Player> claim(String id) {
+    return players.claimOrCreate(id, new Player(0, 0, List.of())).join();
+  }
+
+  private Player stored(String id) {
+    return players.get(id).join().value();
+  }
+
+  /** Starts a transaction that adds 1 gold once the gate opens. */
+  private CompletableFuture<Object> gated(Session<Player> session) {
+    CompletableFuture<Void> running = new CompletableFuture<>();
+    CompletableFuture<Object> outcome = custody.tx(List.of(session), tx -> {
+      tx.edit(session).update(p -> p.earn(1));
+      running.complete(null);
+      gate.await();
+      return null;
+    });
+    running.join();
+    return outcome;
+  }
+
+  private void runMainThreadUntil(CompletableFuture<?> end) throws InterruptedException {
+    end.whenComplete((result, failure) -> mainThread.add(() -> { }));
+    while (!end.isDone()) {
+      mainThread.take().run();
+    }
+  }
+
+  private static void fails(Code code, CompletableFuture<?> call) {
+    assertEquals(code, CustodyException.codeOf(assertThrows(CompletionException.class, call::join)));
+  }
+
+  @Test
+  void callsKeepTheirOrderAcrossTransactions() {
+    Session<Player> ada = claim("ada");
+    gated(ada);
+    for (int i = 1; i <= 200; i++) {
+      long expected = i;
+      UnaryOperator<Player> step = p -> p.earn(p.gold == expected ? 1 : 1000);
+      if (i % 50 == 0) {
+        custody.tx(List.of(ada), tx -> {
+          tx.edit(ada).update(step);
+          return null;
+        });
+      } else {
+        ada.update(step);
+      }
+    }
+    CompletableFuture<Void> saved = ada.save();
+    gate.countDown();
+    saved.join();
+    assertEquals(201, stored("ada").gold);
+  }
+
+  @Test
+  void threadsLoseNoUpdateAndOpposedTradesDoNotDeadlock() {
+    connect(options -> options.autosave(Duration.ofMillis(5)));
+    List<Session<Player>> both = List.of(claim("ada"), claim("bob"));
+    Field<Player, Long> gold = players.field("gold", long.class);
+    CompletableFuture.allOf(IntStream.range(0, 4).mapToObj(thread -> CompletableFuture.runAsync(() -> {
+      Session<Player> from = both.get(thread % 2);
+      Session<Player> to = both.get(1 - thread % 2);
+      for (int i = 0; i < 500; i++) {
+        from.update(gold, amount -> amount + 1);
+        if (i % 100 == 0) {
+          custody.tx(List.of(from, to), tx -> {
+            tx.edit(from).update(p -> p.earn(-7));
+            tx.edit(to).update(p -> p.earn(7));
+            return null;
+          }).join();
+        }
+      }
+    }, task -> new Thread(task).start())).toArray(CompletableFuture<?>[]::new)).join();
+    both.forEach(session -> session.release().join());
+    assertEquals(List.of(1000L, 1000L), List.of(stored("ada").gold, stored("bob").gold));
+  }
+
+  @Test
+  void theGamesCodeRunsOnItsMainThread() throws InterruptedException {
+    Kind<Player> elsewhere = players;
+    connect(options -> options.callbacks(mainThread::add));
+    List<Thread> threads = new CopyOnWriteArrayList<>();
+    Runnable note = () -> threads.add(Thread.currentThread());
+    CompletableFuture<Void> mailed = new CompletableFuture<>();
+    Session<Player> ada = players.claim("ada", new Claim<Player>().orCreate(new Player(0, 0, List.of()))
+        .onMail(session -> mailed.complete(null) ? CompletableFuture.runAsync(note, Runnable::run) : null)
+        .onWanted(session -> session.update(p -> {
+          note.run();
+          return p.earn(100);
+        }))).join();
+    gated(ada).thenRun(note);
+    CompletableFuture<Void> updated = ada.update(p -> {
+      note.run();
+      return p.earn(10);
+    });
+    assertFalse(updated.isDone());
+    gate.countDown();
+    runMainThreadUntil(updated);
+    elsewhere.mailbox("gifts", Item.class).send("ada", new Item("sword")).join();
+    runMainThreadUntil(mailed);
+    CompletableFuture<Session<Player>> moved = elsewhere.claim("ada");
+    runMainThreadUntil(ada.ended().thenRun(note));
+    assertEquals(111, moved.join().value().gold);
+    assertEquals(Collections.nCopies(5, Thread.currentThread()), threads);
+  }
+
+  @Test
+  void closingOnTheMainThreadMakesWaitingUpdates() {
+    Kind<Player> elsewhere = players;
+    connect(options -> options.callbacks(mainThread::add));
+    Session<Player> ada = claim("ada");
+    gated(ada);
+    ada.update(p -> p.earn(10));
+    gate.countDown();
+    custody.close();
+    assertEquals(11, elsewhere.get("ada").join().value().gold);
+    fails(Code.INVALID, players.claim("ada"));
+  }
+
+  @Test
+  void aCanceledCallHasNoEffect() {
+    Session<Player> ada = claim("ada");
+    CompletableFuture<Object> trade = gated(ada);
+    assertTrue(ada.update(p -> p.earn(10)).cancel(false));
+    assertTrue(trade.cancel(false));
+    ada.update(p -> p.earn(100)).join();
+    gate.countDown();
+    CompletableFuture<Void> released = ada.release();
+    assertFalse(released.cancel(false));
+    released.join();
+    assertEquals(100, stored("ada").gold);
+  }
+
+  @Test
+  void aMisuseThatTheFunctionIgnoresFailsItsTransaction() {
+    Session<Player> ada = claim("ada");
+    List<Consumer<Draft<Player>>> misuses = List.of(
+        draft -> ada.update(p -> p.earn(10)),
+        draft -> CompletableFuture.runAsync(draft::delete, task -> new Thread(task).start()).exceptionally(failure -> null).join());
+    for (Consumer<Draft<Player>> misuse : misuses) {
+      fails(Code.INVALID, custody.tx(List.of(ada), tx -> {
+        tx.edit(ada).update(p -> p.earn(1));
+        misuse.accept(tx.edit(ada));
+        return null;
+      }));
+    }
+    assertEquals(0, ada.value().gold);
+  }
+
+  @Test
+  void aValueThatTheGameKeepsIsACopy() {
+    Session<Player> ada = claim("ada");
+    Player kept = ada.value();
+    kept.bag.add(new Item("ore"));
+    assertEquals(List.of(), ada.value().bag);
+    ada.update(p -> kept).join();
+    kept.bag.clear();
+    ada.save().join();
+    assertEquals(List.of(new Item("ore")), stored("ada").bag);
+  }
+
+  @Test
+  void whatCannotBeStoredIsRefusedAtOnce() {
+    Session<Player> ada = claim("ada");
+    fails(Code.INVALID, ada.update(players.field("x", double.class), x -> Double.NaN));
+    fails(Code.INVALID, ada.update(p -> new Player(1, 0, List.of(new Item("\ud83d")))));
+    fails(Code.INVALID, ada.update(p -> null));
+    fails(Code.INVALID, players.create("\ud83d", ada.value()));
+    assertThrows(CustodyException.class, () -> players.field("Gold", long.class));
+    assertThrows(CustodyException.class, () -> players.field("gold", String.class));
+    assertEquals(new Player(0, 0, List.of()), ada.value());
+  }
+
+  @Test
+  void anUnknownMemberIsNeverDropped() {
+    Kind<ObjectNode> newer = custody.kind(kind, ObjectNode.class);
+    newer.create("ada", (ObjectNode) Wire.JSON.readTree("{\"title\":{\"of\":[1]},\"gold\":1,\"x\":0,\"bag\":[],\"zeal\":2}")).join();
+    newer.create("bob", (ObjectNode) Wire.JSON.readTree("{\"bag\":[{\"name\":\"sword\",\"enchant\":7}]}")).join();
+    players.put(players.get("ada").join(), new Player(2, 0, List.of())).join();
+    assertEquals("{\"of\":[1]}", newer.get("ada").join().value().get("title").toString());
+    fails(Code.SCHEMA, players.claim("bob"));
+    assertNull(newer.get("bob").join().holder());
+  }
+
+  @Test
+  void indexes() {
+    Kind<Hero> heroes = custody.kind("hero", Hero.class);
+    heroes.create("1", new Hero("Ada", 5)).join();
+    Session<Hero> bob = heroes.claimOrCreate("2", new Hero("Bob", 9)).join();
+    fails(Code.INVALID, bob.update(h -> new Hero("Ada", 9)));
+    fails(Code.EXISTS, custody.tx(List.of(bob), tx -> {
+      tx.edit(bob).set(new Hero("Ada", 9));
+      return null;
+    }));
+    assertEquals("2", heroes.index("name").get("Bob").join().id());
+    Index<Hero> richest = heroes.index("gold");
+    Page<Snapshot<Hero>> first = richest.find(new Query().descending(), null, 1).join();
+    assertEquals("Bob", first.items().get(0).value().name);
+    assertEquals("Ada", richest.find(new Query().descending(), first.next(), 1).join().items().get(0).value().name);
+    assertEquals(1, richest.count(new Query().from(6)).join());
+    assertEquals(2, richest.rank("1", new Query().descending()).join());
+  }
+
+  @Test
+  void historyAndDeletion() {
+    Snapshot<Player> ada = players.create("ada", new Player(5, 0, List.of())).join();
+    Point point = players.history("ada").join().get(0);
+    assertEquals(ada.version(), point.version());
+    assertEquals(5, players.getAt("ada", point.at()).join().gold);
+    Snapshot<Player> later = players.put(ada, ada.value().earn(1)).join();
+    fails(Code.CONFLICT, players.delete(ada));
+    players.delete(later).join();
+    fails(Code.NOT_FOUND, players.get("ada"));
+  }
+}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 
 	"github.com/custody/custody/internal/testing/driver"
 )
@@ -20,6 +21,7 @@ type client struct {
 var languages = []client{
 	{"typescript", "npm", buildTypeScript},
 	{"csharp", "dotnet", buildCSharp},
+	{"jvm", "mvn", buildJVM},
 }
 
 func buildTypeScript(ctx context.Context, folder string) ([]string, error) {
@@ -35,6 +37,15 @@ func buildCSharp(ctx context.Context, folder string) ([]string, error) {
 	program := filepath.Join(folder, "artifacts", "bin", "Custody.Tests", "release_net8.0", "Custody.Tests.dll")
 	return []string{"dotnet", program, "bench"}, runIn(ctx, folder, "env", "DOTNET_CLI_TELEMETRY_OPTOUT=1", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1",
 		"dotnet", "build", "test", "-c", "Release", "-f", "net8.0", "--disable-build-servers", "-p:RunAnalyzers=false")
+}
+
+func buildJVM(ctx context.Context, folder string) ([]string, error) {
+	var path []string
+	for _, entry := range []string{"classes", "test-classes", "dependency/*"} {
+		path = append(path, filepath.Join(folder, "target", entry))
+	}
+	return []string{"java", "-cp", strings.Join(path, string(os.PathListSeparator)), "dev.custody.Bench"},
+		runIn(ctx, folder, "mvn", "--batch-mode", "--quiet", "test-compile", "dependency:copy-dependencies", "-DincludeScope=runtime")
 }
 
 func runIn(ctx context.Context, dir, program string, args ...string) error {

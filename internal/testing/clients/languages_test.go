@@ -20,6 +20,7 @@ var languages = []struct {
 }{
 	{"typescript", buildTypeScript},
 	{"csharp", csharpDriver},
+	{"jvm", buildJVM},
 }
 
 func TestMain(m *testing.M) {

@@ -258,19 +258,19 @@ final class Holder {
     return call.follow(link.repeat(method, request, Link.ATTEMPT, call::isOpen).thenApply(decode));
   }
 
-  /** Reads every page. The field {@code next} of each reply is the field {@code after} of the next request. */
-  <V> CompletableFuture<List<V>> readAll(String method, ObjectNode request, String next, String after, Function<JsonNode, List<V>> decode) {
+  /** Reads every page. The cursor of each is the field {@code after} of the next request. */
+  <V> CompletableFuture<List<V>> readAll(String method, ObjectNode request, String after, Function<JsonNode, Page<V>> decode) {
     // Each page has its own limit of time.
     Call<List<V>> call = new Call<>(threads, Duration.ofDays(1), link::unavailable);
     return call.follow(CompletableFuture.supplyAsync(() -> {
       List<V> all = new ArrayList<>();
       while (call.isOpen()) {
-        JsonNode page = read(method, request.put("limit", 1000), reply -> reply).result.join();
-        all.addAll(decode.apply(page));
-        if (Wire.text(page, next).isEmpty()) {
+        Page<V> page = read(method, request.put("limit", 1000), decode).result.join();
+        all.addAll(page.items());
+        if (page.next() == null) {
           break;
         }
-        request.set(after, page.get(next));
+        request.put(after, page.next());
       }
       return all;
     }, threads.pool));

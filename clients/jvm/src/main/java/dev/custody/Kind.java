@@ -6,6 +6,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
+import tools.jackson.databind.JsonNode;
 import tools.jackson.databind.node.ObjectNode;
 
 /** The records of one type, such as players. */
@@ -69,14 +70,17 @@ public final class Kind<T> {
 
   /** Reads every record into memory, in the order of their IDs. */
   public CompletableFuture<List<Snapshot<T>>> list() {
-    return holder.readAll("List", Wire.object().put("kind", name), "next", "after",
-        reply -> Wire.list(reply, "records", record -> new Snapshot<>(this, record)));
+    return holder.readAll("List", Wire.object().put("kind", name), "after", this::records);
   }
 
   /** Reads up to 1,000 of the records whose IDs start with a prefix. {@code after} is null for the first page. */
   public CompletableFuture<Page<Snapshot<T>>> page(String prefix, @Nullable String after, int limit) {
     ObjectNode request = Wire.object().put("kind", name).put("prefix", prefix).put("after", after).put("limit", limit);
-    return holder.read("List", request, reply -> Page.of(reply, "records", record -> new Snapshot<>(this, record)));
+    return holder.read("List", request, this::records);
+  }
+
+  private Page<Snapshot<T>> records(JsonNode reply) {
+    return Page.of(reply, "records", record -> new Snapshot<>(this, record));
   }
 
   /** Takes custody of a record. If another server holds it, that one is asked to save it and hand it over. */
@@ -96,8 +100,11 @@ public final class Kind<T> {
 
   /** Lists a record's restore points, newest first. */
   public CompletableFuture<List<Point>> history(String id) {
-    return holder.readAll("HistoryService/ListPoints", Wire.key(name, id), "nextUs", "beforeUs", reply -> Wire.list(reply, "points", p ->
-        new Point(Wire.number(p, "version"), Wire.time(p, "atUs"), Wire.text(p, "name"), Wire.text(p, "server"), Wire.flag(p, "deleted"))));
+    return holder.readAll("HistoryService/ListPoints", Wire.key(name, id), "beforeUs", reply -> {
+      List<Point> points = Wire.list(reply, "points", p ->
+          new Point(Wire.number(p, "version"), Wire.time(p, "atUs"), Wire.text(p, "name"), Wire.text(p, "server"), Wire.flag(p, "deleted")));
+      return new Page<>(points, Wire.number(reply, "nextUs") == 0 ? null : Wire.text(reply, "nextUs"));
+    });
   }
 
   /** Reads a record's value at its newest restore point that is not after a time. */

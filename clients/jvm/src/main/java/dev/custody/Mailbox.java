@@ -2,6 +2,7 @@ package dev.custody;
 
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import tools.jackson.databind.JsonNode;
 import tools.jackson.databind.node.ObjectNode;
 
 /** Letters of one type, which reach a record whoever holds it. {@link Tx#take} removes one. */
@@ -26,8 +27,11 @@ public final class Mailbox<L> {
 
   /** Lists the letters that wait for a record, oldest first, apart from those that have had more migrations than this mailbox. */
   public CompletableFuture<List<Letter<L>>> list(String id) {
-    return holder.readAll("ListMail", address(id), "next", "after", reply -> reply.path("letters").valueStream()
-        .filter(letter -> Wire.number(letter, "schema") <= codec.schema()).map(letter -> new Letter<>(this, id, letter)).toList());
+    return holder.readAll("ListMail", address(id), "after", reply -> {
+      Page<JsonNode> page = Page.of(reply, "letters", letter -> letter);
+      return new Page<>(page.items().stream().filter(letter -> Wire.number(letter, "schema") <= codec.schema())
+          .map(letter -> new Letter<>(this, id, letter)).toList(), page.next());
+    });
   }
 
   ObjectNode address(String id) {

@@ -253,6 +253,26 @@ final class ClientTest {
     assertNull(newer.get("bob").join().holder());
   }
 
+  static final class Plain {
+    private final List<String> titles = new ArrayList<>();
+    private int level;
+    private transient Thread connection;
+  }
+
+  @Test
+  void aPlainClassKeepsItsPrivateAndFinalFields() {
+    Kind<Plain> plain = custody.kind(kind, Plain.class);
+    Plain ada = new Plain();
+    ada.titles.add("Dame");
+    ada.level = 3;
+    ada.connection = Thread.currentThread();
+    plain.create("ada", ada).join();
+    Plain read = plain.get("ada").join().value();
+    assertEquals(List.of("Dame"), read.titles);
+    assertEquals(3, read.level);
+    assertNull(read.connection);
+  }
+
   @Test
   void indexes() {
     Kind<Hero> heroes = custody.kind("hero", Hero.class);

@@ -66,8 +66,8 @@ func (db database) String() string {
 	return "PostgreSQL (schema " + db.schema + ")"
 }
 
-// use opens the world for fn. Closing the store afterwards saves and releases every player that it holds.
-func (db database) use(ctx context.Context, server string, fn func(*world) error) error {
+// at calls fn with the place of the store.
+func (db database) at(ctx context.Context, fn func(custody.Database) error) error {
 	place := sqlite.File(db.file)
 	if db.url != "" {
 		// Without a schema to choose, this would be postgres.URL(db.url).
@@ -83,6 +83,15 @@ func (db database) use(ctx context.Context, server string, fn func(*world) error
 		defer pool.Close()
 		place = postgres.Pool(pool)
 	}
+	return fn(place)
+}
+
+// use opens the world for fn. Closing the store afterwards saves and releases every player that it holds.
+func (db database) use(ctx context.Context, server string, fn func(*world) error) error {
+	return db.at(ctx, func(place custody.Database) error { return useWorld(ctx, place, server, fn) })
+}
+
+func useWorld(ctx context.Context, place custody.Database, server string, fn func(*world) error) error {
 	store, err := custody.Open(ctx, place, custody.Options{
 		Server:        server,
 		Lease:         2 * time.Second, // short, so that the crash is over quickly

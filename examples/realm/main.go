@@ -1,5 +1,6 @@
 // Realm is a small game world on Custody. Bots play on three server processes that share a database, one server is
 // killed midway, and an audit then checks that nothing was duplicated and nothing acknowledged was lost.
+// Last, a cheat copies an item, an operator rolls the cheat back, and the audit passes again.
 //
 //	go run ./examples/realm
 //	go run ./examples/realm --db postgres://user@host/database
@@ -76,7 +77,10 @@ func (r *realm) run(ctx context.Context, url string) (err error) {
 		return err
 	}
 	fmt.Fprintln(r.out, "\nAudit, read from the database:")
-	return db.use(ctx, "audit", func(w *world) error { return w.audit(ctx, r.bots, r.book, r.out) })
+	if err := db.use(ctx, "audit", func(w *world) error { return w.audit(ctx, r.bots, r.book, r.out) }); err != nil {
+		return err
+	}
+	return r.exploit(ctx, db)
 }
 
 // play runs the zones for as long as the bots play.

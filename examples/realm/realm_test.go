@@ -36,7 +36,8 @@ func runShortWorld(t *testing.T, url string) {
 	r := &realm{bots: 30, turns: 60, pace: 20 * time.Millisecond, book: newBook(), out: &out}
 	require.NoError(t, r.run(t.Context(), url), "%s", &out)
 	assert.Regexp(t, "(?s)is killed.*is started again", out.String())
-	assert.Equal(t, 3, strings.Count(out.String(), "\n  ok "), "%s", &out)
+	assert.Regexp(t, `(?s)the audit fails.*guild "guild1" reverts.*trade "fenced" vanishes.*after the rollback`, out.String())
+	assert.Equal(t, 8, strings.Count(out.String(), "\n  ok "), "%s", &out)
 	for _, e := range columns {
 		assert.Positive(t, r.book.counts[e], e)
 	}

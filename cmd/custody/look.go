@@ -12,6 +12,7 @@ import (
 
 	"github.com/custody/custody/internal/admin"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 )
 
 func statusCommand(a *app) *cobra.Command {
@@ -35,8 +36,8 @@ func statusCommand(a *app) *cobra.Command {
 				t.row("SERVER", "STATE", "LAST HEARTBEAT", "LEASE", "HELD", "ID")
 			}
 			for _, server := range s.Servers {
-				if server.State == admin.Gone {
-					t.row("-", server.State, "-", "-", server.Held, server.ID)
+				if !server.HasLease() {
+					t.row(cmp.Or(server.Name, "-"), server.State, "-", "-", server.Held, server.ID)
 				} else {
 					t.row(server.Name, server.State, span(server.AgeMS)+" ago", span(server.LeaseMS), server.Held, server.ID)
 				}
@@ -75,6 +76,8 @@ func describeHolder(s *admin.Server) string {
 		return "-"
 	case s.State == admin.Gone:
 		return "a server that is gone"
+	case s.State == admin.RollingBack:
+		return "a rollback"
 	}
 	return fmt.Sprintf("%s (%s, last heartbeat %s ago)", s.Name, s.State, span(s.AgeMS))
 }
@@ -193,6 +196,9 @@ func listCommand(a *app) *cobra.Command {
 }
 
 func (o *operation) findServer(name string) (int64, error) {
+	if name == record.RollbackName {
+		return record.RollbackHolder, nil
+	}
 	servers, err := o.Servers(o.ctx)
 	if err != nil {
 		return 0, err

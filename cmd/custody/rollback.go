@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -154,10 +155,13 @@ func (f *rollbackFlags) run(o *operation) error {
 }
 
 func withRemedy(err error, p *rollback.Plan) error {
-	if len(p.Clashes) > 0 {
-		return fmt.Errorf("%w\nUse 'custody edit' on the other record, or pass --keep", err)
+	switch {
+	case len(p.Clashes) == 0:
+		return fmt.Errorf("%w\nPass --force to roll back the rest", err)
+	case slices.ContainsFunc(p.Records, func(m rollback.Member) bool { return m.Key == p.Clashes[0].Key && m.Effect == rollback.Returns }):
+		return fmt.Errorf("%w\nUse 'custody edit' on the other record", err)
 	}
-	return fmt.Errorf("%w\nPass --force to roll back the rest", err)
+	return fmt.Errorf("%w\nUse 'custody edit' on the other record, or pass --keep", err)
 }
 
 // endRollback resumes or abandons the rollback that is under way.

@@ -23,9 +23,9 @@ func planSize(p *rollback.Plan) string {
 
 // printPlan shows up to limit lines of each part of a plan, or all if that is 0.
 func printPlan(w io.Writer, p *rollback.Plan, limit uint) {
-	_ = say(w, "Going back to %s changes %s.", clock(p.Request.To), planSize(p))
+	_ = say(w, "Going back to %s changes %s.", exact(p.Request.To), planSize(p))
 	section(w, "Records", p.Records, len(p.Records), limit, func(m rollback.Member) []any {
-		what := map[rollback.Effect]string{rollback.Reverts: "goes back to ", rollback.Returns: "is undeleted, as of "}[m.Effect] + clock(m.To)
+		what := map[rollback.Effect]string{rollback.Reverts: "goes back to ", rollback.Returns: "is undeleted, as of "}[m.Effect] + exact(m.To)
 		if m.Effect == rollback.Vanishes {
 			what = "is deleted"
 		} else if m.To.IsZero() {
@@ -57,7 +57,7 @@ func printPlan(w io.Writer, p *rollback.Plan, limit uint) {
 		if rest := c.Members - len(c.Keys); rest > 0 {
 			members = append(members, fmt.Sprintf("and %d more", rest))
 		}
-		return []any{c.ID, clock(c.At), strings.Join(c.Names, ", "), strings.Join(members, ", ")}
+		return []any{c.ID, exact(c.At), strings.Join(c.Names, ", "), strings.Join(members, ", ")}
 	})
 	section(w, "Earlier rollbacks that are undone, so that what they removed can come back", p.Reinstates, len(p.Reinstates), limit, oneCell)
 	section(w, "Changes in supply", slices.Sorted(maps.Keys(p.Supply)), len(p.Supply), limit, func(asset string) []any {

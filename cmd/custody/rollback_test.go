@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"regexp"
 	"runtime"
 	"testing"
 	"time"
@@ -46,6 +47,9 @@ func TestAnOperatorRollsBackAndUndeletes(t *testing.T) {
 	shown := s.ok(append(command, "--dry-run")...)
 	assert.Regexp(s, `(?s)2 records, 0 letters and 1 once-key.*-35 gold +through .*\+30 gold.*may be delivered again.*gold +-5`, shown)
 	assert.NotContains(s, shown, "\x1b")
+	point := regexp.MustCompile(`"ada" +goes back to (\S+)`).FindStringSubmatch(shown)
+	require.NotNil(s, point, shown)
+	assert.Contains(s, s.ok("get", "miser", "ada", "--at", point[1]), `"Gold": 100`)
 	plan := decoded[rollback.Plan](s, append(command, "--dry-run")...)[0]
 	assert.Equal(s, map[string]int64{"gold": 30}, plan.Records[1].Gains)
 	s.fails(exitUsage, "--yes", command...)
@@ -66,7 +70,8 @@ func TestAnOperatorRollsBackAndUndeletes(t *testing.T) {
 	}()
 	<-dead
 	assert.Contains(s, s.ok("rollback", "--status"), "by gm is under way: restoring, 0 of 3")
-	assert.Contains(s, s.ok("status"), "$rollback")
+	assert.Regexp(s, `\$rollback +rollback +- +- +3 `, s.ok("status"))
+	assert.Regexp(s, `ada .* a rollback`, s.ok("list", "--held-by", "$rollback"))
 	s.fails(exitRefused, "rolling it back", "get", "miser", "ada")
 	s.fails(exitRefused, "rolling it back", "erase", "miser", "ada", "--yes")
 	s.fails(exitRefused, "--resume", append(command, "--yes")...)
@@ -79,4 +84,35 @@ func TestAnOperatorRollsBackAndUndeletes(t *testing.T) {
 	assert.Equal(s, miser{100, 9}, ada())
 	assert.Equal(s, "oops", decoded[admin.Entry](s, "audit")[0].Reason)
 	s.ok("check")
+}
+
+func TestUndeleteSaysHowToGetPastWhatIsInItsWay(t *testing.T) {
+	t.Parallel()
+	s := onSQLite(t)
+	ctx := s.Context()
+	misers, err := custody.NewKind(s.game().store, "miser", custody.KindOptions[miser]{})
+	require.NoError(s, err)
+	_, err = custody.NewIndex(ctx, misers, "xp", custody.IndexOptions{Paths: []string{"$.XP"}, Unique: true})
+	require.NoError(s, err)
+	create := func(id string, m miser) {
+		_, err := misers.Create(ctx, id, m)
+		require.NoError(s, err)
+	}
+	create("ada", miser{500, 7})
+	s.input("y\n").ok("delete", "miser", "ada")
+	create("bob", miser{0, 7})
+	_, note := s.exits(exitRefused, "undelete", "miser", "ada", "--yes")
+	assert.Contains(s, note, "custody edit")
+	assert.NotContains(s, note, "keep", "a deleted record has no field to keep")
+	s.ok("erase", "miser", "bob", "--yes")
+
+	create("ada", miser{1, 0}) // as her next login does
+	_, note = s.exits(exitRefused, "undelete", "miser", "ada", "--yes")
+	to := regexp.MustCompile(`roll it back to (\S+)`).FindStringSubmatch(note)
+	require.NotNil(s, to, note)
+	s.ok("rollback", "miser", "ada", "--to", to[1], "--yes")
+	ada, err := misers.Get(ctx, "ada")
+	require.NoError(s, err)
+	assert.Equal(s, miser{500, 7}, ada.Value)
+	s.fails(exitRefused, "it is not deleted", "undelete", "miser", "ada", "--yes")
 }

@@ -30,11 +30,15 @@ const (
 	Late    State = "late"    // silent for longer than its lease, but no live server has seen that yet
 	Expired State = "expired" // its records may be taken over
 	Gone    State = "gone"    // expired, and its row has been removed, so it has no name
+	// RollingBack is the state of a rollback's hold, which has no heartbeat and never expires.
+	RollingBack State = "rollback"
 )
 
 func newServer(h engine.Holder) Server {
 	state := Live
 	switch {
+	case h.ID == record.RollbackHolder:
+		h.Name, state = record.RollbackName, RollingBack
 	case h.Name == "":
 		state = Gone
 	case h.Expired:
@@ -44,6 +48,9 @@ func newServer(h engine.Holder) Server {
 	}
 	return Server{h.ID, h.Name, state, h.Started.UTC(), h.Lease.Milliseconds(), h.Age.Milliseconds()}
 }
+
+// HasLease reports whether the server has a row, with a lease and a heartbeat.
+func (s Server) HasLease() bool { return s.State != Gone && s.State != RollingBack }
 
 // Servers returns the servers that have a row, by name. It is cheap.
 func (a *Admin) Servers(ctx context.Context) ([]Server, error) {
@@ -64,7 +71,7 @@ func (a *Admin) Servers(ctx context.Context) ([]Server, error) {
 type Status struct {
 	Engine       engine.Dialect `json:"engine"`
 	Distributed  bool           `json:"distributed"`
-	Servers      []ServerCount  `json:"servers"` // with those that are gone but still hold records
+	Servers      []ServerCount  `json:"servers"` // with those that hold records without a lease
 	Kinds        []KindCount    `json:"kinds"`   // the game's, by name
 	Letters      int64          `json:"letters"`
 	OnceKeys     int64          `json:"once_keys"`

@@ -73,7 +73,7 @@ func (c *console) holders(ctx context.Context, t tally) ([]holder, error) {
 	var all []holder
 	held := map[int64]int64{}
 	for _, s := range t.Servers {
-		if s.State == admin.Gone {
+		if !s.HasLease() {
 			all = append(all, holder{ServerCount: s, Counted: true})
 		} else {
 			held[s.ID] = s.Held

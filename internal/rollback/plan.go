@@ -138,7 +138,7 @@ func (p *Plan) Size() int { return len(p.Records) + len(p.Letters) + len(p.Once)
 func (p *Plan) Refusal() error {
 	switch {
 	case len(p.Clashes) > 0:
-		return fault.New(fault.Exists, "%s%s; change that value first, or keep the field", p.Clashes[0], more(len(p.Clashes)))
+		return fault.New(fault.Exists, "%s%s; change that value first", p.Clashes[0], more(len(p.Clashes)))
 	case len(p.Obstacles) > 0 && !p.Request.Force:
 		return fault.New(fault.Conflict, "not everything can be undone, so the rollback must be forced: %s%s", p.Obstacles[0], more(len(p.Obstacles)))
 	}

@@ -92,6 +92,7 @@ func (o Observer) tell(p Progress) {
 }
 
 // BeforeDeletion returns the time to which a rollback undeletes a record, or fault.Exists if it is not deleted.
+// If a new record has the ID of a deleted one, that error gives the time.
 func (b *Rollbacks) BeforeDeletion(ctx context.Context, kind, id string) (time.Time, error) {
 	key, err := record.KeyOf(kind, id)
 	if err != nil {
@@ -103,7 +104,7 @@ func (b *Rollbacks) BeforeDeletion(ctx context.Context, kind, id string) (time.T
 		case s.Erased:
 			err = errErased
 		case s.Exists() && s.Ended == 0:
-			err = fault.New(fault.Exists, "it is not deleted")
+			err = b.notDeleted(ctx, key, s.Born)
 		case s.Exists() && !s.Gap:
 			return history.Time(s.Ended - 1), nil
 		case !s.Gap:
@@ -112,6 +113,21 @@ func (b *Rollbacks) BeforeDeletion(ctx context.Context, kind, id string) (time.T
 		return time.Time{}, record.About(cmp.Or[error](err, errNoValue), key)
 	}
 	return time.Time{}, record.About(errNoValue, key)
+}
+
+// notDeleted returns why a record that exists cannot be undeleted. A login after a mistaken deletion often creates it anew.
+func (b *Rollbacks) notDeleted(ctx context.Context, key record.Key, born int64) error {
+	for s, err := range b.core.History.States(ctx, key) {
+		if err != nil {
+			return err
+		} else if s.Erased || s.Gap {
+			break
+		} else if s.Exists() && s.Born < born {
+			return fault.New(fault.Exists, "it was deleted, and a new record has its ID; to replace that with the old one, roll it back to %s",
+				history.Time(s.Ended-1).Format(time.RFC3339Nano))
+		}
+	}
+	return fault.New(fault.Exists, "it is not deleted")
 }
 
 var (

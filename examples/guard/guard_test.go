@@ -11,7 +11,9 @@ import (
 	"github.com/custody/custody/internal/testing/doctest"
 )
 
-func TestManual(t *testing.T) { doctest.Same(t, "../../docs/guard.md", "player_test.go", "sell_test.go") }
+func TestManual(t *testing.T) {
+	doctest.Same(t, "../../docs/guard.md", "player_test.go", "sell_test.go")
+}
 
 func TestASaleThatTheBuyerCannotAffordIsRefused(t *testing.T) {
 	ctx, store := t.Context(), custodytest.Open(t)

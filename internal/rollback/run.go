@@ -28,7 +28,7 @@ type Result struct {
 // Run carries out a plan's request. It returns fault.Busy while another rollback is under way, and the plan's Refusal.
 // If it fails or ctx ends while it is Holding, it tries to abandon the rollback. From then on, it leaves it to Resume.
 func (b *Rollbacks) Run(ctx context.Context, p *Plan, o Observer) (Result, error) {
-	if err := cmp.Or(p.Request.check(), p.Request.By.Check(), p.Refusal()); err != nil {
+	if err := cmp.Or(p.Request.check(), p.Request.Check(), p.Refusal()); err != nil {
 		return Result{}, err
 	}
 	r, err := b.current(ctx)

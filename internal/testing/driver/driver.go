@@ -193,7 +193,7 @@ func (c *Call) Wait() (Line, error) {
 	case <-c.Done:
 		return c.reply, c.reply.Err()
 	case <-c.driver.exited:
-		return Line{}, fmt.Errorf("the driver exited during %s: %v\n%s", c.op, c.driver.err, &c.driver.complaints) //nolint:errorlint // it may be nil
+		return Line{}, fmt.Errorf("the driver exited during %s: %v\n%s", c.op, c.driver.err, &c.driver.complaints)
 	}
 }
 

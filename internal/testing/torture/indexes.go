@@ -25,7 +25,7 @@ func (r *round) withIndexes(ctx context.Context, fn func(*core.Core, *search.Sea
 	if err != nil {
 		return err
 	}
-	defer c.Close() //nolint:errcheck // its lease expires instead
+	defer c.Close() // its lease expires instead
 	return fn(c, search.New(c))
 }
 

@@ -31,7 +31,7 @@ func Example_uniqueName() {
 			}
 			return err
 		})
-		if e, ok := errors.AsType[*custody.Error](err); ok && e.Code == custody.ErrExists && e.Constraint == "name" {
+		if e, ok := errors.AsType[*custody.Error](err); ok && errors.Is(e, custody.ErrExists) && e.Constraint == "name" {
 			fmt.Println(name, "is taken")
 		} else {
 			orDie(err)

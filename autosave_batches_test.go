@@ -3,6 +3,7 @@ package custody_test
 import (
 	"fmt"
 	"path/filepath"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -22,12 +23,14 @@ func TestAutosaveSizesItsBatchesToTheLoadWithinItsBound(t *testing.T) {
 			store := sure(custody.Open(ctx, sqlite.File(filepath.Join(t.TempDir(), "game.db")), custody.Options{Autosave: period}))
 			defer func() { require.NoError(t, store.Close()) }()
 			players, held := plainKind[struct{ Gold int }](store), make([]*custody.Session[struct{ Gold int }], sessions)
+			var claims sync.WaitGroup
 			for i := range held {
-				go func() {
+				claims.Go(func() {
 					sure(players.Create(ctx, fmt.Sprint(i), struct{ Gold int }{}))
 					held[i] = sure(players.Claim(ctx, fmt.Sprint(i)))
-				}()
+				})
 			}
+			claims.Wait()
 			time.Sleep(time.Second + time.Millisecond)
 			for range 3 {
 				before := store.Stats().Batches.Count

@@ -52,6 +52,8 @@ func TestAnOperatorRollsBackAndUndeletes(t *testing.T) {
 	assert.Contains(s, s.ok("get", "miser", "ada", "--at", point[1]), `"Gold": 100`)
 	plan := decoded[rollback.Plan](s, append(command, "--dry-run")...)[0]
 	assert.Equal(s, map[string]int64{"gold": 30}, plan.Records[1].Gains)
+	assert.Empty(s, plan.Obstacles)
+	s.fails(exitRefused, "holds an asset which it has traded", append(command, "--keep", "Gold", "--yes")...)
 	s.fails(exitUsage, "--yes", command...)
 	s.fails(exitUsage, "name a record", "rollback", "--to", "1h")
 	s.fails(exitUsage, "history reaches back", "rollback", "--all", "--to", "8d")

@@ -92,6 +92,7 @@ const (
 	Migrated  Cause = "migrated"
 	Unfit     Cause = "unfit"
 	Stranded  Cause = "stranded"
+	KeptAsset Cause = "kept_asset"
 )
 
 var consequences = map[Cause]string{
@@ -101,6 +102,7 @@ var consequences = map[Cause]string{
 	Erased:    "has been erased, so it stays as it is",
 	Migrated:  "has been migrated since, so it cannot keep a field and goes back whole",
 	Unfit:     "would get back a value that an index cannot hold, which stops that index's queries until it is changed",
+	KeptAsset: "would keep a field that holds an asset which it has traded, so that asset would be duplicated or lost",
 	Stranded:  "would wait for a record that is not there",
 }
 

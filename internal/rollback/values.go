@@ -1,10 +1,12 @@
 package rollback
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/history"
@@ -17,8 +19,21 @@ type change struct {
 	now      record.Record
 	to       history.Point
 	parts    []record.Part
-	kept     []string // the fields to keep that it has, then or now
-	migrated bool     // it would keep some, but they are of another schema
+	kept     []string    // the fields to keep that it has, then or now
+	stay     []keptField // those of them that stay as they are
+	migrated bool        // it would keep some, but they are of another schema
+}
+
+type keptField struct {
+	name      string
+	then, now []byte
+}
+
+// holds reports whether the field shows a change in an asset: it is named for it, or has gained or lost its ID.
+func (f keptField) holds(asset string) bool {
+	id := []byte(asset[strings.LastIndexByte(asset, '/')+1:])
+	return !bytes.Equal(f.then, f.now) && (strings.EqualFold(f.name, asset) ||
+		len(id) < len(asset) && bytes.Contains(f.then, id) != bytes.Contains(f.now, id))
 }
 
 // change reads a member's two values. It returns fault.NotFound if the point has been erased.
@@ -42,6 +57,7 @@ func (b *Rollbacks) change(ctx context.Context, to history.Point, keep []string)
 		case to.Schema != c.now.Schema:
 			c.migrated = true
 		default:
+			c.stay = append(c.stay, keptField{name, record.PartData(past.Parts, name), present})
 			c.parts = record.Patch(c.parts, []record.Part{{Name: name, Data: present}})
 		}
 	}
@@ -71,6 +87,11 @@ func (c *closure) review(ctx context.Context) error {
 			}
 			if ch.migrated {
 				c.obstruct(Migrated, ch.to.Key)
+			}
+			for asset, gain := range c.gains[ch.to.Key] {
+				if gain != 0 && slices.ContainsFunc(ch.stay, func(f keptField) bool { return f.holds(asset) }) {
+					c.obstruct(KeptAsset, ch.to.Key)
+				}
 			}
 			kind, _ := ch.to.Key.Split()
 			for _, ix := range indexes.Of(kind) {

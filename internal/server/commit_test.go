@@ -144,7 +144,7 @@ func TestMalformedTransactions(t *testing.T) {
 		"a deletion":          writes(&pb.Write{On: missing("bob"), Delete: true}),
 		"value":               {Sends: gift("ada", "")},
 		"the mailbox":         {Takes: []*pb.Take{{Kind: "player", Id: "ada", Mailbox: "a/b", LetterId: "1"}}},
-		"result":              {Once: &pb.Once{Key: "k", Request: "1"}},
+		"result":              {Once: &pb.Once{Key: "k", Request: "1"}, Sends: gift("ada", "1")},
 		"from 1 to 999":       {Checks: make([]*pb.Basis, 1000)},
 		"request_id is 257 b": {RequestId: strings.Repeat("x", 257), Checks: []*pb.Basis{ada}},
 	} {

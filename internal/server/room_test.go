@@ -126,7 +126,7 @@ func TestListsAreCountedBeforeTheyAreDecoded(t *testing.T) {
 		"transactions":      {"Commit", "application/proto", transactions},
 		"checks":            {"Commit", "application/proto", checks},
 		"gRPC transactions": {"Commit", "application/grpc", framed(transactions)},
-		"gRPC leases":       {"Verify", "application/grpc", framed(transactions[:1_000_000])},
+		"gRPC sessions":     {"Sync", "application/grpc", framed(bytes.Repeat(field(3, nil), 500_000))},
 		"JSON transactions": {"Commit", "application/json", []byte(`{"transactions":[` + strings.Repeat("{},", n) + `{}]}`)},
 		"JSON checks":       {"Commit", "application/json; charset=utf-8", []byte(`{"transactions":[{"checks":[` + strings.Repeat("{},", n) + `{}]}]}`)},
 	} {

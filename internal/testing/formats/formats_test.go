@@ -82,7 +82,7 @@ func openCore(t *testing.T, db custody.Database) *core.Core {
 }
 
 // released is the newest format that has fixtures.
-const released = 1
+const released = 2
 
 func TestEveryReleasedFormatOpensWhole(t *testing.T) {
 	for format := 1; format <= released; format++ {

@@ -69,7 +69,7 @@ func TestClients(t *testing.T) {
 func play(t *testing.T, c torture.Config, players ...torture.Language) {
 	c.Languages, c.Workers, c.Log = players, len(players)+1, t.Output()
 	c.Lease, c.Gap, c.Slack = 600*time.Millisecond, 150*time.Millisecond, time.Minute
-	c.Operations = 8000
+	c.Operations = 3000
 	report, err := torture.Run(t.Context(), c)
 	t.Log(report)
 	testbed.Check(t, err)

@@ -64,7 +64,7 @@ linters:
       - std-error-handling
     rules:
       - linters: [forbidigo]
-        path: ^(internal/(write|batch|engine|testing)|postgres|sqlite|custodytest)/|_test\.go$
+        path: (^|/)(internal/(write|batch|engine|testing)|postgres|sqlite|custodytest)/|_test\.go$
 
 formatters:
   enable:

@@ -88,7 +88,7 @@ func (c *Committer) keepHistory(g *engine.Group, changes []Change, steps []*Step
 	origin := history.Origin{Name: cause.Name, Server: cmp.Or(cause.Server, c.config.Server)}
 	entry := history.Commit{At: at}
 	if !settings.Off && cause.Past != Forgotten && slices.ContainsFunc(changes, func(c Change) bool { return c.logged() }) {
-		origin.Commit = history.NewCommitID(at)
+		origin.Commit, entry.Members = history.NewCommitID(at), make([]history.Member, 0, len(steps))
 	}
 	for i, s := range steps {
 		if !s.isMember() {
@@ -96,9 +96,7 @@ func (c *Committer) keepHistory(g *engine.Group, changes []Change, steps []*Step
 		}
 		covered := c.rules.cover(settings, s.Key)
 		s.After.Changed = at
-		if g.Ops[i].Keep, err = s.keep(cause.Past, covered, settings.Interval.Microseconds(), origin); err != nil {
-			return err
-		}
+		g.Ops[i].Keep = s.keep(cause.Past, covered, settings.Interval.Microseconds(), origin)
 		if g.Ops[i].Next = s.After.Head; origin.Commit != "" {
 			entry.Members = append(entry.Members, history.Member{Key: s.Key, Before: s.Before.Version, After: s.After.Version, NoHistory: !covered})
 		}
@@ -144,18 +142,18 @@ func shareOutcome(changes []Change, steps []*Step) {
 }
 
 // keep completes what s.After says of history, and returns what the step adds to it, or nil.
-func (s *Step) keep(past Past, covered bool, interval int64, origin history.Origin) (*engine.Keep, error) {
+func (s *Step) keep(past Past, covered bool, interval int64, origin history.Origin) *engine.Keep {
 	before, after := &s.Before, &s.After
 	after.Point, after.Logged, after.copied = 0, false, nil
 	k := engine.Keep{At: after.Changed}
 	point := history.PointOf(before.Head)
 	switch {
 	case past == Forgotten || past == Erased && s.Key.Reserved():
-		return &engine.Keep{Forget: true}, nil
+		return &engine.Keep{Forget: true}
 	case past == Erased:
 		k.Forget, point = true, history.Point{Erased: true}
 	case !covered && before.Point == 0:
-		return nil, nil
+		return nil
 	case !covered: // earlier points must not depend on parts that will change unseen
 		k.Whole, point.Gap = true, true
 	case origin.Commit != "" || s.endsPoint(interval):
@@ -167,14 +165,13 @@ func (s *Step) keep(past Past, covered bool, interval int64, origin history.Orig
 	default:
 		after.Point, after.copied = before.Point, before.copied
 		if parts := s.copyAside(); len(parts) > 0 {
-			return &engine.Keep{At: before.Point, Parts: parts}, nil
+			return &engine.Keep{At: before.Point, Parts: parts}
 		}
-		return nil, nil
+		return nil
 	}
 	point.Next, point.Origin = after.Version, origin
-	note, err := point.Encode()
-	k.Note = note
-	return &k, err
+	k.Note = point.Encode()
+	return &k
 }
 
 // endsPoint reports whether the state before the step is a restore point even if the commit is not logged.

@@ -95,9 +95,7 @@ func (c *Committer) keepRestored(g *engine.Group, cause *Cause, steps []*Step) (
 			s = &Step{Key: s.Key, After: s.After}
 		}
 		s.After.Changed = cause.Rollback.At
-		if g.Ops[i].Keep, err = s.keep(Kept, true, 1, origin); err != nil {
-			return err
-		}
+		g.Ops[i].Keep = s.keep(Kept, true, 1, origin)
 		g.Ops[i].Next = s.After.Head
 	}
 	return nil

@@ -113,11 +113,13 @@ func (b *tab) text(selector chromedp.CSS) string { return result(b, chromedp.Tex
 
 func (b *tab) value(selector chromedp.CSS) string { return result(b, chromedp.Value(selector)) }
 
+// edit changes the editor's text and goes on to the review, where it gives a reason.
 func (b *tab) edit(from, to string) {
 	b.Helper()
 	require.Contains(b, b.value("#text"), from)
 	b.fill("#text", strings.Replace(b.value("#text"), from, to, 1))
 	b.click("#review", 200)
+	b.fill("[name=reason]", "a test")
 }
 
 // The steps share one browser, which is slow to start, and the sign-in that the first one makes.

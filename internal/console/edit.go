@@ -65,7 +65,7 @@ func (c *console) editPage(v *visit) error {
 
 // edit takes the form at each of its steps. Whatever goes wrong, the page that it shows has what was typed.
 func (c *console) edit(v *visit) error {
-	e := &editor{Part: v.query.Get("part"), Read: admin.Stamp(v.PostForm.Get("read")), Text: v.PostForm.Get("text"), Reason: v.by().Reason}
+	e := &editor{Part: v.query.Get("part"), Read: admin.Stamp(v.PostForm.Get("read")), Text: v.PostForm.Get("text"), Reason: v.reason()}
 	e.Kind, e.ID = v.target()
 	err := c.advance(v, e)
 	if err == nil {
@@ -112,14 +112,18 @@ func (c *console) advance(v *visit, e *editor) error {
 	}
 	var refusal *problem
 	if step == "save" {
-		if edit.Force || plan.Misfits == nil {
+		switch _, err := v.justified(); {
+		case plan.Misfits != nil && !edit.Force:
+			refusal = describe(plan.Refusal())
+		case err != nil:
+			refusal = describe(err)
+		default:
 			entry, err := c.admin.Edit(ctx, edit)
 			if err != nil {
 				return err
 			}
 			return v.announce(entry)
 		}
-		refusal = describe(plan.Refusal())
 	}
 	e.Misfits = plan.Misfits
 	if e.Diffs, err = diffs(plan.Changes); err != nil {

@@ -171,8 +171,9 @@ func (u user) do(method, path, form string) reply {
 
 func (u user) get(path string) reply { return u.do(http.MethodGet, path, "") }
 
+// post sends a form, which has a reason unless pairs set another.
 func (u user) post(path string, pairs ...string) reply {
-	form := url.Values{}
+	form := url.Values{"reason": {"a test"}}
 	for i := 0; i < len(pairs); i += 2 {
 		form.Set(pairs[i], pairs[i+1])
 	}

@@ -45,10 +45,6 @@ type visit struct {
 // dots, and a form changes line breaks.
 func (v *visit) target() (kind, id string) { return v.query.Get("kind"), v.query.Get("id") }
 
-func (v *visit) by() admin.By {
-	return admin.By{Actor: "console:" + v.user.Name, Reason: strings.TrimSpace(v.PostForm.Get("reason"))}
-}
-
 // skip returns how many rows the pages before this one had.
 func (v *visit) skip() int {
 	n, _ := strconv.Atoi(v.query.Get("skip"))

@@ -18,14 +18,18 @@ func (c *console) confirm(v *visit, page, verb string, failed error) error {
 	return v.refuse(p, page, verb+" "+r.ID, struct {
 		admin.Record
 		Reason string
-	}{r, v.by().Reason})
+	}{r, v.reason()})
 }
 
 func (c *console) releasePage(v *visit) error { return c.confirm(v, "release", "Release", nil) }
 
 func (c *console) release(v *visit) error {
 	kind, id := v.target()
-	ending, entry, err := c.admin.Release(v.Context(), kind, id, v.PostForm.Get("claim"), v.by())
+	by, err := v.justified()
+	if err != nil {
+		return c.confirm(v, "release", "Release", err)
+	}
+	ending, entry, err := c.admin.Release(v.Context(), kind, id, v.PostForm.Get("claim"), by)
 	switch {
 	case err != nil:
 		return c.confirm(v, "release", "Release", err)
@@ -37,7 +41,11 @@ func (c *console) release(v *visit) error {
 
 func (c *console) fence(v *visit) error {
 	kind, id := v.target()
-	e, err := c.admin.Fence(v.Context(), kind, id, v.PostForm.Get("claim"), v.by())
+	by, err := v.justified()
+	if err != nil {
+		return c.confirm(v, "release", "Release", err)
+	}
+	e, err := c.admin.Fence(v.Context(), kind, id, v.PostForm.Get("claim"), by)
 	if err != nil {
 		return c.confirm(v, "release", "Release", err)
 	}
@@ -48,8 +56,12 @@ func (c *console) deletePage(v *visit) error { return c.confirm(v, "delete", "De
 
 func (c *console) delete(v *visit) error {
 	kind, id := v.target()
+	by, err := v.justified()
+	if err != nil {
+		return c.confirm(v, "delete", "Delete", err)
+	}
 	e, err := c.admin.Delete(v.Context(), admin.Deletion{
-		Kind: kind, ID: id, Read: admin.Stamp(v.PostForm.Get("read")), Force: v.PostForm.Has("force"), By: v.by(),
+		Kind: kind, ID: id, Read: admin.Stamp(v.PostForm.Get("read")), Force: v.PostForm.Has("force"), By: by,
 	})
 	if err != nil {
 		return c.confirm(v, "delete", "Delete", err)

@@ -25,6 +25,7 @@ internal sealed class Link : IDisposable
     private readonly HttpClient http;
     private readonly CancellationTokenSource closing = new();
     private int current;
+    private volatile bool answered;
 
     public Link(CustodyOptions options)
     {
@@ -134,7 +135,11 @@ internal sealed class Link : IDisposable
             using var response = await http.PostAsync(url, content, limit.Token);
             status = response.StatusCode;
             var body = await ReadAsync(response.Content);
-            if (options.Serializer!.ReadMessage<T>(Encoding.UTF8.GetString(body)) is { Complete: true } reply) return (reply, reply.Error?.ToException());
+            if (options.Serializer!.ReadMessage<T>(Encoding.UTF8.GetString(body)) is { Complete: true } reply)
+            {
+                answered = true;
+                return (reply, reply.Error?.ToException());
+            }
         }
         catch (Exception error)
         {
@@ -142,7 +147,8 @@ internal sealed class Link : IDisposable
             cause = error;
         }
         var (code, why) = status == 0 ? (ErrorCode.Unavailable, cause?.GetBaseException().Message) : (ErrorCode.Unavailable, $"a reply with the status {(int)status} is not Custody's");
-        if ((int)status is >= 300 and <= 405) code = ErrorCode.Configuration;
+        // Once Custody has answered, such a status comes from a proxy in trouble and not from a wrong URL.
+        if (!answered && (int)status is >= 300 and <= 405) code = ErrorCode.Configuration;
         for (var inner = cause; inner is not null; inner = inner.InnerException)
         {
             if (inner is AuthenticationException) (code, why) = (ErrorCode.Configuration, $"TLS failed; check Urls and TrustedRoot: {inner.Message}");

@@ -62,7 +62,8 @@ export class Custody {
     }
     const token = options.token?.trim();
     if (!token || !/^[!-~]+$/.test(token)) throw new CustodyError("invalid", "custody: token is missing, or is not a token");
-    const link = new Link(urls.map((url) => new Instance(url, token, options.tls)), patienceMs);
+    const contact = { made: false };
+    const link = new Link(urls.map((url) => new Instance(url, token, options.tls, contact)), patienceMs);
     try {
       const registered = await link.firstCall("RegisterHolder", { name, leaseMs });
       return new Custody(new Holder(link, { leaseMs, autosaveMs, graceMs, maxUnsavedMs, onError: reporter(onError) }, registered));

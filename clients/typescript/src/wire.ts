@@ -38,7 +38,7 @@ export type Request<M extends Method> = Calls[M][0];
 export type Reply<M extends Method> = Whole<Calls[M][1]>;
 
 const HISTORY: Method[] = ["ListPoints", "GetAt", "Erase"];
-/** Statuses that, without a reply of Custody's, suggest that the URL leads somewhere else. */
+/** Statuses that, before any reply of Custody's, suggest that the URL leads somewhere else. Later they come from a proxy in trouble. */
 const MISDIRECTED = [400, 401, 403, 404, 405];
 /** Node's codes for a certificate that it does not accept, and for a peer that does not speak TLS. */
 const TLS_FAILURE = /CERT|^UNABLE_TO_|^INVALID_(CA|PURPOSE)$|^ERR_SSL_WRONG_VERSION|^EPROTO$/;
@@ -47,14 +47,21 @@ export function fromWire(error: Whole<api.ErrorJson>): CustodyError {
   return new CustodyError(error.code as ErrorCode, error.message, error);
 }
 
+/** Whether any instance has answered a client. */
+export interface Contact {
+  made: boolean;
+}
+
 /** One instance of the server. With HTTP/1.1 each call has a socket of its own, so no renewal queues behind a large save. */
 export class Instance {
   readonly #url: string;
   readonly #web: typeof http | typeof https;
   readonly #agent: http.Agent;
   readonly #headers: http.OutgoingHttpHeaders;
+  readonly #contact: Contact;
 
-  constructor(url: string, token: string, tls: https.AgentOptions | undefined) {
+  constructor(url: string, token: string, tls: https.AgentOptions | undefined, contact: Contact) {
+    this.#contact = contact;
     this.#url = url.replace(/\/+$/, "");
     this.#web = url.startsWith("https:") ? https : http;
     this.#agent = new this.#web.Agent({ ...tls, keepAlive: true });
@@ -79,18 +86,19 @@ export class Instance {
       reply = JSON.parse(await text(response)) as typeof reply;
       if (reply?.complete !== true) throw new Error("the reply is not Custody's");
     } catch (cause) {
-      throw noAnswer(cause as NodeJS.ErrnoException, status);
+      throw noAnswer(cause as NodeJS.ErrnoException, status, this.#contact);
     } finally {
       clearTimeout(timer);
     }
+    this.#contact.made = true;
     if (reply.error) throw fromWire(reply.error);
     return reply as Reply<M>;
   }
 }
 
-function noAnswer(cause: NodeJS.ErrnoException, status: number): CustodyError {
+function noAnswer(cause: NodeJS.ErrnoException, status: number, contact: Contact): CustodyError {
   const details = { repeat: true, cause };
   if (TLS_FAILURE.test(cause.code ?? "")) return new CustodyError("configuration", `custody: TLS failed: ${cause.message}; check the url and the option tls.ca`, details);
   const why = status ? `the reply, with status ${status}, is cut short or is not Custody's` : cause.message || cause.code;
-  return new CustodyError(MISDIRECTED.includes(status) ? "configuration" : "unavailable", `custody: no answer from the server: ${why}`, details);
+  return new CustodyError(!contact.made && MISDIRECTED.includes(status) ? "configuration" : "unavailable", `custody: no answer from the server: ${why}`, details);
 }

@@ -43,6 +43,7 @@ var cases = []struct {
 	{"a unique field changes only in a transaction", uniqueField},
 	{"certificates", certificates},
 	{"a dead URL is passed over", deadURL},
+	{"a proxy that keeps refusing is an outage", refusingProxy},
 }
 
 func runCases(t *testing.T, l torture.Language) {

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/lease"
@@ -32,11 +34,15 @@ func (s *service) Claim(ctx context.Context, r *pb.ClaimRequest) (*pb.ClaimRespo
 	if err != nil {
 		return nil, err
 	}
+	rules, err := s.types.rulesUnless(ctx, r.KnownRules, r.Kind, r.GetSchema())
+	if err != nil {
+		return nil, unknown(err)
+	}
 	s.recent.add(claimed)
 	s.states.put(key, s.core.Epoch(), loaded.State)
 	return &pb.ClaimResponse{
 		Lease: claimed.String(), Record: recordOf(loaded.Record, h.name), HasMail: loaded.HasMail,
-		UniqueFields: uniqueFields(s.core.Indexes(), r.Kind),
+		UniqueFields: uniqueFields(s.core.Indexes(), r.Kind), Rules: rules,
 	}, nil
 }
 
@@ -56,7 +62,8 @@ func (s *service) claim(ctx context.Context, r *pb.ClaimRequest, h holder, claim
 			if err == nil && stored.Exists() {
 				err = errRepeated
 			}
-			if err = cmp.Or(err, record.CheckSchema(loaded.Schema, r.GetSchema()), checkDeliverable(loaded, limit)); err != nil {
+			rules, unread := s.types.rulesUnless(ctx, r.KnownRules, r.Kind, r.GetSchema())
+			if err = cmp.Or(err, unread, record.CheckSchema(loaded.Schema, r.GetSchema()), checkDeliverable(loaded, limit-proto.Size(rules))); err != nil {
 				return err
 			}
 			return s.types.admitClaim(ctx, r, h, loaded.Head)
@@ -88,6 +95,9 @@ func (s *service) claim(ctx context.Context, r *pb.ClaimRequest, h holder, claim
 // reclaim answers the repeat of a claim that succeeded.
 func (s *service) reclaim(ctx context.Context, claimed lease.Lease) (lease.Claimed, error) {
 	loaded, err := s.core.Load(ctx, engine.Query{Key: claimed.Key, Parts: true, Mail: true})
+	if err == nil { // this instance may have made no commit since an index was declared
+		_, err = s.core.ReloadIndexes(ctx)
+	}
 	if err != nil {
 		return lease.Claimed{}, unknown(err)
 	}

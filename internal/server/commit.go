@@ -85,7 +85,7 @@ func (s *service) transact(ctx context.Context, in *pb.Transaction) (*pb.Outcome
 // attempt is this copy's try at a transaction. rec, if it is set, commits with the work.
 func (s *service) attempt(ctx context.Context, t *transaction, rec *receiptMember) (outcome *pb.Outcome, err error) {
 	// A once-key may be used between the reads of one attempt, so then a refusal counts only if those reads still hold.
-	options := txn.Options{Name: "Commit", Server: callerOf(ctx), Own: t.Once == nil && !guarded(t.Transaction)}
+	options := txn.Options{Name: "Commit", Server: callerOf(ctx), Own: t.Once == nil && !guarded(t.Transaction), Accepted: t.accepted}
 	err = s.runner.Run(ctx, options, func(ctx context.Context) error {
 		err := s.runner.Join(ctx, func(tx *txn.Tx) (err error) {
 			if outcome, err = s.stage(ctx, tx, t); err != nil || rec == nil {

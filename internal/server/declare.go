@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -12,6 +13,7 @@ import (
 	"github.com/custody/custody/internal/catalog"
 	"github.com/custody/custody/internal/catalog/conform"
 	"github.com/custody/custody/internal/core"
+	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/lease"
 	"github.com/custody/custody/internal/record"
 	pb "github.com/custody/custody/proto/custody/v1"
@@ -22,6 +24,7 @@ type types struct {
 	core      *core.Core
 	rules     *conform.Cache
 	claimants *lru.Cache[claimant, *catalog.Declaration]
+	compiled  *lru.Cache[string, *pb.Rules] // by ID
 }
 
 type claimant struct {
@@ -32,7 +35,8 @@ type claimant struct {
 
 func newTypes(c *core.Core) *types {
 	claimants, _ := lru.New[claimant, *catalog.Declaration](4096) // it fails only for a size below 1
-	return &types{c, conform.NewCache(c), claimants}
+	compiled, _ := lru.New[string, *pb.Rules](512)
+	return &types{c, conform.NewCache(c), claimants, compiled}
 }
 
 func (s *service) Declare(ctx context.Context, r *pb.DeclareRequest) (*pb.DeclareResponse, error) {
@@ -49,10 +53,14 @@ func (s *service) Declare(ctx context.Context, r *pb.DeclareRequest) (*pb.Declar
 	if err := cmp.Or(t.JSONSchema.Format(), conform.CheckType(t)); err != nil {
 		return nil, err
 	}
-	return &pb.DeclareResponse{}, s.core.Retry.Do(ctx, func() error {
+	reply := new(pb.DeclareResponse)
+	return reply, s.core.Retry.Do(ctx, func() error {
 		err := catalog.Declare(ctx, s.core, h.id, subject, t)
 		if err == nil {
 			_, err = s.types.rules.Rules(ctx, subject, conform.Exact)
+		}
+		if err == nil && r.Mailbox == "" {
+			reply.Rules, err = s.types.rulesUnless(ctx, "", r.Kind, t.Schema)
 		}
 		return err
 	})
@@ -70,6 +78,10 @@ func (t *types) admitClaim(ctx context.Context, r *pb.ClaimRequest, h holder, st
 		if err := d.Ensure(ctx); err != nil {
 			return err
 		}
+	}
+	// The claim's reply must have every type that was declared before it.
+	if _, err := t.rules.Rules(ctx, catalog.Subject{Kind: r.Kind}, conform.Declared); err != nil {
+		return err
 	}
 	if stored.Exists() && c.schema > stored.Schema { // a session whose every save would be refused must not begin
 		raise := step{Lease: lease.Lease{Key: record.NewKey(r.Kind, r.Id)}, write: new(pb.Write)}
@@ -95,12 +107,18 @@ func (t *types) checkWrite(ctx context.Context, s *step, before record.Head, sch
 		freshness = conform.Recent
 	}
 	subject, _ := catalog.SubjectOf(s.Key)
-	return t.rules.Check(ctx, subject, freshness, func(r *conform.Rules) []string {
+	err := t.rules.Check(ctx, subject, freshness, func(r *conform.Rules) []string {
 		if why := r.TooNew(schema); raised && why != "" {
 			return []string{why}
 		}
 		return r.Misfits(conform.Value{Schema: schema, Parts: s.changes, Whole: !before.Exists()})
 	})
+	if s.write.Accepted && fault.CodeOf(err) == fault.Schema {
+		// To refuse it would lose this and every later change of the session.
+		t.core.Logger.Warn("custody: an update that its holder had accepted is saved as it is", slog.Any("error", record.About(err, s.Key)))
+		return nil
+	}
+	return err
 }
 
 // checkLetter holds a letter to its mailbox's types.

@@ -19,6 +19,7 @@ type transaction struct {
 	*pb.Transaction
 	receipt     receipt // none if it changes nothing and has no request ID
 	save        bool    // its receipt is written only once its lease has ended; until then the head stands for it
+	accepted    bool    // it is one write of updates that the game has been told were made
 	steps       []step  // the writes, then the checks
 	onceRequest codec.Request
 }
@@ -99,7 +100,10 @@ func parseTransaction(in *pb.Transaction) (*transaction, error) {
 			return nil, err
 		}
 	}
+	t.accepted = slices.ContainsFunc(in.Writes, (*pb.Write).GetAccepted)
 	switch {
+	case t.accepted && (records > 1 || guarded(in) || in.Writes[0].On.Lease == "" || in.Writes[0].Delete):
+		return nil, invalid("only a save or a release that is the whole transaction can be accepted")
 	case records == 1 && len(in.Writes) == 1 && isSave(in.Writes[0]) && !guarded(in):
 		t.save = true
 		t.receipt.hash, err = digest(in)

@@ -57,7 +57,8 @@ type concern struct {
 func (s *service) Sync(ctx context.Context, r *pb.SyncRequest) (*pb.SyncResponse, error) {
 	h, badHolder := parseHolder(r.Holder)
 	at, badCursor := parseCursor(r.Cursor)
-	if err := cmp.Or(badHolder, badCursor); err != nil {
+	known, badRules := parseKnownRules(r.Rules.GetIds())
+	if err := cmp.Or(badHolder, badCursor, badRules); err != nil {
 		return nil, err
 	}
 	checks := make([]concern, len(r.Checks))
@@ -93,6 +94,9 @@ func (s *service) Sync(ctx context.Context, r *pb.SyncRequest) (*pb.SyncResponse
 		n, err := s.awaitNews(ctx, wait.Done(), h, inquiry{checks, at.signals, r.Heeded})
 		if reply.Sessions, at.signals = n.states, n.signals; err == nil && n.redefined != nil {
 			reply.Redefinition, err = s.redefinition(ctx, n.redefined)
+		}
+		if err == nil {
+			reply.Rules = s.types.replacements(ctx, known)
 		}
 		return err
 	})

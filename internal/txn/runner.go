@@ -52,6 +52,7 @@ type Options struct {
 	Server        string // who asked for it, if that is not this process
 	ReadCommitted bool   // for the game's SQL
 	Own           bool   // the function is Custody's: it reads one record and has no side effects
+	Accepted      bool   // as in write.Request
 }
 
 // kind is what a transaction may do.

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { CustodyError } from "./errors.js";
 import type { Link } from "./link.js";
-import type { Reply, UniqueFields } from "./wire.js";
+import type { Reply, Rules, UniqueFields } from "./wire.js";
 
 const MAX_CHECKS = 1000;
 
@@ -47,6 +47,8 @@ export class Holder {
   readonly writes = new Set<Promise<unknown>>();
   /** Set once no new session may start. */
   closing = false;
+  /** What updates are held to, by schema number and kind. */
+  readonly #rules = new Map<string, Rules>();
   /** The records of the claims that have no outcome yet. */
   readonly #claiming = new Set<Claiming>();
   /** Sessions whose state the next calls of Sync must ask for. */
@@ -71,6 +73,14 @@ export class Holder {
   /** Returns false once the holder has retired. */
   #pause(ms: number): Promise<boolean> {
     return sleep(ms, true, { signal: this.#stopping.signal }).catch(() => false);
+  }
+
+  rulesOf(kind: string, schema: number): Rules | undefined {
+    return this.#rules.get(`${schema} ${kind}`);
+  }
+
+  learn(rules: Rules | undefined): void {
+    if (rules) this.#rules.set(`${rules.schema} ${rules.kind}`, rules);
   }
 
   /** Runs a claim, and adopts its session. */
@@ -98,8 +108,10 @@ export class Holder {
         if (!session.ended && checks.push({ lease: session.lease, version: String(session.version) }) === MAX_CHECKS) break;
       }
       try {
-        const reply = await this.link.attempt("Sync", { holder: this.handle, cursor, checks, heeded: this.#heeded }, timeoutMs, signal);
+        const ids = [...this.#rules.values()].slice(0, MAX_CHECKS).map(({ id }) => id);
+        const reply = await this.link.attempt("Sync", { holder: this.handle, cursor, checks, heeded: this.#heeded, rules: { ids } }, timeoutMs, signal);
         cursor = reply.cursor;
+        for (const rules of reply.rules) this.learn(rules);
         if (reply.checkAll) for (const session of this.sessions.values()) this.#unchecked.add(session);
         for (const state of reply.sessions) this.#attend(state);
         if (reply.redefinition && !this.#heeding) void this.#heed(reply.redefinition);

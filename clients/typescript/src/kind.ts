@@ -94,9 +94,11 @@ export class Kind<T> {
     const [holder, { link }, { waitMs = MAX_WAIT_MS }] = [this.#holder, this.#holder, options];
     holder.checkOpen();
     checkSignal(options);
-    const request = { holder: holder.handle, kind: this.name, id: checkId(id), schema: this.schema, waitMs, create };
+    const knownRules = holder.rulesOf(this.name, this.schema)?.id;
+    const request = { holder: holder.handle, kind: this.name, id: checkId(id), schema: this.schema, waitMs, create, knownRules };
     const claimed = holder.claiming(this.name, id, async () => {
       const reply = await link.decide("Claim", request, waitMs);
+      holder.learn(reply.rules);
       try {
         holder.checkOpen();
         const session = new Session(this.codec, holder, reply, options);
@@ -155,7 +157,8 @@ export class Kind<T> {
   /** Holds operators and other writers to the JSON Schema of a record while this process is live. */
   async declare(jsonSchema: object): Promise<void> {
     const { link, handle } = this.#holder;
-    await link.call("Declare", { holder: handle, kind: this.name, schema: this.schema, jsonSchema: JSON.stringify(jsonSchema) });
+    const { rules } = await link.call("Declare", { holder: handle, kind: this.name, schema: this.schema, jsonSchema: JSON.stringify(jsonSchema) });
+    this.#holder.learn(rules);
   }
 
   #write(name: string, cancel: Cancel, build: () => Write | Promise<Write>): Promise<void> {

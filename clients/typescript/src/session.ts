@@ -7,13 +7,16 @@ import { seal } from "./drafts.js";
 import { CustodyError, type ErrorCode, hasCode } from "./errors.js";
 import type { Holder } from "./holder.js";
 import { Line } from "./line.js";
+import { misfitOf } from "./rules.js";
 import { currentScope, escapeError, outsideTx } from "./scope.js";
 import { type Cancel, checkSignal, within } from "./time.js";
-import { type Frozen, type Parts, diff, freeze } from "./values.js";
+import { type Changes, type Frozen, type Parts, diff, freeze } from "./values.js";
 import type { Reply, UniqueFields, Write } from "./wire.js";
 
 /** Errors of a write after which a session's memory must never be saved. */
 const FATAL: ErrorCode[] = ["lost", "conflict", "not_found", "outcome_unknown"];
+/** Refusals that every later save would get too. */
+const HOPELESS: ErrorCode[] = ["exists", "invalid", "schema"];
 
 export interface ClaimOptions<T> extends Cancel {
   /** How long to wait for a live holder to hand over: at most 30,000, the default. With 0, a held record is `held` at once. */
@@ -63,6 +66,7 @@ export class Session<T> {
     [this.id, this.lease, this.version] = [claim.record.id, claim.lease, BigInt(claim.record.version)];
     [this.#codec, this.holder, this.#options, this.unique] = [codec, holder, options, claim.uniqueFields];
     [this.#stored, this.#parts, this.#value] = [stored, parts, freeze(value)];
+    this.#checkRules(diff(stored, parts), this.#value);
     this.done = new Promise((resolve) => (this.#finish = resolve));
   }
 
@@ -150,9 +154,21 @@ export class Session<T> {
     const { unique } = this;
     const covered = unique && [...Object.keys(changes.set), ...changes.remove].find((name) => unique.all || unique.names.includes(name));
     if (covered) throw this.#error("invalid", `a unique index covers the field ${covered}, so change that in a transaction, which can report a clash`);
-    [this.#value, this.#parts] = [this.#valueOf(parts), parts];
+    const value = this.#valueOf(parts);
+    this.#checkRules(changes, value);
+    [this.#value, this.#parts] = [value, parts];
     this.#dirtyAt ??= performance.now();
     this.#unsavedAt ??= this.#dirtyAt;
+  }
+
+  /** Refuses changes that the declared types or an index could not take. */
+  #checkRules(changes: Changes | undefined, value: Frozen<T>): void {
+    const rules = this.holder.rulesOf(this.#codec.kind, this.#codec.schema);
+    if (!rules || !changes) return;
+    for (const name of [...Object.keys(changes.set), ...changes.remove]) {
+      const misfit = misfitOf(rules, name, Object.hasOwn(changes.set, name) ? (value as Record<string, unknown>)[name] : undefined);
+      if (misfit) throw this.#error("schema", `it could not be saved: ${misfit}`);
+    }
   }
 
   /** Resolves once every earlier update is durable. */
@@ -205,15 +221,15 @@ export class Session<T> {
     if (this.#dirtyAt === undefined && why !== "release") return;
     const { link } = this.holder;
     const [parts, dirtyAt] = [this.#parts, this.#dirtyAt];
-    const plan = { writes: [{ ...this.write(parts), release: why === "release" }] };
+    const plan = { writes: [{ ...this.write(parts), release: why === "release", accepted: true }] };
     this.#dirtyAt = undefined;
     try {
       // Nobody is told an autosave's outcome, so it may go on for longer than the server remembers one.
       await link.commit(plan, why === "autosave" ? Infinity : undefined);
     } catch (error) {
       this.#dirtyAt = dirtyAt ?? this.#dirtyAt;
-      if (!hasCode(error, ...FATAL)) throw error;
-      this.lose("its last write was refused, or has no known outcome", error);
+      if (!hasCode(error, ...FATAL, ...HOPELESS)) throw error;
+      this.lose(`its last write was refused, or has no known outcome (${error.message})`, error);
       throw error.code === "outcome_unknown" ? error : this.#ended!;
     }
     [this.#stored, this.#unsavedAt] = [parts, this.#dirtyAt];

@@ -145,8 +145,13 @@ export function checkId(id: string): string {
   return id;
 }
 
+export interface Changes {
+  set: Record<string, string>;
+  remove: string[];
+}
+
 /** Returns what turns one set of parts into another, or undefined if they are the same. */
-export function diff(from: Parts, to: Parts): { set: Record<string, string>; remove: string[] } | undefined {
+export function diff(from: Parts, to: Parts): Changes | undefined {
   const set = [...to].filter(([name, text]) => from.get(name) !== text);
   const remove = [...from.keys()].filter((name) => !to.has(name));
   return set.length + remove.length > 0 ? { set: Object.fromEntries(set), remove } : undefined;

@@ -7,11 +7,13 @@ import type * as api from "./gen/custody/v1/custody_pb.js";
 import type * as past from "./gen/custody/v1/history_pb.js";
 
 /** A message as the server sends it, with every field but those messages that it may leave out. */
-export type Whole<T> = T extends object ? { [K in keyof T]-?: K extends "error" | "uniqueFields" | "redefinition" ? Whole<T[K]> | undefined : Whole<NonNullable<T[K]>> } : T;
+export type Whole<T> = T extends (infer Item)[] ? Whole<Item>[] : T extends object ? { [K in keyof T]-?: Whole<NonNullable<T[K]>> | Absent<K, T[K]> } : T;
+type Absent<Name, Field> = Name extends "error" | "uniqueFields" | "redefinition" | "rules" | "key" ? (NonNullable<Field> extends string | unknown[] ? never : undefined) : never;
 export type Plan = api.TransactionJson;
 export type Write = api.WriteJson;
 export type Outcome = Whole<api.OutcomeJson>;
 export type UniqueFields = Whole<api.UniqueFieldsJson>;
+export type Rules = Whole<api.RulesJson>;
 export type WireRecord = Whole<api.RecordJson>;
 
 interface Calls {

@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Custody, CustodyError, type Frozen, type Session, type Snapshot, type Tx } from "custody-client";
+import { parse } from "lossless-json";
 
 interface Account {
   Stamp: number;
@@ -18,6 +19,7 @@ interface Command {
   urls: string[]; token: string; name: string; leaseMs?: number; autosaveMs?: number; graceMs?: number; patienceMs?: number; ca?: string;
   kind?: string; record: string; value: Account; keep?: boolean; snapshot: number; wait?: boolean; session: number; stamp?: number;
   sessions?: number[]; key?: string; of: number; letter: string; amount: number; result?: number; code?: boolean; detach?: boolean;
+  field: string; json?: string;
 }
 
 function assets({ Purse, Stash, Bag, Worn }: Frozen<Account>, add: (asset: string, amount: number) => void): void {
@@ -35,17 +37,20 @@ function open(custody: Custody) {
   return {
     custody, account, roster, parcels: account.mailbox<Account>("parcels", { assets }), notes: roster.mailbox<{ Number: number }>("notes"),
     veteran: custody.kind<Account>("veteran", { migrations: [renameGold] }),
+    loose: custody.kind<Record<string, unknown>>("loose"),
     sample: custody.kind<{ Inner?: { Count: number } }>("sample", { bigints: ["Int", "Uint", "Duration"], floats: ["Float"] }),
   };
 }
 
 let game: ReturnType<typeof open>;
 const sessions = new Map<number, Session<Account>>();
+const looseSessions = new Map<number, Session<Record<string, unknown>>>();
 const snapshots = new Map<number, Snapshot<Account>>();
 /** The commands that wait for the function of each transaction. */
 const inboxes = new Map<number, { commands: Command[]; wake?: () => void }>();
 
 const say = (line: object) => void process.stdout.write(`${JSON.stringify(line)}\n`);
+const exactly = (text: string) => (/^-?\d{16,}$/.test(text) ? BigInt(text) : Number(text));
 const kindOf = (c: Command) => (c.kind === "veteran" ? game.veteran : game.account);
 const sessionOf = (c: Command) => sessions.get(c.session)!;
 
@@ -94,8 +99,10 @@ const commands: Record<string, (c: Command) => unknown> = {
       if (account.Stamp !== (c.stamp ?? 0)) throw new Error("the stamp has changed");
       Object.assign(account, c.value);
     }),
-  save: (c) => sessionOf(c).save(),
-  release: (c) => sessionOf(c).release(),
+  hold: async (c) => void looseSessions.set(c.id, await game.loose.claim(c.record)),
+  assign: ({ session, field, json }) => looseSessions.get(session)!.update((value) => void (value[field] = json === undefined ? undefined : parse(json, null, exactly))),
+  save: (c) => (looseSessions.get(c.session) ?? sessionOf(c)).save(),
+  release: (c) => (looseSessions.get(c.session) ?? sessionOf(c)).release(),
   async tx(c) {
     const members = (c.sessions ?? []).map((number) => sessions.get(number)!);
     const fn = (tx: Tx) => run(c.id, tx);

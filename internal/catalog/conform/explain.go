@@ -40,13 +40,19 @@ func (m misfits) sentences() (all []string) {
 	return all
 }
 
+// Pointer returns the JSON Pointer in the location of a compiled schema.
+func Pointer(location string) string {
+	_, fragment, _ := strings.Cut(location, "#")
+	pointer, _ := url.PathUnescape(fragment)
+	return pointer
+}
+
 // explain adds one of a validator's failures on a value.
 func (m misfits) explain(v *validator, e *jsonschema.ValidationError, value any) {
 	if len(m) == maxMisfits {
 		return
 	}
-	_, fragment, _ := strings.Cut(e.SchemaURL, "#")
-	pointer, _ := url.PathUnescape(fragment)
+	pointer := Pointer(e.SchemaURL)
 	shape, location := v.shape.At(pointer), e.InstanceLocation
 	if k, ok := e.ErrorKind.(*kind.PropertyNames); ok && len(location) > 0 {
 		location = locate(value, location, k.Property)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 
 	"github.com/custody/custody/internal/catalog"
@@ -93,6 +94,22 @@ func (r *Rules) Field(schema int32, name string) (catalog.Shape, bool) {
 		}
 	}
 	return catalog.Shape{}, false
+}
+
+// Type is a declared type, compiled.
+type Type struct {
+	*jsonschema.Schema
+	Shape  catalog.Shape
+	Digest string
+	Binds  bool
+}
+
+// At returns the types of a schema number. Those that bind come first.
+func (r *Rules) At(schema int32) (types []Type) {
+	for _, rule := range r.bySchema[schema] {
+		types = append(types, Type{rule.schema, rule.shape, rule.digest, rule.binds})
+	}
+	return types
 }
 
 // Value is a write to a record or a letter, as far as it has to fit.

@@ -21,6 +21,7 @@ import (
 // validator is a compiled type.
 type validator struct {
 	schema *jsonschema.Schema
+	digest string
 	plain  *plain
 	shape  catalog.Shape
 	fields map[string]string // the top-level names, by their folded form
@@ -47,7 +48,7 @@ func compile(t catalog.Type) (*validator, error) {
 	c.DefaultDraft(jsonschema.Draft2020)
 	c.UseLoader(jsonschema.SchemeURLLoader{}) // the default one reads files
 	c.AssertFormat()
-	v := &validator{fields: map[string]string{}}
+	v := &validator{digest: digest, fields: map[string]string{}}
 	document, err := decode(t.JSONSchema)
 	if err == nil {
 		refuseAliases(document)

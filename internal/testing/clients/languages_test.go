@@ -48,6 +48,7 @@ func TestClients(t *testing.T) {
 			language := built(t, i)
 			t.Run("cases", func(t *testing.T) { runCases(t, language) })
 			t.Run("values", func(t *testing.T) { runValues(t, newGame(t, language)) })
+			t.Run("updates", func(t *testing.T) { runUpdates(t, language) })
 			t.Run("torture", func(t *testing.T) { play(t, torture.Config{Engine: torture.SQLite, Serve: serve}, language) })
 		})
 	}

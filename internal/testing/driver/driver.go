@@ -56,6 +56,8 @@ type Command struct {
 	Result   int64    `json:"result,omitzero"`
 	Code     bool     `json:"code,omitzero"`
 	Detach   bool     `json:"detach,omitzero"`
+	Field    string   `json:"field,omitzero"`
+	JSON     string   `json:"json,omitzero"`
 }
 
 // Line is a reply or an event.

@@ -342,7 +342,8 @@ type SyncRequest struct {
 	// Sessions to compare with the database: each new one, and all of them after check_all. At most 1,000.
 	Checks []*Check `protobuf:"bytes,3,rep,name=checks,proto3" json:"checks,omitempty"`
 	// The id of a Redefinition, once the holder has done what it asks.
-	Heeded        int64 `protobuf:"varint,4,opt,name=heeded,proto3" json:"heeded,omitempty"`
+	Heeded        int64       `protobuf:"varint,4,opt,name=heeded,proto3" json:"heeded,omitempty"`
+	Rules         *KnownRules `protobuf:"bytes,5,opt,name=rules,proto3" json:"rules,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -405,6 +406,59 @@ func (x *SyncRequest) GetHeeded() int64 {
 	return 0
 }
 
+func (x *SyncRequest) GetRules() *KnownRules {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+// KnownRules names the Rules that a holder has.
+type KnownRules struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 1,000.
+	Ids           []string `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KnownRules) Reset() {
+	*x = KnownRules{}
+	mi := &file_custody_v1_custody_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KnownRules) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KnownRules) ProtoMessage() {}
+
+func (x *KnownRules) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KnownRules.ProtoReflect.Descriptor instead.
+func (*KnownRules) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *KnownRules) GetIds() []string {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
 // Check is a session as its holder knows it.
 type Check struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -417,7 +471,7 @@ type Check struct {
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_custody_v1_custody_proto_msgTypes[5]
+	mi := &file_custody_v1_custody_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -429,7 +483,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[5]
+	mi := &file_custody_v1_custody_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -442,7 +496,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{5}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Check) GetLease() string {
@@ -466,16 +520,18 @@ type SyncResponse struct {
 	Sessions []*SessionState `protobuf:"bytes,2,rep,name=sessions,proto3" json:"sessions,omitempty"`
 	// The holder may have missed news, so every session must be among the checks of a later Sync.
 	CheckAll bool `protobuf:"varint,3,opt,name=check_all,json=checkAll,proto3" json:"check_all,omitempty"`
-	// Unset unless a unique index is being declared. Every Sync has it until it is heeded.
-	Redefinition  *Redefinition `protobuf:"bytes,4,opt,name=redefinition,proto3" json:"redefinition,omitempty"`
-	Complete      bool          `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
+	// Unset unless an index is being declared. Every Sync has it until it is heeded.
+	Redefinition *Redefinition `protobuf:"bytes,4,opt,name=redefinition,proto3" json:"redefinition,omitempty"`
+	// What replaces those of the holder's rules that are out of date.
+	Rules         []*Rules `protobuf:"bytes,5,rep,name=rules,proto3" json:"rules,omitempty"`
+	Complete      bool     `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SyncResponse) Reset() {
 	*x = SyncResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[6]
+	mi := &file_custody_v1_custody_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -487,7 +543,7 @@ func (x *SyncResponse) String() string {
 func (*SyncResponse) ProtoMessage() {}
 
 func (x *SyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[6]
+	mi := &file_custody_v1_custody_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -500,7 +556,7 @@ func (x *SyncResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
 func (*SyncResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{6}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SyncResponse) GetCursor() string {
@@ -531,6 +587,13 @@ func (x *SyncResponse) GetRedefinition() *Redefinition {
 	return nil
 }
 
+func (x *SyncResponse) GetRules() []*Rules {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
 func (x *SyncResponse) GetComplete() bool {
 	if x != nil {
 		return x.Complete
@@ -550,7 +613,7 @@ type Redefinition struct {
 
 func (x *Redefinition) Reset() {
 	*x = Redefinition{}
-	mi := &file_custody_v1_custody_proto_msgTypes[7]
+	mi := &file_custody_v1_custody_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -562,7 +625,7 @@ func (x *Redefinition) String() string {
 func (*Redefinition) ProtoMessage() {}
 
 func (x *Redefinition) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[7]
+	mi := &file_custody_v1_custody_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -575,7 +638,7 @@ func (x *Redefinition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redefinition.ProtoReflect.Descriptor instead.
 func (*Redefinition) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{7}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Redefinition) GetId() int64 {
@@ -617,7 +680,7 @@ type SessionState struct {
 
 func (x *SessionState) Reset() {
 	*x = SessionState{}
-	mi := &file_custody_v1_custody_proto_msgTypes[8]
+	mi := &file_custody_v1_custody_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -629,7 +692,7 @@ func (x *SessionState) String() string {
 func (*SessionState) ProtoMessage() {}
 
 func (x *SessionState) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[8]
+	mi := &file_custody_v1_custody_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -642,7 +705,7 @@ func (x *SessionState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionState.ProtoReflect.Descriptor instead.
 func (*SessionState) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{8}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SessionState) GetLease() string {
@@ -696,7 +759,7 @@ type RetireHolderRequest struct {
 
 func (x *RetireHolderRequest) Reset() {
 	*x = RetireHolderRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[9]
+	mi := &file_custody_v1_custody_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -708,7 +771,7 @@ func (x *RetireHolderRequest) String() string {
 func (*RetireHolderRequest) ProtoMessage() {}
 
 func (x *RetireHolderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[9]
+	mi := &file_custody_v1_custody_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -721,7 +784,7 @@ func (x *RetireHolderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetireHolderRequest.ProtoReflect.Descriptor instead.
 func (*RetireHolderRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{9}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RetireHolderRequest) GetHolder() string {
@@ -740,7 +803,7 @@ type RetireHolderResponse struct {
 
 func (x *RetireHolderResponse) Reset() {
 	*x = RetireHolderResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[10]
+	mi := &file_custody_v1_custody_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -752,7 +815,7 @@ func (x *RetireHolderResponse) String() string {
 func (*RetireHolderResponse) ProtoMessage() {}
 
 func (x *RetireHolderResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[10]
+	mi := &file_custody_v1_custody_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -765,7 +828,7 @@ func (x *RetireHolderResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetireHolderResponse.ProtoReflect.Descriptor instead.
 func (*RetireHolderResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{10}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RetireHolderResponse) GetComplete() bool {
@@ -793,7 +856,7 @@ type DeclareRequest struct {
 
 func (x *DeclareRequest) Reset() {
 	*x = DeclareRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[11]
+	mi := &file_custody_v1_custody_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -805,7 +868,7 @@ func (x *DeclareRequest) String() string {
 func (*DeclareRequest) ProtoMessage() {}
 
 func (x *DeclareRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[11]
+	mi := &file_custody_v1_custody_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -818,7 +881,7 @@ func (x *DeclareRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeclareRequest.ProtoReflect.Descriptor instead.
 func (*DeclareRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{11}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *DeclareRequest) GetHolder() string {
@@ -857,15 +920,17 @@ func (x *DeclareRequest) GetJsonSchema() string {
 }
 
 type DeclareResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Complete      bool                   `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset for a mailbox.
+	Rules         *Rules `protobuf:"bytes,1,opt,name=rules,proto3" json:"rules,omitempty"`
+	Complete      bool   `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DeclareResponse) Reset() {
 	*x = DeclareResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[12]
+	mi := &file_custody_v1_custody_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -877,7 +942,7 @@ func (x *DeclareResponse) String() string {
 func (*DeclareResponse) ProtoMessage() {}
 
 func (x *DeclareResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[12]
+	mi := &file_custody_v1_custody_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -890,7 +955,14 @@ func (x *DeclareResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeclareResponse.ProtoReflect.Descriptor instead.
 func (*DeclareResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{12}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *DeclareResponse) GetRules() *Rules {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
 }
 
 func (x *DeclareResponse) GetComplete() bool {
@@ -912,14 +984,16 @@ type ClaimRequest struct {
 	// How long to wait for a live holder to hand over: at most 30,000. With 0 the holder is not asked.
 	WaitMs int32 `protobuf:"varint,6,opt,name=wait_ms,json=waitMs,proto3" json:"wait_ms,omitempty"`
 	// If this is set, a record that does not exist is created, at the schema number above.
-	Create        *NewRecord `protobuf:"bytes,7,opt,name=create,proto3" json:"create,omitempty"`
+	Create *NewRecord `protobuf:"bytes,7,opt,name=create,proto3" json:"create,omitempty"`
+	// The id of the Rules that the caller has for this kind and schema number, if any.
+	KnownRules    string `protobuf:"bytes,8,opt,name=known_rules,json=knownRules,proto3" json:"known_rules,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClaimRequest) Reset() {
 	*x = ClaimRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[13]
+	mi := &file_custody_v1_custody_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -931,7 +1005,7 @@ func (x *ClaimRequest) String() string {
 func (*ClaimRequest) ProtoMessage() {}
 
 func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[13]
+	mi := &file_custody_v1_custody_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -944,7 +1018,7 @@ func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimRequest.ProtoReflect.Descriptor instead.
 func (*ClaimRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{13}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ClaimRequest) GetRequestId() string {
@@ -996,6 +1070,13 @@ func (x *ClaimRequest) GetCreate() *NewRecord {
 	return nil
 }
 
+func (x *ClaimRequest) GetKnownRules() string {
+	if x != nil {
+		return x.KnownRules
+	}
+	return ""
+}
+
 // NewRecord is the first value of a record.
 type NewRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1007,7 +1088,7 @@ type NewRecord struct {
 
 func (x *NewRecord) Reset() {
 	*x = NewRecord{}
-	mi := &file_custody_v1_custody_proto_msgTypes[14]
+	mi := &file_custody_v1_custody_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1019,7 +1100,7 @@ func (x *NewRecord) String() string {
 func (*NewRecord) ProtoMessage() {}
 
 func (x *NewRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[14]
+	mi := &file_custody_v1_custody_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1032,7 +1113,7 @@ func (x *NewRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NewRecord.ProtoReflect.Descriptor instead.
 func (*NewRecord) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{14}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *NewRecord) GetParts() map[string]string {
@@ -1043,19 +1124,21 @@ func (x *NewRecord) GetParts() map[string]string {
 }
 
 type ClaimResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Lease         string                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
-	Record        *Record                `protobuf:"bytes,2,opt,name=record,proto3" json:"record,omitempty"`
-	HasMail       bool                   `protobuf:"varint,3,opt,name=has_mail,json=hasMail,proto3" json:"has_mail,omitempty"`
-	UniqueFields  *UniqueFields          `protobuf:"bytes,4,opt,name=unique_fields,json=uniqueFields,proto3" json:"unique_fields,omitempty"`
-	Complete      bool                   `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Lease        string                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
+	Record       *Record                `protobuf:"bytes,2,opt,name=record,proto3" json:"record,omitempty"`
+	HasMail      bool                   `protobuf:"varint,3,opt,name=has_mail,json=hasMail,proto3" json:"has_mail,omitempty"`
+	UniqueFields *UniqueFields          `protobuf:"bytes,4,opt,name=unique_fields,json=uniqueFields,proto3" json:"unique_fields,omitempty"`
+	// Unset if the request named the current ones.
+	Rules         *Rules `protobuf:"bytes,5,opt,name=rules,proto3" json:"rules,omitempty"`
+	Complete      bool   `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClaimResponse) Reset() {
 	*x = ClaimResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[15]
+	mi := &file_custody_v1_custody_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1067,7 +1150,7 @@ func (x *ClaimResponse) String() string {
 func (*ClaimResponse) ProtoMessage() {}
 
 func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[15]
+	mi := &file_custody_v1_custody_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1080,7 +1163,7 @@ func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimResponse.ProtoReflect.Descriptor instead.
 func (*ClaimResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{15}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ClaimResponse) GetLease() string {
@@ -1111,6 +1194,13 @@ func (x *ClaimResponse) GetUniqueFields() *UniqueFields {
 	return nil
 }
 
+func (x *ClaimResponse) GetRules() *Rules {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
 func (x *ClaimResponse) GetComplete() bool {
 	if x != nil {
 		return x.Complete
@@ -1127,7 +1217,7 @@ type SurrenderRequest struct {
 
 func (x *SurrenderRequest) Reset() {
 	*x = SurrenderRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[16]
+	mi := &file_custody_v1_custody_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1139,7 +1229,7 @@ func (x *SurrenderRequest) String() string {
 func (*SurrenderRequest) ProtoMessage() {}
 
 func (x *SurrenderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[16]
+	mi := &file_custody_v1_custody_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1152,7 +1242,7 @@ func (x *SurrenderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurrenderRequest.ProtoReflect.Descriptor instead.
 func (*SurrenderRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{16}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SurrenderRequest) GetLease() string {
@@ -1171,7 +1261,7 @@ type SurrenderResponse struct {
 
 func (x *SurrenderResponse) Reset() {
 	*x = SurrenderResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[17]
+	mi := &file_custody_v1_custody_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1183,7 +1273,7 @@ func (x *SurrenderResponse) String() string {
 func (*SurrenderResponse) ProtoMessage() {}
 
 func (x *SurrenderResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[17]
+	mi := &file_custody_v1_custody_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1196,7 +1286,7 @@ func (x *SurrenderResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurrenderResponse.ProtoReflect.Descriptor instead.
 func (*SurrenderResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{17}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SurrenderResponse) GetComplete() bool {
@@ -1216,7 +1306,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[18]
+	mi := &file_custody_v1_custody_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1228,7 +1318,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[18]
+	mi := &file_custody_v1_custody_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1241,7 +1331,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{18}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetRequest) GetKind() string {
@@ -1268,7 +1358,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[19]
+	mi := &file_custody_v1_custody_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1280,7 +1370,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[19]
+	mi := &file_custody_v1_custody_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1293,7 +1383,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{19}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GetResponse) GetRecord() *Record {
@@ -1325,7 +1415,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[20]
+	mi := &file_custody_v1_custody_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1337,7 +1427,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[20]
+	mi := &file_custody_v1_custody_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1350,7 +1440,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{20}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ListRequest) GetKind() string {
@@ -1393,7 +1483,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[21]
+	mi := &file_custody_v1_custody_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1405,7 +1495,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[21]
+	mi := &file_custody_v1_custody_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1418,7 +1508,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{21}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListResponse) GetRecords() []*Record {
@@ -1456,7 +1546,7 @@ type ListMailRequest struct {
 
 func (x *ListMailRequest) Reset() {
 	*x = ListMailRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[22]
+	mi := &file_custody_v1_custody_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1468,7 +1558,7 @@ func (x *ListMailRequest) String() string {
 func (*ListMailRequest) ProtoMessage() {}
 
 func (x *ListMailRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[22]
+	mi := &file_custody_v1_custody_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1481,7 +1571,7 @@ func (x *ListMailRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMailRequest.ProtoReflect.Descriptor instead.
 func (*ListMailRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{22}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListMailRequest) GetKind() string {
@@ -1531,7 +1621,7 @@ type ListMailResponse struct {
 
 func (x *ListMailResponse) Reset() {
 	*x = ListMailResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[23]
+	mi := &file_custody_v1_custody_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1543,7 +1633,7 @@ func (x *ListMailResponse) String() string {
 func (*ListMailResponse) ProtoMessage() {}
 
 func (x *ListMailResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[23]
+	mi := &file_custody_v1_custody_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1556,7 +1646,7 @@ func (x *ListMailResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMailResponse.ProtoReflect.Descriptor instead.
 func (*ListMailResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{23}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListMailResponse) GetLetters() []*Letter {
@@ -1596,7 +1686,7 @@ type Letter struct {
 
 func (x *Letter) Reset() {
 	*x = Letter{}
-	mi := &file_custody_v1_custody_proto_msgTypes[24]
+	mi := &file_custody_v1_custody_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1608,7 +1698,7 @@ func (x *Letter) String() string {
 func (*Letter) ProtoMessage() {}
 
 func (x *Letter) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[24]
+	mi := &file_custody_v1_custody_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1621,7 +1711,7 @@ func (x *Letter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Letter.ProtoReflect.Descriptor instead.
 func (*Letter) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{24}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Letter) GetId() string {
@@ -1664,7 +1754,7 @@ type ListMailboxesRequest struct {
 
 func (x *ListMailboxesRequest) Reset() {
 	*x = ListMailboxesRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[25]
+	mi := &file_custody_v1_custody_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1676,7 +1766,7 @@ func (x *ListMailboxesRequest) String() string {
 func (*ListMailboxesRequest) ProtoMessage() {}
 
 func (x *ListMailboxesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[25]
+	mi := &file_custody_v1_custody_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1689,7 +1779,7 @@ func (x *ListMailboxesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMailboxesRequest.ProtoReflect.Descriptor instead.
 func (*ListMailboxesRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{25}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListMailboxesRequest) GetKind() string {
@@ -1725,7 +1815,7 @@ type ListMailboxesResponse struct {
 
 func (x *ListMailboxesResponse) Reset() {
 	*x = ListMailboxesResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[26]
+	mi := &file_custody_v1_custody_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1737,7 +1827,7 @@ func (x *ListMailboxesResponse) String() string {
 func (*ListMailboxesResponse) ProtoMessage() {}
 
 func (x *ListMailboxesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[26]
+	mi := &file_custody_v1_custody_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1750,7 +1840,7 @@ func (x *ListMailboxesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMailboxesResponse.ProtoReflect.Descriptor instead.
 func (*ListMailboxesResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{26}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListMailboxesResponse) GetMailboxes() []string {
@@ -1785,7 +1875,7 @@ type GetOnceRequest struct {
 
 func (x *GetOnceRequest) Reset() {
 	*x = GetOnceRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[27]
+	mi := &file_custody_v1_custody_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1797,7 +1887,7 @@ func (x *GetOnceRequest) String() string {
 func (*GetOnceRequest) ProtoMessage() {}
 
 func (x *GetOnceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[27]
+	mi := &file_custody_v1_custody_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1810,7 +1900,7 @@ func (x *GetOnceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOnceRequest.ProtoReflect.Descriptor instead.
 func (*GetOnceRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{27}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetOnceRequest) GetKey() string {
@@ -1838,7 +1928,7 @@ type GetOnceResponse struct {
 
 func (x *GetOnceResponse) Reset() {
 	*x = GetOnceResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[28]
+	mi := &file_custody_v1_custody_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1850,7 +1940,7 @@ func (x *GetOnceResponse) String() string {
 func (*GetOnceResponse) ProtoMessage() {}
 
 func (x *GetOnceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[28]
+	mi := &file_custody_v1_custody_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1863,7 +1953,7 @@ func (x *GetOnceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOnceResponse.ProtoReflect.Descriptor instead.
 func (*GetOnceResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{28}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *GetOnceResponse) GetResult() string {
@@ -1892,7 +1982,7 @@ type CommitRequest struct {
 
 func (x *CommitRequest) Reset() {
 	*x = CommitRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[29]
+	mi := &file_custody_v1_custody_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1904,7 +1994,7 @@ func (x *CommitRequest) String() string {
 func (*CommitRequest) ProtoMessage() {}
 
 func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[29]
+	mi := &file_custody_v1_custody_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1917,7 +2007,7 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
 func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{29}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *CommitRequest) GetTransactions() []*Transaction {
@@ -1945,7 +2035,7 @@ type CommitResponse struct {
 
 func (x *CommitResponse) Reset() {
 	*x = CommitResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[30]
+	mi := &file_custody_v1_custody_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1957,7 +2047,7 @@ func (x *CommitResponse) String() string {
 func (*CommitResponse) ProtoMessage() {}
 
 func (x *CommitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[30]
+	mi := &file_custody_v1_custody_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1970,7 +2060,7 @@ func (x *CommitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitResponse.ProtoReflect.Descriptor instead.
 func (*CommitResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{30}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *CommitResponse) GetOutcomes() []*Outcome {
@@ -2008,7 +2098,7 @@ type Transaction struct {
 
 func (x *Transaction) Reset() {
 	*x = Transaction{}
-	mi := &file_custody_v1_custody_proto_msgTypes[31]
+	mi := &file_custody_v1_custody_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2020,7 +2110,7 @@ func (x *Transaction) String() string {
 func (*Transaction) ProtoMessage() {}
 
 func (x *Transaction) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[31]
+	mi := &file_custody_v1_custody_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2033,7 +2123,7 @@ func (x *Transaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction.ProtoReflect.Descriptor instead.
 func (*Transaction) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{31}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Transaction) GetRequestId() string {
@@ -2105,7 +2195,7 @@ type Amount struct {
 
 func (x *Amount) Reset() {
 	*x = Amount{}
-	mi := &file_custody_v1_custody_proto_msgTypes[32]
+	mi := &file_custody_v1_custody_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2117,7 +2207,7 @@ func (x *Amount) String() string {
 func (*Amount) ProtoMessage() {}
 
 func (x *Amount) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[32]
+	mi := &file_custody_v1_custody_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2130,7 +2220,7 @@ func (x *Amount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Amount.ProtoReflect.Descriptor instead.
 func (*Amount) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{32}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Amount) GetAsset() string {
@@ -2172,7 +2262,7 @@ type Basis struct {
 
 func (x *Basis) Reset() {
 	*x = Basis{}
-	mi := &file_custody_v1_custody_proto_msgTypes[33]
+	mi := &file_custody_v1_custody_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2184,7 +2274,7 @@ func (x *Basis) String() string {
 func (*Basis) ProtoMessage() {}
 
 func (x *Basis) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[33]
+	mi := &file_custody_v1_custody_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2197,7 +2287,7 @@ func (x *Basis) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Basis.ProtoReflect.Descriptor instead.
 func (*Basis) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{33}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Basis) GetLease() string {
@@ -2251,15 +2341,18 @@ type Write struct {
 	Delete bool `protobuf:"varint,6,opt,name=delete,proto3" json:"delete,omitempty"`
 	// For the guard: how much of each asset the record held when the transaction got it, and holds afterwards.
 	// An asset whose amount is the same may be left out of both.
-	AssetsBefore  map[string]int64 `protobuf:"bytes,7,rep,name=assets_before,json=assetsBefore,proto3" json:"assets_before,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	AssetsAfter   map[string]int64 `protobuf:"bytes,8,rep,name=assets_after,json=assetsAfter,proto3" json:"assets_after,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	AssetsBefore map[string]int64 `protobuf:"bytes,7,rep,name=assets_before,json=assetsBefore,proto3" json:"assets_before,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	AssetsAfter  map[string]int64 `protobuf:"bytes,8,rep,name=assets_after,json=assetsAfter,proto3" json:"assets_after,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// The changes are updates that the holder has checked against its Rules and accepted, so neither a declared type nor a
+	// limit of an index may refuse them. Only for a save or a release that is the whole transaction.
+	Accepted      bool `protobuf:"varint,9,opt,name=accepted,proto3" json:"accepted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_custody_v1_custody_proto_msgTypes[34]
+	mi := &file_custody_v1_custody_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2271,7 +2364,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[34]
+	mi := &file_custody_v1_custody_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2284,7 +2377,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{34}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Write) GetOn() *Basis {
@@ -2343,6 +2436,13 @@ func (x *Write) GetAssetsAfter() map[string]int64 {
 	return nil
 }
 
+func (x *Write) GetAccepted() bool {
+	if x != nil {
+		return x.Accepted
+	}
+	return false
+}
+
 // Send posts a letter to a record, whoever holds it.
 type Send struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -2361,7 +2461,7 @@ type Send struct {
 
 func (x *Send) Reset() {
 	*x = Send{}
-	mi := &file_custody_v1_custody_proto_msgTypes[35]
+	mi := &file_custody_v1_custody_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2373,7 +2473,7 @@ func (x *Send) String() string {
 func (*Send) ProtoMessage() {}
 
 func (x *Send) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[35]
+	mi := &file_custody_v1_custody_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2386,7 +2486,7 @@ func (x *Send) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Send.ProtoReflect.Descriptor instead.
 func (*Send) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{35}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Send) GetKind() string {
@@ -2446,7 +2546,7 @@ type Take struct {
 
 func (x *Take) Reset() {
 	*x = Take{}
-	mi := &file_custody_v1_custody_proto_msgTypes[36]
+	mi := &file_custody_v1_custody_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2458,7 +2558,7 @@ func (x *Take) String() string {
 func (*Take) ProtoMessage() {}
 
 func (x *Take) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[36]
+	mi := &file_custody_v1_custody_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2471,7 +2571,7 @@ func (x *Take) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Take.ProtoReflect.Descriptor instead.
 func (*Take) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{36}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Take) GetKind() string {
@@ -2523,7 +2623,7 @@ type Once struct {
 
 func (x *Once) Reset() {
 	*x = Once{}
-	mi := &file_custody_v1_custody_proto_msgTypes[37]
+	mi := &file_custody_v1_custody_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2535,7 +2635,7 @@ func (x *Once) String() string {
 func (*Once) ProtoMessage() {}
 
 func (x *Once) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[37]
+	mi := &file_custody_v1_custody_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2548,7 +2648,7 @@ func (x *Once) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Once.ProtoReflect.Descriptor instead.
 func (*Once) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{37}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Once) GetKey() string {
@@ -2589,7 +2689,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_custody_v1_custody_proto_msgTypes[38]
+	mi := &file_custody_v1_custody_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2601,7 +2701,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[38]
+	mi := &file_custody_v1_custody_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2614,7 +2714,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{38}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Outcome) GetError() *Error {
@@ -2657,7 +2757,7 @@ type Written struct {
 
 func (x *Written) Reset() {
 	*x = Written{}
-	mi := &file_custody_v1_custody_proto_msgTypes[39]
+	mi := &file_custody_v1_custody_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2669,7 +2769,7 @@ func (x *Written) String() string {
 func (*Written) ProtoMessage() {}
 
 func (x *Written) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[39]
+	mi := &file_custody_v1_custody_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2682,7 +2782,7 @@ func (x *Written) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Written.ProtoReflect.Descriptor instead.
 func (*Written) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{39}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Written) GetVersion() int64 {
@@ -2717,7 +2817,7 @@ type Query struct {
 
 func (x *Query) Reset() {
 	*x = Query{}
-	mi := &file_custody_v1_custody_proto_msgTypes[40]
+	mi := &file_custody_v1_custody_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2729,7 +2829,7 @@ func (x *Query) String() string {
 func (*Query) ProtoMessage() {}
 
 func (x *Query) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[40]
+	mi := &file_custody_v1_custody_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2742,7 +2842,7 @@ func (x *Query) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Query.ProtoReflect.Descriptor instead.
 func (*Query) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{40}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Query) GetKind() string {
@@ -2802,7 +2902,7 @@ type FindRequest struct {
 
 func (x *FindRequest) Reset() {
 	*x = FindRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[41]
+	mi := &file_custody_v1_custody_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2814,7 +2914,7 @@ func (x *FindRequest) String() string {
 func (*FindRequest) ProtoMessage() {}
 
 func (x *FindRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[41]
+	mi := &file_custody_v1_custody_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2827,7 +2927,7 @@ func (x *FindRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindRequest.ProtoReflect.Descriptor instead.
 func (*FindRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{41}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *FindRequest) GetQuery() *Query {
@@ -2870,7 +2970,7 @@ type FindResponse struct {
 
 func (x *FindResponse) Reset() {
 	*x = FindResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[42]
+	mi := &file_custody_v1_custody_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2882,7 +2982,7 @@ func (x *FindResponse) String() string {
 func (*FindResponse) ProtoMessage() {}
 
 func (x *FindResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[42]
+	mi := &file_custody_v1_custody_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2895,7 +2995,7 @@ func (x *FindResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindResponse.ProtoReflect.Descriptor instead.
 func (*FindResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{42}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *FindResponse) GetMatches() []*Match {
@@ -2933,7 +3033,7 @@ type Match struct {
 
 func (x *Match) Reset() {
 	*x = Match{}
-	mi := &file_custody_v1_custody_proto_msgTypes[43]
+	mi := &file_custody_v1_custody_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2945,7 +3045,7 @@ func (x *Match) String() string {
 func (*Match) ProtoMessage() {}
 
 func (x *Match) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[43]
+	mi := &file_custody_v1_custody_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2958,7 +3058,7 @@ func (x *Match) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Match.ProtoReflect.Descriptor instead.
 func (*Match) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{43}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Match) GetId() string {
@@ -2998,7 +3098,7 @@ type CountRequest struct {
 
 func (x *CountRequest) Reset() {
 	*x = CountRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[44]
+	mi := &file_custody_v1_custody_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3010,7 +3110,7 @@ func (x *CountRequest) String() string {
 func (*CountRequest) ProtoMessage() {}
 
 func (x *CountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[44]
+	mi := &file_custody_v1_custody_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3023,7 +3123,7 @@ func (x *CountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountRequest.ProtoReflect.Descriptor instead.
 func (*CountRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{44}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *CountRequest) GetQuery() *Query {
@@ -3043,7 +3143,7 @@ type CountResponse struct {
 
 func (x *CountResponse) Reset() {
 	*x = CountResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[45]
+	mi := &file_custody_v1_custody_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3055,7 +3155,7 @@ func (x *CountResponse) String() string {
 func (*CountResponse) ProtoMessage() {}
 
 func (x *CountResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[45]
+	mi := &file_custody_v1_custody_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3068,7 +3168,7 @@ func (x *CountResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountResponse.ProtoReflect.Descriptor instead.
 func (*CountResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{45}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *CountResponse) GetCount() int64 {
@@ -3095,7 +3195,7 @@ type RankRequest struct {
 
 func (x *RankRequest) Reset() {
 	*x = RankRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[46]
+	mi := &file_custody_v1_custody_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3107,7 +3207,7 @@ func (x *RankRequest) String() string {
 func (*RankRequest) ProtoMessage() {}
 
 func (x *RankRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[46]
+	mi := &file_custody_v1_custody_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3120,7 +3220,7 @@ func (x *RankRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RankRequest.ProtoReflect.Descriptor instead.
 func (*RankRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{46}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *RankRequest) GetQuery() *Query {
@@ -3148,7 +3248,7 @@ type RankResponse struct {
 
 func (x *RankResponse) Reset() {
 	*x = RankResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[47]
+	mi := &file_custody_v1_custody_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3160,7 +3260,7 @@ func (x *RankResponse) String() string {
 func (*RankResponse) ProtoMessage() {}
 
 func (x *RankResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[47]
+	mi := &file_custody_v1_custody_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3173,7 +3273,7 @@ func (x *RankResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RankResponse.ProtoReflect.Descriptor instead.
 func (*RankResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{47}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *RankResponse) GetRank() int64 {
@@ -3199,7 +3299,7 @@ type ListIndexesRequest struct {
 
 func (x *ListIndexesRequest) Reset() {
 	*x = ListIndexesRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[48]
+	mi := &file_custody_v1_custody_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3211,7 +3311,7 @@ func (x *ListIndexesRequest) String() string {
 func (*ListIndexesRequest) ProtoMessage() {}
 
 func (x *ListIndexesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[48]
+	mi := &file_custody_v1_custody_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3224,7 +3324,7 @@ func (x *ListIndexesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListIndexesRequest.ProtoReflect.Descriptor instead.
 func (*ListIndexesRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{48}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *ListIndexesRequest) GetKind() string {
@@ -3245,7 +3345,7 @@ type ListIndexesResponse struct {
 
 func (x *ListIndexesResponse) Reset() {
 	*x = ListIndexesResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[49]
+	mi := &file_custody_v1_custody_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3257,7 +3357,7 @@ func (x *ListIndexesResponse) String() string {
 func (*ListIndexesResponse) ProtoMessage() {}
 
 func (x *ListIndexesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[49]
+	mi := &file_custody_v1_custody_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3270,7 +3370,7 @@ func (x *ListIndexesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListIndexesResponse.ProtoReflect.Descriptor instead.
 func (*ListIndexesResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{49}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ListIndexesResponse) GetIndexes() []*Index {
@@ -3311,7 +3411,7 @@ type Index struct {
 
 func (x *Index) Reset() {
 	*x = Index{}
-	mi := &file_custody_v1_custody_proto_msgTypes[50]
+	mi := &file_custody_v1_custody_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3323,7 +3423,7 @@ func (x *Index) String() string {
 func (*Index) ProtoMessage() {}
 
 func (x *Index) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[50]
+	mi := &file_custody_v1_custody_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3336,7 +3436,7 @@ func (x *Index) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Index.ProtoReflect.Descriptor instead.
 func (*Index) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{50}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *Index) GetName() string {
@@ -3394,7 +3494,7 @@ type UniqueFields struct {
 
 func (x *UniqueFields) Reset() {
 	*x = UniqueFields{}
-	mi := &file_custody_v1_custody_proto_msgTypes[51]
+	mi := &file_custody_v1_custody_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3406,7 +3506,7 @@ func (x *UniqueFields) String() string {
 func (*UniqueFields) ProtoMessage() {}
 
 func (x *UniqueFields) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[51]
+	mi := &file_custody_v1_custody_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3419,7 +3519,7 @@ func (x *UniqueFields) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UniqueFields.ProtoReflect.Descriptor instead.
 func (*UniqueFields) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{51}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *UniqueFields) GetNames() []string {
@@ -3434,6 +3534,416 @@ func (x *UniqueFields) GetAll() bool {
 		return x.All
 	}
 	return false
+}
+
+// Rules are the declared types and the index limits of a kind, compiled so that a holder can check an update at once.
+type Rules struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Kind   string                 `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	Schema int32                  `protobuf:"varint,3,opt,name=schema,proto3" json:"schema,omitempty"`
+	// A shape is referred to by its position here. Every value fits shape 0.
+	Shapes []*Shape `protobuf:"bytes,4,rep,name=shapes,proto3" json:"shapes,omitempty"`
+	// The shape that an object of one changed part must fit.
+	Root int32 `protobuf:"varint,5,opt,name=root,proto3" json:"root,omitempty"`
+	// The parts that may not be removed.
+	Required      []string `protobuf:"bytes,6,rep,name=required,proto3" json:"required,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rules) Reset() {
+	*x = Rules{}
+	mi := &file_custody_v1_custody_proto_msgTypes[53]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rules) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rules) ProtoMessage() {}
+
+func (x *Rules) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[53]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rules.ProtoReflect.Descriptor instead.
+func (*Rules) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{53}
+}
+
+func (x *Rules) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Rules) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Rules) GetSchema() int32 {
+	if x != nil {
+		return x.Schema
+	}
+	return 0
+}
+
+func (x *Rules) GetShapes() []*Shape {
+	if x != nil {
+		return x.Shapes
+	}
+	return nil
+}
+
+func (x *Rules) GetRoot() int32 {
+	if x != nil {
+		return x.Root
+	}
+	return 0
+}
+
+func (x *Rules) GetRequired() []string {
+	if x != nil {
+		return x.Required
+	}
+	return nil
+}
+
+// Shape is what is asked of one value. A field that is empty asks nothing, and nor does one about another sort of value.
+type Shape struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Ends the sentence "PATH must be ...".
+	Expected string `protobuf:"bytes,1,opt,name=expected,proto3" json:"expected,omitempty"`
+	// A value that does not fit this shape is asked nothing more.
+	When int32 `protobuf:"varint,2,opt,name=when,proto3" json:"when,omitempty"`
+	// Of "null", "true", "false", "integer", "number", "string", "array" and "object". Any other name matches no value.
+	Sorts []string `protobuf:"bytes,3,rep,name=sorts,proto3" json:"sorts,omitempty"`
+	// The value must fit all of these, and one of those.
+	All []int32 `protobuf:"varint,4,rep,packed,name=all,proto3" json:"all,omitempty"`
+	Any []int32 `protobuf:"varint,5,rep,packed,name=any,proto3" json:"any,omitempty"`
+	// Inclusive bounds of a number. Unless sorts has "integer", both sides are compared as 64-bit floats.
+	// If it has, the bounds are integers, and are compared exactly.
+	Least string `protobuf:"bytes,6,opt,name=least,proto3" json:"least,omitempty"`
+	Most  string `protobuf:"bytes,7,opt,name=most,proto3" json:"most,omitempty"`
+	// The least and the greatest count of a string's code points, an array's items or an object's members.
+	Length []int32 `protobuf:"varint,8,rep,packed,name=length,proto3" json:"length,omitempty"`
+	// A string must be one of these.
+	Choices []string `protobuf:"bytes,9,rep,name=choices,proto3" json:"choices,omitempty"`
+	// A string's code points must lead from the first of these to one that accepts.
+	States []*TextState `protobuf:"bytes,10,rep,name=states,proto3" json:"states,omitempty"`
+	// The shape of an array's item at a position, and of its other items.
+	Positions map[int32]int32 `protobuf:"bytes,11,rep,name=positions,proto3" json:"positions,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Items     int32           `protobuf:"varint,12,opt,name=items,proto3" json:"items,omitempty"`
+	// The shape of an object's member with a name, and of its other members.
+	Fields map[string]int32 `protobuf:"bytes,13,rep,name=fields,proto3" json:"fields,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Others int32            `protobuf:"varint,14,opt,name=others,proto3" json:"others,omitempty"`
+	// The shape of each member's name.
+	Names    int32    `protobuf:"varint,15,opt,name=names,proto3" json:"names,omitempty"`
+	Required []string `protobuf:"bytes,16,rep,name=required,proto3" json:"required,omitempty"`
+	// No other member may have the name of one of fields but for case, "_" and "-".
+	ExactNames bool `protobuf:"varint,17,opt,name=exact_names,json=exactNames,proto3" json:"exact_names,omitempty"`
+	// Set if an index takes a string, a number or a boolean here.
+	Key *KeyLimit `protobuf:"bytes,18,opt,name=key,proto3" json:"key,omitempty"`
+	// The value is read as a float, so even a number without a fraction may be rounded.
+	Rounded       bool `protobuf:"varint,19,opt,name=rounded,proto3" json:"rounded,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Shape) Reset() {
+	*x = Shape{}
+	mi := &file_custody_v1_custody_proto_msgTypes[54]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Shape) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Shape) ProtoMessage() {}
+
+func (x *Shape) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[54]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Shape.ProtoReflect.Descriptor instead.
+func (*Shape) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{54}
+}
+
+func (x *Shape) GetExpected() string {
+	if x != nil {
+		return x.Expected
+	}
+	return ""
+}
+
+func (x *Shape) GetWhen() int32 {
+	if x != nil {
+		return x.When
+	}
+	return 0
+}
+
+func (x *Shape) GetSorts() []string {
+	if x != nil {
+		return x.Sorts
+	}
+	return nil
+}
+
+func (x *Shape) GetAll() []int32 {
+	if x != nil {
+		return x.All
+	}
+	return nil
+}
+
+func (x *Shape) GetAny() []int32 {
+	if x != nil {
+		return x.Any
+	}
+	return nil
+}
+
+func (x *Shape) GetLeast() string {
+	if x != nil {
+		return x.Least
+	}
+	return ""
+}
+
+func (x *Shape) GetMost() string {
+	if x != nil {
+		return x.Most
+	}
+	return ""
+}
+
+func (x *Shape) GetLength() []int32 {
+	if x != nil {
+		return x.Length
+	}
+	return nil
+}
+
+func (x *Shape) GetChoices() []string {
+	if x != nil {
+		return x.Choices
+	}
+	return nil
+}
+
+func (x *Shape) GetStates() []*TextState {
+	if x != nil {
+		return x.States
+	}
+	return nil
+}
+
+func (x *Shape) GetPositions() map[int32]int32 {
+	if x != nil {
+		return x.Positions
+	}
+	return nil
+}
+
+func (x *Shape) GetItems() int32 {
+	if x != nil {
+		return x.Items
+	}
+	return 0
+}
+
+func (x *Shape) GetFields() map[string]int32 {
+	if x != nil {
+		return x.Fields
+	}
+	return nil
+}
+
+func (x *Shape) GetOthers() int32 {
+	if x != nil {
+		return x.Others
+	}
+	return 0
+}
+
+func (x *Shape) GetNames() int32 {
+	if x != nil {
+		return x.Names
+	}
+	return 0
+}
+
+func (x *Shape) GetRequired() []string {
+	if x != nil {
+		return x.Required
+	}
+	return nil
+}
+
+func (x *Shape) GetExactNames() bool {
+	if x != nil {
+		return x.ExactNames
+	}
+	return false
+}
+
+func (x *Shape) GetKey() *KeyLimit {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Shape) GetRounded() bool {
+	if x != nil {
+		return x.Rounded
+	}
+	return false
+}
+
+// TextState is a state of an automaton that reads a string.
+type TextState struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Accepts bool                   `protobuf:"varint,1,opt,name=accepts,proto3" json:"accepts,omitempty"`
+	// Triples: the first and the last of a range of code points, and the state to which they lead. Any other refuses the string.
+	Moves         []int32 `protobuf:"varint,2,rep,packed,name=moves,proto3" json:"moves,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TextState) Reset() {
+	*x = TextState{}
+	mi := &file_custody_v1_custody_proto_msgTypes[55]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TextState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TextState) ProtoMessage() {}
+
+func (x *TextState) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[55]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TextState.ProtoReflect.Descriptor instead.
+func (*TextState) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{55}
+}
+
+func (x *TextState) GetAccepts() bool {
+	if x != nil {
+		return x.Accepts
+	}
+	return false
+}
+
+func (x *TextState) GetMoves() []int32 {
+	if x != nil {
+		return x.Moves
+	}
+	return nil
+}
+
+// KeyLimit bounds what one path of an index selects.
+type KeyLimit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of the UTF-8 of a string, in which U+0000 and U+0001 count twice, or of the text of a number.
+	Bytes int32 `protobuf:"varint,1,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// A string is measured in the form NFKD, and in lower case.
+	Fold bool `protobuf:"varint,2,opt,name=fold,proto3" json:"fold,omitempty"`
+	// How many values of one part may come to this shape.
+	Values        int32 `protobuf:"varint,3,opt,name=values,proto3" json:"values,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeyLimit) Reset() {
+	*x = KeyLimit{}
+	mi := &file_custody_v1_custody_proto_msgTypes[56]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeyLimit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeyLimit) ProtoMessage() {}
+
+func (x *KeyLimit) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[56]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeyLimit.ProtoReflect.Descriptor instead.
+func (*KeyLimit) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{56}
+}
+
+func (x *KeyLimit) GetBytes() int32 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *KeyLimit) GetFold() bool {
+	if x != nil {
+		return x.Fold
+	}
+	return false
+}
+
+func (x *KeyLimit) GetValues() int32 {
+	if x != nil {
+		return x.Values
+	}
+	return 0
 }
 
 var File_custody_v1_custody_proto protoreflect.FileDescriptor
@@ -3470,20 +3980,25 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\x16RegisterHolderResponse\x12\x16\n" +
 	"\x06holder\x18\x01 \x01(\tR\x06holder\x12!\n" +
 	"\fheartbeat_ms\x18\x02 \x01(\x05R\vheartbeatMs\x12\x1a\n" +
-	"\bcomplete\x18d \x01(\bR\bcompleteJ\x04\b\x03\x10\x04\"\x80\x01\n" +
+	"\bcomplete\x18d \x01(\bR\bcompleteJ\x04\b\x03\x10\x04\"\xae\x01\n" +
 	"\vSyncRequest\x12\x16\n" +
 	"\x06holder\x18\x01 \x01(\tR\x06holder\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x12)\n" +
 	"\x06checks\x18\x03 \x03(\v2\x11.custody.v1.CheckR\x06checks\x12\x16\n" +
-	"\x06heeded\x18\x04 \x01(\x03R\x06heeded\"7\n" +
+	"\x06heeded\x18\x04 \x01(\x03R\x06heeded\x12,\n" +
+	"\x05rules\x18\x05 \x01(\v2\x16.custody.v1.KnownRulesR\x05rules\"\x1e\n" +
+	"\n" +
+	"KnownRules\x12\x10\n" +
+	"\x03ids\x18\x01 \x03(\tR\x03ids\"7\n" +
 	"\x05Check\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\tR\x05lease\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\x03R\aversion\"\xd3\x01\n" +
+	"\aversion\x18\x02 \x01(\x03R\aversion\"\xfc\x01\n" +
 	"\fSyncResponse\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x124\n" +
 	"\bsessions\x18\x02 \x03(\v2\x18.custody.v1.SessionStateR\bsessions\x12\x1b\n" +
 	"\tcheck_all\x18\x03 \x01(\bR\bcheckAll\x12<\n" +
-	"\fredefinition\x18\x04 \x01(\v2\x18.custody.v1.RedefinitionR\fredefinition\x12\x1a\n" +
+	"\fredefinition\x18\x04 \x01(\v2\x18.custody.v1.RedefinitionR\fredefinition\x12'\n" +
+	"\x05rules\x18\x05 \x03(\v2\x11.custody.v1.RulesR\x05rules\x12\x1a\n" +
 	"\bcomplete\x18d \x01(\bR\bcomplete\"q\n" +
 	"\fRedefinition\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x12\n" +
@@ -3507,9 +4022,10 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\x06schema\x18\x04 \x01(\x05H\x00R\x06schema\x88\x01\x01\x12\x1f\n" +
 	"\vjson_schema\x18\x05 \x01(\tR\n" +
 	"jsonSchemaB\t\n" +
-	"\a_schema\"-\n" +
-	"\x0fDeclareResponse\x12\x1a\n" +
-	"\bcomplete\x18d \x01(\bR\bcomplete\"\xd9\x01\n" +
+	"\a_schema\"V\n" +
+	"\x0fDeclareResponse\x12'\n" +
+	"\x05rules\x18\x01 \x01(\v2\x11.custody.v1.RulesR\x05rules\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"\xfa\x01\n" +
 	"\fClaimRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x16\n" +
@@ -3518,19 +4034,22 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\x02id\x18\x04 \x01(\tR\x02id\x12\x1b\n" +
 	"\x06schema\x18\x05 \x01(\x05H\x00R\x06schema\x88\x01\x01\x12\x17\n" +
 	"\await_ms\x18\x06 \x01(\x05R\x06waitMs\x12-\n" +
-	"\x06create\x18\a \x01(\v2\x15.custody.v1.NewRecordR\x06createB\t\n" +
+	"\x06create\x18\a \x01(\v2\x15.custody.v1.NewRecordR\x06create\x12\x1f\n" +
+	"\vknown_rules\x18\b \x01(\tR\n" +
+	"knownRulesB\t\n" +
 	"\a_schema\"}\n" +
 	"\tNewRecord\x126\n" +
 	"\x05parts\x18\x01 \x03(\v2 .custody.v1.NewRecord.PartsEntryR\x05parts\x1a8\n" +
 	"\n" +
 	"PartsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc7\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf0\x01\n" +
 	"\rClaimResponse\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\tR\x05lease\x12*\n" +
 	"\x06record\x18\x02 \x01(\v2\x12.custody.v1.RecordR\x06record\x12\x19\n" +
 	"\bhas_mail\x18\x03 \x01(\bR\ahasMail\x12=\n" +
-	"\runique_fields\x18\x04 \x01(\v2\x18.custody.v1.UniqueFieldsR\funiqueFields\x12\x1a\n" +
+	"\runique_fields\x18\x04 \x01(\v2\x18.custody.v1.UniqueFieldsR\funiqueFields\x12'\n" +
+	"\x05rules\x18\x05 \x01(\v2\x11.custody.v1.RulesR\x05rules\x12\x1a\n" +
 	"\bcomplete\x18d \x01(\bR\bcomplete\"(\n" +
 	"\x10SurrenderRequest\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\tR\x05lease\"/\n" +
@@ -3606,7 +4125,7 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12\x18\n" +
 	"\aversion\x18\x04 \x01(\x03R\aversion\x12\x14\n" +
-	"\x05stamp\x18\x05 \x01(\tR\x05stamp\"\x94\x04\n" +
+	"\x05stamp\x18\x05 \x01(\tR\x05stamp\"\xb0\x04\n" +
 	"\x05Write\x12!\n" +
 	"\x02on\x18\x01 \x01(\v2\x11.custody.v1.BasisR\x02on\x12\x1b\n" +
 	"\x06schema\x18\x02 \x01(\x05H\x00R\x06schema\x88\x01\x01\x12,\n" +
@@ -3615,7 +4134,8 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\arelease\x18\x05 \x01(\bR\arelease\x12\x16\n" +
 	"\x06delete\x18\x06 \x01(\bR\x06delete\x12H\n" +
 	"\rassets_before\x18\a \x03(\v2#.custody.v1.Write.AssetsBeforeEntryR\fassetsBefore\x12E\n" +
-	"\fassets_after\x18\b \x03(\v2\".custody.v1.Write.AssetsAfterEntryR\vassetsAfter\x1a6\n" +
+	"\fassets_after\x18\b \x03(\v2\".custody.v1.Write.AssetsAfterEntryR\vassetsAfter\x12\x1a\n" +
+	"\baccepted\x18\t \x01(\bR\baccepted\x1a6\n" +
 	"\bSetEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a?\n" +
@@ -3708,7 +4228,49 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\x05built\x18\x06 \x01(\bR\x05built\"6\n" +
 	"\fUniqueFields\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\x12\x10\n" +
-	"\x03all\x18\x02 \x01(\bR\x03all2\xdc\b\n" +
+	"\x03all\x18\x02 \x01(\bR\x03all\"\x9e\x01\n" +
+	"\x05Rules\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x16\n" +
+	"\x06schema\x18\x03 \x01(\x05R\x06schema\x12)\n" +
+	"\x06shapes\x18\x04 \x03(\v2\x11.custody.v1.ShapeR\x06shapes\x12\x12\n" +
+	"\x04root\x18\x05 \x01(\x05R\x04root\x12\x1a\n" +
+	"\brequired\x18\x06 \x03(\tR\brequired\"\xaf\x05\n" +
+	"\x05Shape\x12\x1a\n" +
+	"\bexpected\x18\x01 \x01(\tR\bexpected\x12\x12\n" +
+	"\x04when\x18\x02 \x01(\x05R\x04when\x12\x14\n" +
+	"\x05sorts\x18\x03 \x03(\tR\x05sorts\x12\x10\n" +
+	"\x03all\x18\x04 \x03(\x05R\x03all\x12\x10\n" +
+	"\x03any\x18\x05 \x03(\x05R\x03any\x12\x14\n" +
+	"\x05least\x18\x06 \x01(\tR\x05least\x12\x12\n" +
+	"\x04most\x18\a \x01(\tR\x04most\x12\x16\n" +
+	"\x06length\x18\b \x03(\x05R\x06length\x12\x18\n" +
+	"\achoices\x18\t \x03(\tR\achoices\x12-\n" +
+	"\x06states\x18\n" +
+	" \x03(\v2\x15.custody.v1.TextStateR\x06states\x12>\n" +
+	"\tpositions\x18\v \x03(\v2 .custody.v1.Shape.PositionsEntryR\tpositions\x12\x14\n" +
+	"\x05items\x18\f \x01(\x05R\x05items\x125\n" +
+	"\x06fields\x18\r \x03(\v2\x1d.custody.v1.Shape.FieldsEntryR\x06fields\x12\x16\n" +
+	"\x06others\x18\x0e \x01(\x05R\x06others\x12\x14\n" +
+	"\x05names\x18\x0f \x01(\x05R\x05names\x12\x1a\n" +
+	"\brequired\x18\x10 \x03(\tR\brequired\x12\x1f\n" +
+	"\vexact_names\x18\x11 \x01(\bR\n" +
+	"exactNames\x12&\n" +
+	"\x03key\x18\x12 \x01(\v2\x14.custody.v1.KeyLimitR\x03key\x12\x18\n" +
+	"\arounded\x18\x13 \x01(\bR\arounded\x1a<\n" +
+	"\x0ePositionsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x05R\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\x1a9\n" +
+	"\vFieldsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\";\n" +
+	"\tTextState\x12\x18\n" +
+	"\aaccepts\x18\x01 \x01(\bR\aaccepts\x12\x14\n" +
+	"\x05moves\x18\x02 \x03(\x05R\x05moves\"L\n" +
+	"\bKeyLimit\x12\x14\n" +
+	"\x05bytes\x18\x01 \x01(\x05R\x05bytes\x12\x12\n" +
+	"\x04fold\x18\x02 \x01(\bR\x04fold\x12\x16\n" +
+	"\x06values\x18\x03 \x01(\x05R\x06values2\xdc\b\n" +
 	"\x0eCustodyService\x12W\n" +
 	"\x0eRegisterHolder\x12!.custody.v1.RegisterHolderRequest\x1a\".custody.v1.RegisterHolderResponse\x129\n" +
 	"\x04Sync\x12\x17.custody.v1.SyncRequest\x1a\x18.custody.v1.SyncResponse\x12Q\n" +
@@ -3740,142 +4302,158 @@ func file_custody_v1_custody_proto_rawDescGZIP() []byte {
 	return file_custody_v1_custody_proto_rawDescData
 }
 
-var file_custody_v1_custody_proto_msgTypes = make([]protoimpl.MessageInfo, 59)
+var file_custody_v1_custody_proto_msgTypes = make([]protoimpl.MessageInfo, 66)
 var file_custody_v1_custody_proto_goTypes = []any{
 	(*Error)(nil),                  // 0: custody.v1.Error
 	(*Record)(nil),                 // 1: custody.v1.Record
 	(*RegisterHolderRequest)(nil),  // 2: custody.v1.RegisterHolderRequest
 	(*RegisterHolderResponse)(nil), // 3: custody.v1.RegisterHolderResponse
 	(*SyncRequest)(nil),            // 4: custody.v1.SyncRequest
-	(*Check)(nil),                  // 5: custody.v1.Check
-	(*SyncResponse)(nil),           // 6: custody.v1.SyncResponse
-	(*Redefinition)(nil),           // 7: custody.v1.Redefinition
-	(*SessionState)(nil),           // 8: custody.v1.SessionState
-	(*RetireHolderRequest)(nil),    // 9: custody.v1.RetireHolderRequest
-	(*RetireHolderResponse)(nil),   // 10: custody.v1.RetireHolderResponse
-	(*DeclareRequest)(nil),         // 11: custody.v1.DeclareRequest
-	(*DeclareResponse)(nil),        // 12: custody.v1.DeclareResponse
-	(*ClaimRequest)(nil),           // 13: custody.v1.ClaimRequest
-	(*NewRecord)(nil),              // 14: custody.v1.NewRecord
-	(*ClaimResponse)(nil),          // 15: custody.v1.ClaimResponse
-	(*SurrenderRequest)(nil),       // 16: custody.v1.SurrenderRequest
-	(*SurrenderResponse)(nil),      // 17: custody.v1.SurrenderResponse
-	(*GetRequest)(nil),             // 18: custody.v1.GetRequest
-	(*GetResponse)(nil),            // 19: custody.v1.GetResponse
-	(*ListRequest)(nil),            // 20: custody.v1.ListRequest
-	(*ListResponse)(nil),           // 21: custody.v1.ListResponse
-	(*ListMailRequest)(nil),        // 22: custody.v1.ListMailRequest
-	(*ListMailResponse)(nil),       // 23: custody.v1.ListMailResponse
-	(*Letter)(nil),                 // 24: custody.v1.Letter
-	(*ListMailboxesRequest)(nil),   // 25: custody.v1.ListMailboxesRequest
-	(*ListMailboxesResponse)(nil),  // 26: custody.v1.ListMailboxesResponse
-	(*GetOnceRequest)(nil),         // 27: custody.v1.GetOnceRequest
-	(*GetOnceResponse)(nil),        // 28: custody.v1.GetOnceResponse
-	(*CommitRequest)(nil),          // 29: custody.v1.CommitRequest
-	(*CommitResponse)(nil),         // 30: custody.v1.CommitResponse
-	(*Transaction)(nil),            // 31: custody.v1.Transaction
-	(*Amount)(nil),                 // 32: custody.v1.Amount
-	(*Basis)(nil),                  // 33: custody.v1.Basis
-	(*Write)(nil),                  // 34: custody.v1.Write
-	(*Send)(nil),                   // 35: custody.v1.Send
-	(*Take)(nil),                   // 36: custody.v1.Take
-	(*Once)(nil),                   // 37: custody.v1.Once
-	(*Outcome)(nil),                // 38: custody.v1.Outcome
-	(*Written)(nil),                // 39: custody.v1.Written
-	(*Query)(nil),                  // 40: custody.v1.Query
-	(*FindRequest)(nil),            // 41: custody.v1.FindRequest
-	(*FindResponse)(nil),           // 42: custody.v1.FindResponse
-	(*Match)(nil),                  // 43: custody.v1.Match
-	(*CountRequest)(nil),           // 44: custody.v1.CountRequest
-	(*CountResponse)(nil),          // 45: custody.v1.CountResponse
-	(*RankRequest)(nil),            // 46: custody.v1.RankRequest
-	(*RankResponse)(nil),           // 47: custody.v1.RankResponse
-	(*ListIndexesRequest)(nil),     // 48: custody.v1.ListIndexesRequest
-	(*ListIndexesResponse)(nil),    // 49: custody.v1.ListIndexesResponse
-	(*Index)(nil),                  // 50: custody.v1.Index
-	(*UniqueFields)(nil),           // 51: custody.v1.UniqueFields
-	nil,                            // 52: custody.v1.Record.PartsEntry
-	nil,                            // 53: custody.v1.NewRecord.PartsEntry
-	nil,                            // 54: custody.v1.Write.SetEntry
-	nil,                            // 55: custody.v1.Write.AssetsBeforeEntry
-	nil,                            // 56: custody.v1.Write.AssetsAfterEntry
-	nil,                            // 57: custody.v1.Send.AssetsEntry
-	nil,                            // 58: custody.v1.Take.AssetsEntry
+	(*KnownRules)(nil),             // 5: custody.v1.KnownRules
+	(*Check)(nil),                  // 6: custody.v1.Check
+	(*SyncResponse)(nil),           // 7: custody.v1.SyncResponse
+	(*Redefinition)(nil),           // 8: custody.v1.Redefinition
+	(*SessionState)(nil),           // 9: custody.v1.SessionState
+	(*RetireHolderRequest)(nil),    // 10: custody.v1.RetireHolderRequest
+	(*RetireHolderResponse)(nil),   // 11: custody.v1.RetireHolderResponse
+	(*DeclareRequest)(nil),         // 12: custody.v1.DeclareRequest
+	(*DeclareResponse)(nil),        // 13: custody.v1.DeclareResponse
+	(*ClaimRequest)(nil),           // 14: custody.v1.ClaimRequest
+	(*NewRecord)(nil),              // 15: custody.v1.NewRecord
+	(*ClaimResponse)(nil),          // 16: custody.v1.ClaimResponse
+	(*SurrenderRequest)(nil),       // 17: custody.v1.SurrenderRequest
+	(*SurrenderResponse)(nil),      // 18: custody.v1.SurrenderResponse
+	(*GetRequest)(nil),             // 19: custody.v1.GetRequest
+	(*GetResponse)(nil),            // 20: custody.v1.GetResponse
+	(*ListRequest)(nil),            // 21: custody.v1.ListRequest
+	(*ListResponse)(nil),           // 22: custody.v1.ListResponse
+	(*ListMailRequest)(nil),        // 23: custody.v1.ListMailRequest
+	(*ListMailResponse)(nil),       // 24: custody.v1.ListMailResponse
+	(*Letter)(nil),                 // 25: custody.v1.Letter
+	(*ListMailboxesRequest)(nil),   // 26: custody.v1.ListMailboxesRequest
+	(*ListMailboxesResponse)(nil),  // 27: custody.v1.ListMailboxesResponse
+	(*GetOnceRequest)(nil),         // 28: custody.v1.GetOnceRequest
+	(*GetOnceResponse)(nil),        // 29: custody.v1.GetOnceResponse
+	(*CommitRequest)(nil),          // 30: custody.v1.CommitRequest
+	(*CommitResponse)(nil),         // 31: custody.v1.CommitResponse
+	(*Transaction)(nil),            // 32: custody.v1.Transaction
+	(*Amount)(nil),                 // 33: custody.v1.Amount
+	(*Basis)(nil),                  // 34: custody.v1.Basis
+	(*Write)(nil),                  // 35: custody.v1.Write
+	(*Send)(nil),                   // 36: custody.v1.Send
+	(*Take)(nil),                   // 37: custody.v1.Take
+	(*Once)(nil),                   // 38: custody.v1.Once
+	(*Outcome)(nil),                // 39: custody.v1.Outcome
+	(*Written)(nil),                // 40: custody.v1.Written
+	(*Query)(nil),                  // 41: custody.v1.Query
+	(*FindRequest)(nil),            // 42: custody.v1.FindRequest
+	(*FindResponse)(nil),           // 43: custody.v1.FindResponse
+	(*Match)(nil),                  // 44: custody.v1.Match
+	(*CountRequest)(nil),           // 45: custody.v1.CountRequest
+	(*CountResponse)(nil),          // 46: custody.v1.CountResponse
+	(*RankRequest)(nil),            // 47: custody.v1.RankRequest
+	(*RankResponse)(nil),           // 48: custody.v1.RankResponse
+	(*ListIndexesRequest)(nil),     // 49: custody.v1.ListIndexesRequest
+	(*ListIndexesResponse)(nil),    // 50: custody.v1.ListIndexesResponse
+	(*Index)(nil),                  // 51: custody.v1.Index
+	(*UniqueFields)(nil),           // 52: custody.v1.UniqueFields
+	(*Rules)(nil),                  // 53: custody.v1.Rules
+	(*Shape)(nil),                  // 54: custody.v1.Shape
+	(*TextState)(nil),              // 55: custody.v1.TextState
+	(*KeyLimit)(nil),               // 56: custody.v1.KeyLimit
+	nil,                            // 57: custody.v1.Record.PartsEntry
+	nil,                            // 58: custody.v1.NewRecord.PartsEntry
+	nil,                            // 59: custody.v1.Write.SetEntry
+	nil,                            // 60: custody.v1.Write.AssetsBeforeEntry
+	nil,                            // 61: custody.v1.Write.AssetsAfterEntry
+	nil,                            // 62: custody.v1.Send.AssetsEntry
+	nil,                            // 63: custody.v1.Take.AssetsEntry
+	nil,                            // 64: custody.v1.Shape.PositionsEntry
+	nil,                            // 65: custody.v1.Shape.FieldsEntry
 }
 var file_custody_v1_custody_proto_depIdxs = []int32{
-	52, // 0: custody.v1.Record.parts:type_name -> custody.v1.Record.PartsEntry
-	5,  // 1: custody.v1.SyncRequest.checks:type_name -> custody.v1.Check
-	8,  // 2: custody.v1.SyncResponse.sessions:type_name -> custody.v1.SessionState
-	7,  // 3: custody.v1.SyncResponse.redefinition:type_name -> custody.v1.Redefinition
-	51, // 4: custody.v1.Redefinition.unique_fields:type_name -> custody.v1.UniqueFields
-	14, // 5: custody.v1.ClaimRequest.create:type_name -> custody.v1.NewRecord
-	53, // 6: custody.v1.NewRecord.parts:type_name -> custody.v1.NewRecord.PartsEntry
-	1,  // 7: custody.v1.ClaimResponse.record:type_name -> custody.v1.Record
-	51, // 8: custody.v1.ClaimResponse.unique_fields:type_name -> custody.v1.UniqueFields
-	1,  // 9: custody.v1.GetResponse.record:type_name -> custody.v1.Record
-	1,  // 10: custody.v1.ListResponse.records:type_name -> custody.v1.Record
-	24, // 11: custody.v1.ListMailResponse.letters:type_name -> custody.v1.Letter
-	31, // 12: custody.v1.CommitRequest.transactions:type_name -> custody.v1.Transaction
-	38, // 13: custody.v1.CommitResponse.outcomes:type_name -> custody.v1.Outcome
-	34, // 14: custody.v1.Transaction.writes:type_name -> custody.v1.Write
-	33, // 15: custody.v1.Transaction.checks:type_name -> custody.v1.Basis
-	35, // 16: custody.v1.Transaction.sends:type_name -> custody.v1.Send
-	36, // 17: custody.v1.Transaction.takes:type_name -> custody.v1.Take
-	37, // 18: custody.v1.Transaction.once:type_name -> custody.v1.Once
-	32, // 19: custody.v1.Transaction.mints:type_name -> custody.v1.Amount
-	32, // 20: custody.v1.Transaction.burns:type_name -> custody.v1.Amount
-	33, // 21: custody.v1.Write.on:type_name -> custody.v1.Basis
-	54, // 22: custody.v1.Write.set:type_name -> custody.v1.Write.SetEntry
-	55, // 23: custody.v1.Write.assets_before:type_name -> custody.v1.Write.AssetsBeforeEntry
-	56, // 24: custody.v1.Write.assets_after:type_name -> custody.v1.Write.AssetsAfterEntry
-	57, // 25: custody.v1.Send.assets:type_name -> custody.v1.Send.AssetsEntry
-	58, // 26: custody.v1.Take.assets:type_name -> custody.v1.Take.AssetsEntry
-	0,  // 27: custody.v1.Outcome.error:type_name -> custody.v1.Error
-	39, // 28: custody.v1.Outcome.writes:type_name -> custody.v1.Written
-	40, // 29: custody.v1.FindRequest.query:type_name -> custody.v1.Query
-	43, // 30: custody.v1.FindResponse.matches:type_name -> custody.v1.Match
-	1,  // 31: custody.v1.Match.record:type_name -> custody.v1.Record
-	40, // 32: custody.v1.CountRequest.query:type_name -> custody.v1.Query
-	40, // 33: custody.v1.RankRequest.query:type_name -> custody.v1.Query
-	50, // 34: custody.v1.ListIndexesResponse.indexes:type_name -> custody.v1.Index
-	51, // 35: custody.v1.ListIndexesResponse.unique_fields:type_name -> custody.v1.UniqueFields
-	2,  // 36: custody.v1.CustodyService.RegisterHolder:input_type -> custody.v1.RegisterHolderRequest
-	4,  // 37: custody.v1.CustodyService.Sync:input_type -> custody.v1.SyncRequest
-	9,  // 38: custody.v1.CustodyService.RetireHolder:input_type -> custody.v1.RetireHolderRequest
-	11, // 39: custody.v1.CustodyService.Declare:input_type -> custody.v1.DeclareRequest
-	13, // 40: custody.v1.CustodyService.Claim:input_type -> custody.v1.ClaimRequest
-	16, // 41: custody.v1.CustodyService.Surrender:input_type -> custody.v1.SurrenderRequest
-	18, // 42: custody.v1.CustodyService.Get:input_type -> custody.v1.GetRequest
-	20, // 43: custody.v1.CustodyService.List:input_type -> custody.v1.ListRequest
-	22, // 44: custody.v1.CustodyService.ListMail:input_type -> custody.v1.ListMailRequest
-	25, // 45: custody.v1.CustodyService.ListMailboxes:input_type -> custody.v1.ListMailboxesRequest
-	27, // 46: custody.v1.CustodyService.GetOnce:input_type -> custody.v1.GetOnceRequest
-	41, // 47: custody.v1.CustodyService.Find:input_type -> custody.v1.FindRequest
-	44, // 48: custody.v1.CustodyService.Count:input_type -> custody.v1.CountRequest
-	46, // 49: custody.v1.CustodyService.Rank:input_type -> custody.v1.RankRequest
-	48, // 50: custody.v1.CustodyService.ListIndexes:input_type -> custody.v1.ListIndexesRequest
-	29, // 51: custody.v1.CustodyService.Commit:input_type -> custody.v1.CommitRequest
-	3,  // 52: custody.v1.CustodyService.RegisterHolder:output_type -> custody.v1.RegisterHolderResponse
-	6,  // 53: custody.v1.CustodyService.Sync:output_type -> custody.v1.SyncResponse
-	10, // 54: custody.v1.CustodyService.RetireHolder:output_type -> custody.v1.RetireHolderResponse
-	12, // 55: custody.v1.CustodyService.Declare:output_type -> custody.v1.DeclareResponse
-	15, // 56: custody.v1.CustodyService.Claim:output_type -> custody.v1.ClaimResponse
-	17, // 57: custody.v1.CustodyService.Surrender:output_type -> custody.v1.SurrenderResponse
-	19, // 58: custody.v1.CustodyService.Get:output_type -> custody.v1.GetResponse
-	21, // 59: custody.v1.CustodyService.List:output_type -> custody.v1.ListResponse
-	23, // 60: custody.v1.CustodyService.ListMail:output_type -> custody.v1.ListMailResponse
-	26, // 61: custody.v1.CustodyService.ListMailboxes:output_type -> custody.v1.ListMailboxesResponse
-	28, // 62: custody.v1.CustodyService.GetOnce:output_type -> custody.v1.GetOnceResponse
-	42, // 63: custody.v1.CustodyService.Find:output_type -> custody.v1.FindResponse
-	45, // 64: custody.v1.CustodyService.Count:output_type -> custody.v1.CountResponse
-	47, // 65: custody.v1.CustodyService.Rank:output_type -> custody.v1.RankResponse
-	49, // 66: custody.v1.CustodyService.ListIndexes:output_type -> custody.v1.ListIndexesResponse
-	30, // 67: custody.v1.CustodyService.Commit:output_type -> custody.v1.CommitResponse
-	52, // [52:68] is the sub-list for method output_type
-	36, // [36:52] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	57, // 0: custody.v1.Record.parts:type_name -> custody.v1.Record.PartsEntry
+	6,  // 1: custody.v1.SyncRequest.checks:type_name -> custody.v1.Check
+	5,  // 2: custody.v1.SyncRequest.rules:type_name -> custody.v1.KnownRules
+	9,  // 3: custody.v1.SyncResponse.sessions:type_name -> custody.v1.SessionState
+	8,  // 4: custody.v1.SyncResponse.redefinition:type_name -> custody.v1.Redefinition
+	53, // 5: custody.v1.SyncResponse.rules:type_name -> custody.v1.Rules
+	52, // 6: custody.v1.Redefinition.unique_fields:type_name -> custody.v1.UniqueFields
+	53, // 7: custody.v1.DeclareResponse.rules:type_name -> custody.v1.Rules
+	15, // 8: custody.v1.ClaimRequest.create:type_name -> custody.v1.NewRecord
+	58, // 9: custody.v1.NewRecord.parts:type_name -> custody.v1.NewRecord.PartsEntry
+	1,  // 10: custody.v1.ClaimResponse.record:type_name -> custody.v1.Record
+	52, // 11: custody.v1.ClaimResponse.unique_fields:type_name -> custody.v1.UniqueFields
+	53, // 12: custody.v1.ClaimResponse.rules:type_name -> custody.v1.Rules
+	1,  // 13: custody.v1.GetResponse.record:type_name -> custody.v1.Record
+	1,  // 14: custody.v1.ListResponse.records:type_name -> custody.v1.Record
+	25, // 15: custody.v1.ListMailResponse.letters:type_name -> custody.v1.Letter
+	32, // 16: custody.v1.CommitRequest.transactions:type_name -> custody.v1.Transaction
+	39, // 17: custody.v1.CommitResponse.outcomes:type_name -> custody.v1.Outcome
+	35, // 18: custody.v1.Transaction.writes:type_name -> custody.v1.Write
+	34, // 19: custody.v1.Transaction.checks:type_name -> custody.v1.Basis
+	36, // 20: custody.v1.Transaction.sends:type_name -> custody.v1.Send
+	37, // 21: custody.v1.Transaction.takes:type_name -> custody.v1.Take
+	38, // 22: custody.v1.Transaction.once:type_name -> custody.v1.Once
+	33, // 23: custody.v1.Transaction.mints:type_name -> custody.v1.Amount
+	33, // 24: custody.v1.Transaction.burns:type_name -> custody.v1.Amount
+	34, // 25: custody.v1.Write.on:type_name -> custody.v1.Basis
+	59, // 26: custody.v1.Write.set:type_name -> custody.v1.Write.SetEntry
+	60, // 27: custody.v1.Write.assets_before:type_name -> custody.v1.Write.AssetsBeforeEntry
+	61, // 28: custody.v1.Write.assets_after:type_name -> custody.v1.Write.AssetsAfterEntry
+	62, // 29: custody.v1.Send.assets:type_name -> custody.v1.Send.AssetsEntry
+	63, // 30: custody.v1.Take.assets:type_name -> custody.v1.Take.AssetsEntry
+	0,  // 31: custody.v1.Outcome.error:type_name -> custody.v1.Error
+	40, // 32: custody.v1.Outcome.writes:type_name -> custody.v1.Written
+	41, // 33: custody.v1.FindRequest.query:type_name -> custody.v1.Query
+	44, // 34: custody.v1.FindResponse.matches:type_name -> custody.v1.Match
+	1,  // 35: custody.v1.Match.record:type_name -> custody.v1.Record
+	41, // 36: custody.v1.CountRequest.query:type_name -> custody.v1.Query
+	41, // 37: custody.v1.RankRequest.query:type_name -> custody.v1.Query
+	51, // 38: custody.v1.ListIndexesResponse.indexes:type_name -> custody.v1.Index
+	52, // 39: custody.v1.ListIndexesResponse.unique_fields:type_name -> custody.v1.UniqueFields
+	54, // 40: custody.v1.Rules.shapes:type_name -> custody.v1.Shape
+	55, // 41: custody.v1.Shape.states:type_name -> custody.v1.TextState
+	64, // 42: custody.v1.Shape.positions:type_name -> custody.v1.Shape.PositionsEntry
+	65, // 43: custody.v1.Shape.fields:type_name -> custody.v1.Shape.FieldsEntry
+	56, // 44: custody.v1.Shape.key:type_name -> custody.v1.KeyLimit
+	2,  // 45: custody.v1.CustodyService.RegisterHolder:input_type -> custody.v1.RegisterHolderRequest
+	4,  // 46: custody.v1.CustodyService.Sync:input_type -> custody.v1.SyncRequest
+	10, // 47: custody.v1.CustodyService.RetireHolder:input_type -> custody.v1.RetireHolderRequest
+	12, // 48: custody.v1.CustodyService.Declare:input_type -> custody.v1.DeclareRequest
+	14, // 49: custody.v1.CustodyService.Claim:input_type -> custody.v1.ClaimRequest
+	17, // 50: custody.v1.CustodyService.Surrender:input_type -> custody.v1.SurrenderRequest
+	19, // 51: custody.v1.CustodyService.Get:input_type -> custody.v1.GetRequest
+	21, // 52: custody.v1.CustodyService.List:input_type -> custody.v1.ListRequest
+	23, // 53: custody.v1.CustodyService.ListMail:input_type -> custody.v1.ListMailRequest
+	26, // 54: custody.v1.CustodyService.ListMailboxes:input_type -> custody.v1.ListMailboxesRequest
+	28, // 55: custody.v1.CustodyService.GetOnce:input_type -> custody.v1.GetOnceRequest
+	42, // 56: custody.v1.CustodyService.Find:input_type -> custody.v1.FindRequest
+	45, // 57: custody.v1.CustodyService.Count:input_type -> custody.v1.CountRequest
+	47, // 58: custody.v1.CustodyService.Rank:input_type -> custody.v1.RankRequest
+	49, // 59: custody.v1.CustodyService.ListIndexes:input_type -> custody.v1.ListIndexesRequest
+	30, // 60: custody.v1.CustodyService.Commit:input_type -> custody.v1.CommitRequest
+	3,  // 61: custody.v1.CustodyService.RegisterHolder:output_type -> custody.v1.RegisterHolderResponse
+	7,  // 62: custody.v1.CustodyService.Sync:output_type -> custody.v1.SyncResponse
+	11, // 63: custody.v1.CustodyService.RetireHolder:output_type -> custody.v1.RetireHolderResponse
+	13, // 64: custody.v1.CustodyService.Declare:output_type -> custody.v1.DeclareResponse
+	16, // 65: custody.v1.CustodyService.Claim:output_type -> custody.v1.ClaimResponse
+	18, // 66: custody.v1.CustodyService.Surrender:output_type -> custody.v1.SurrenderResponse
+	20, // 67: custody.v1.CustodyService.Get:output_type -> custody.v1.GetResponse
+	22, // 68: custody.v1.CustodyService.List:output_type -> custody.v1.ListResponse
+	24, // 69: custody.v1.CustodyService.ListMail:output_type -> custody.v1.ListMailResponse
+	27, // 70: custody.v1.CustodyService.ListMailboxes:output_type -> custody.v1.ListMailboxesResponse
+	29, // 71: custody.v1.CustodyService.GetOnce:output_type -> custody.v1.GetOnceResponse
+	43, // 72: custody.v1.CustodyService.Find:output_type -> custody.v1.FindResponse
+	46, // 73: custody.v1.CustodyService.Count:output_type -> custody.v1.CountResponse
+	48, // 74: custody.v1.CustodyService.Rank:output_type -> custody.v1.RankResponse
+	50, // 75: custody.v1.CustodyService.ListIndexes:output_type -> custody.v1.ListIndexesResponse
+	31, // 76: custody.v1.CustodyService.Commit:output_type -> custody.v1.CommitResponse
+	61, // [61:77] is the sub-list for method output_type
+	45, // [45:61] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_custody_v1_custody_proto_init() }
@@ -3883,17 +4461,17 @@ func file_custody_v1_custody_proto_init() {
 	if File_custody_v1_custody_proto != nil {
 		return
 	}
-	file_custody_v1_custody_proto_msgTypes[11].OneofWrappers = []any{}
-	file_custody_v1_custody_proto_msgTypes[13].OneofWrappers = []any{}
-	file_custody_v1_custody_proto_msgTypes[34].OneofWrappers = []any{}
+	file_custody_v1_custody_proto_msgTypes[12].OneofWrappers = []any{}
+	file_custody_v1_custody_proto_msgTypes[14].OneofWrappers = []any{}
 	file_custody_v1_custody_proto_msgTypes[35].OneofWrappers = []any{}
+	file_custody_v1_custody_proto_msgTypes[36].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_custody_v1_custody_proto_rawDesc), len(file_custody_v1_custody_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   59,
+			NumMessages:   66,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file custody/v1/custody.proto.
  */
 export const file_custody_v1_custody: GenFile = /*@__PURE__*/
-  fileDesc("ChhjdXN0b2R5L3YxL2N1c3RvZHkucHJvdG8SCmN1c3RvZHkudjEidAoFRXJyb3ISDAoEY29kZRgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEgwKBGtpbmQYAyABKAkSCgoCaWQYBCABKAkSDgoGaG9sZGVyGAUgASgJEg4KBnJlcGVhdBgGIAEoCBISCgpjb25zdHJhaW50GAcgASgJIr4BCgZSZWNvcmQSDAoEa2luZBgBIAEoCRIKCgJpZBgCIAEoCRIPCgd2ZXJzaW9uGAMgASgDEg0KBXN0YW1wGAQgASgJEg4KBnNjaGVtYRgFIAEoBRIsCgVwYXJ0cxgGIAMoCzIdLmN1c3RvZHkudjEuUmVjb3JkLlBhcnRzRW50cnkSDgoGaG9sZGVyGAcgASgJGiwKClBhcnRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASI3ChVSZWdpc3RlckhvbGRlclJlcXVlc3QSDAoEbmFtZRgBIAEoCRIQCghsZWFzZV9tcxgCIAEoBSJWChZSZWdpc3RlckhvbGRlclJlc3BvbnNlEg4KBmhvbGRlchgBIAEoCRIUCgxoZWFydGJlYXRfbXMYAiABKAUSEAoIY29tcGxldGUYZCABKAhKBAgDEAQiYAoLU3luY1JlcXVlc3QSDgoGaG9sZGVyGAEgASgJEg4KBmN1cnNvchgCIAEoCRIhCgZjaGVja3MYAyADKAsyES5jdXN0b2R5LnYxLkNoZWNrEg4KBmhlZWRlZBgEIAEoAyInCgVDaGVjaxINCgVsZWFzZRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgDIp8BCgxTeW5jUmVzcG9uc2USDgoGY3Vyc29yGAEgASgJEioKCHNlc3Npb25zGAIgAygLMhguY3VzdG9keS52MS5TZXNzaW9uU3RhdGUSEQoJY2hlY2tfYWxsGAMgASgIEi4KDHJlZGVmaW5pdGlvbhgEIAEoCzIYLmN1c3RvZHkudjEuUmVkZWZpbml0aW9uEhAKCGNvbXBsZXRlGGQgASgIIlkKDFJlZGVmaW5pdGlvbhIKCgJpZBgBIAEoAxIMCgRraW5kGAIgASgJEi8KDXVuaXF1ZV9maWVsZHMYAyABKAsyGC5jdXN0b2R5LnYxLlVuaXF1ZUZpZWxkcyJjCgxTZXNzaW9uU3RhdGUSDQoFbGVhc2UYASABKAkSDAoEa2luZBgCIAEoCRIKCgJpZBgDIAEoCRIMCgRsb3N0GAQgASgIEg4KBndhbnRlZBgFIAEoCBIMCgRtYWlsGAYgASgIIiUKE1JldGlyZUhvbGRlclJlcXVlc3QSDgoGaG9sZGVyGAEgASgJIigKFFJldGlyZUhvbGRlclJlc3BvbnNlEhAKCGNvbXBsZXRlGGQgASgIInQKDkRlY2xhcmVSZXF1ZXN0Eg4KBmhvbGRlchgBIAEoCRIMCgRraW5kGAIgASgJEg8KB21haWxib3gYAyABKAkSEwoGc2NoZW1hGAQgASgFSACIAQESEwoLanNvbl9zY2hlbWEYBSABKAlCCQoHX3NjaGVtYSIjCg9EZWNsYXJlUmVzcG9uc2USEAoIY29tcGxldGUYZCABKAgipAEKDENsYWltUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEg4KBmhvbGRlchgCIAEoCRIMCgRraW5kGAMgASgJEgoKAmlkGAQgASgJEhMKBnNjaGVtYRgFIAEoBUgAiAEBEg8KB3dhaXRfbXMYBiABKAUSJQoGY3JlYXRlGAcgASgLMhUuY3VzdG9keS52MS5OZXdSZWNvcmRCCQoHX3NjaGVtYSJqCglOZXdSZWNvcmQSLwoFcGFydHMYASADKAsyIC5jdXN0b2R5LnYxLk5ld1JlY29yZC5QYXJ0c0VudHJ5GiwKClBhcnRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASKXAQoNQ2xhaW1SZXNwb25zZRINCgVsZWFzZRgBIAEoCRIiCgZyZWNvcmQYAiABKAsyEi5jdXN0b2R5LnYxLlJlY29yZBIQCghoYXNfbWFpbBgDIAEoCBIvCg11bmlxdWVfZmllbGRzGAQgASgLMhguY3VzdG9keS52MS5VbmlxdWVGaWVsZHMSEAoIY29tcGxldGUYZCABKAgiIQoQU3VycmVuZGVyUmVxdWVzdBINCgVsZWFzZRgBIAEoCSIlChFTdXJyZW5kZXJSZXNwb25zZRIQCghjb21wbGV0ZRhkIAEoCCImCgpHZXRSZXF1ZXN0EgwKBGtpbmQYASABKAkSCgoCaWQYAiABKAkiQwoLR2V0UmVzcG9uc2USIgoGcmVjb3JkGAEgASgLMhIuY3VzdG9keS52MS5SZWNvcmQSEAoIY29tcGxldGUYZCABKAgiSQoLTGlzdFJlcXVlc3QSDAoEa2luZBgBIAEoCRIOCgZwcmVmaXgYAiABKAkSDQoFYWZ0ZXIYAyABKAkSDQoFbGltaXQYBCABKAUiUwoMTGlzdFJlc3BvbnNlEiMKB3JlY29yZHMYASADKAsyEi5jdXN0b2R5LnYxLlJlY29yZBIMCgRuZXh0GAIgASgJEhAKCGNvbXBsZXRlGGQgASgIIloKD0xpc3RNYWlsUmVxdWVzdBIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJEg8KB21haWxib3gYAyABKAkSDQoFYWZ0ZXIYBCABKAkSDQoFbGltaXQYBSABKAUiVwoQTGlzdE1haWxSZXNwb25zZRIjCgdsZXR0ZXJzGAEgAygLMhIuY3VzdG9keS52MS5MZXR0ZXISDAoEbmV4dBgCIAEoCRIQCghjb21wbGV0ZRhkIAEoCCJECgZMZXR0ZXISCgoCaWQYASABKAkSDwoHc2VudF91cxgCIAEoAxINCgV2YWx1ZRgDIAEoCRIOCgZzY2hlbWEYBCABKAUiPwoUTGlzdE1haWxib3hlc1JlcXVlc3QSDAoEa2luZBgBIAEoCRIKCgJpZBgCIAEoCRINCgVhZnRlchgDIAEoCSJKChVMaXN0TWFpbGJveGVzUmVzcG9uc2USEQoJbWFpbGJveGVzGAEgAygJEgwKBG5leHQYAiABKAkSEAoIY29tcGxldGUYZCABKAgiLgoOR2V0T25jZVJlcXVlc3QSCwoDa2V5GAEgASgJEg8KB3JlcXVlc3QYAiABKAkiMwoPR2V0T25jZVJlc3BvbnNlEg4KBnJlc3VsdBgBIAEoCRIQCghjb21wbGV0ZRhkIAEoCCJOCg1Db21taXRSZXF1ZXN0Ei0KDHRyYW5zYWN0aW9ucxgBIAMoCzIXLmN1c3RvZHkudjEuVHJhbnNhY3Rpb24SDgoGaG9sZGVyGAIgASgJIkkKDkNvbW1pdFJlc3BvbnNlEiUKCG91dGNvbWVzGAEgAygLMhMuY3VzdG9keS52MS5PdXRjb21lEhAKCGNvbXBsZXRlGGQgASgIIo8CCgtUcmFuc2FjdGlvbhISCgpyZXF1ZXN0X2lkGAEgASgJEiEKBndyaXRlcxgCIAMoCzIRLmN1c3RvZHkudjEuV3JpdGUSIQoGY2hlY2tzGAMgAygLMhEuY3VzdG9keS52MS5CYXNpcxIfCgVzZW5kcxgEIAMoCzIQLmN1c3RvZHkudjEuU2VuZBIfCgV0YWtlcxgFIAMoCzIQLmN1c3RvZHkudjEuVGFrZRIeCgRvbmNlGAYgASgLMhAuY3VzdG9keS52MS5PbmNlEiEKBW1pbnRzGAcgAygLMhIuY3VzdG9keS52MS5BbW91bnQSIQoFYnVybnMYCCADKAsyEi5jdXN0b2R5LnYxLkFtb3VudCI3CgZBbW91bnQSDQoFYXNzZXQYASABKAkSDgoGYW1vdW50GAIgASgDEg4KBnJlYXNvbhgDIAEoCSJQCgVCYXNpcxINCgVsZWFzZRgBIAEoCRIMCgRraW5kGAIgASgJEgoKAmlkGAMgASgJEg8KB3ZlcnNpb24YBCABKAMSDQoFc3RhbXAYBSABKAkiqwMKBVdyaXRlEh0KAm9uGAEgASgLMhEuY3VzdG9keS52MS5CYXNpcxITCgZzY2hlbWEYAiABKAVIAIgBARInCgNzZXQYAyADKAsyGi5jdXN0b2R5LnYxLldyaXRlLlNldEVudHJ5Eg4KBnJlbW92ZRgEIAMoCRIPCgdyZWxlYXNlGAUgASgIEg4KBmRlbGV0ZRgGIAEoCBI6Cg1hc3NldHNfYmVmb3JlGAcgAygLMiMuY3VzdG9keS52MS5Xcml0ZS5Bc3NldHNCZWZvcmVFbnRyeRI4Cgxhc3NldHNfYWZ0ZXIYCCADKAsyIi5jdXN0b2R5LnYxLldyaXRlLkFzc2V0c0FmdGVyRW50cnkaKgoIU2V0RW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARozChFBc3NldHNCZWZvcmVFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAM6AjgBGjIKEEFzc2V0c0FmdGVyRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgDOgI4AUIJCgdfc2NoZW1hIr0BCgRTZW5kEgwKBGtpbmQYASABKAkSCgoCaWQYAiABKAkSDwoHbWFpbGJveBgDIAEoCRINCgV2YWx1ZRgEIAEoCRITCgZzY2hlbWEYBSABKAVIAIgBARIsCgZhc3NldHMYBiADKAsyHC5jdXN0b2R5LnYxLlNlbmQuQXNzZXRzRW50cnkaLQoLQXNzZXRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgDOgI4AUIJCgdfc2NoZW1hIqEBCgRUYWtlEgwKBGtpbmQYASABKAkSCgoCaWQYAiABKAkSDwoHbWFpbGJveBgDIAEoCRIRCglsZXR0ZXJfaWQYBCABKAkSLAoGYXNzZXRzGAUgAygLMhwuY3VzdG9keS52MS5UYWtlLkFzc2V0c0VudHJ5Gi0KC0Fzc2V0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAzoCOAEiNAoET25jZRILCgNrZXkYASABKAkSDwoHcmVxdWVzdBgCIAEoCRIOCgZyZXN1bHQYAyABKAkifQoHT3V0Y29tZRIgCgVlcnJvchgBIAEoCzIRLmN1c3RvZHkudjEuRXJyb3ISIwoGd3JpdGVzGAIgAygLMhMuY3VzdG9keS52MS5Xcml0dGVuEhIKCmxldHRlcl9pZHMYAyADKAkSFwoPcmVwbGF5ZWRfcmVzdWx0GAQgASgJIikKB1dyaXR0ZW4SDwoHdmVyc2lvbhgBIAEoAxINCgVzdGFtcBgCIAEoCSJhCgVRdWVyeRIMCgRraW5kGAEgASgJEg0KBWluZGV4GAIgASgJEg0KBWVxdWFsGAMgAygJEgwKBGZyb20YBCABKAkSCgoCdG8YBSABKAkSEgoKZGVzY2VuZGluZxgGIAEoCCJgCgtGaW5kUmVxdWVzdBIgCgVxdWVyeRgBIAEoCzIRLmN1c3RvZHkudjEuUXVlcnkSDQoFYWZ0ZXIYAiABKAkSDQoFbGltaXQYAyABKAUSEQoJa2V5c19vbmx5GAQgASgIIlIKDEZpbmRSZXNwb25zZRIiCgdtYXRjaGVzGAEgAygLMhEuY3VzdG9keS52MS5NYXRjaBIMCgRuZXh0GAIgASgJEhAKCGNvbXBsZXRlGGQgASgIIlQKBU1hdGNoEgoKAmlkGAEgASgJEgsKA2tleRgCIAMoCRIOCgZjdXJzb3IYAyABKAkSIgoGcmVjb3JkGAQgASgLMhIuY3VzdG9keS52MS5SZWNvcmQiMAoMQ291bnRSZXF1ZXN0EiAKBXF1ZXJ5GAEgASgLMhEuY3VzdG9keS52MS5RdWVyeSIwCg1Db3VudFJlc3BvbnNlEg0KBWNvdW50GAEgASgDEhAKCGNvbXBsZXRlGGQgASgIIjsKC1JhbmtSZXF1ZXN0EiAKBXF1ZXJ5GAEgASgLMhEuY3VzdG9keS52MS5RdWVyeRIKCgJpZBgCIAEoCSIuCgxSYW5rUmVzcG9uc2USDAoEcmFuaxgBIAEoAxIQCghjb21wbGV0ZRhkIAEoCCIiChJMaXN0SW5kZXhlc1JlcXVlc3QSDAoEa2luZBgBIAEoCSJ8ChNMaXN0SW5kZXhlc1Jlc3BvbnNlEiIKB2luZGV4ZXMYASADKAsyES5jdXN0b2R5LnYxLkluZGV4Ei8KDXVuaXF1ZV9maWVsZHMYAiABKAsyGC5jdXN0b2R5LnYxLlVuaXF1ZUZpZWxkcxIQCghjb21wbGV0ZRhkIAEoCCJgCgVJbmRleBIMCgRuYW1lGAEgASgJEg0KBXBhdGhzGAIgAygJEg0KBXR5cGVzGAMgAygJEg4KBnVuaXF1ZRgEIAEoCBIMCgRmb2xkGAUgASgIEg0KBWJ1aWx0GAYgASgIIioKDFVuaXF1ZUZpZWxkcxINCgVuYW1lcxgBIAMoCRILCgNhbGwYAiABKAgy3AgKDkN1c3RvZHlTZXJ2aWNlElcKDlJlZ2lzdGVySG9sZGVyEiEuY3VzdG9keS52MS5SZWdpc3RlckhvbGRlclJlcXVlc3QaIi5jdXN0b2R5LnYxLlJlZ2lzdGVySG9sZGVyUmVzcG9uc2USOQoEU3luYxIXLmN1c3RvZHkudjEuU3luY1JlcXVlc3QaGC5jdXN0b2R5LnYxLlN5bmNSZXNwb25zZRJRCgxSZXRpcmVIb2xkZXISHy5jdXN0b2R5LnYxLlJldGlyZUhvbGRlclJlcXVlc3QaIC5jdXN0b2R5LnYxLlJldGlyZUhvbGRlclJlc3BvbnNlEkIKB0RlY2xhcmUSGi5jdXN0b2R5LnYxLkRlY2xhcmVSZXF1ZXN0GhsuY3VzdG9keS52MS5EZWNsYXJlUmVzcG9uc2USPAoFQ2xhaW0SGC5jdXN0b2R5LnYxLkNsYWltUmVxdWVzdBoZLmN1c3RvZHkudjEuQ2xhaW1SZXNwb25zZRJICglTdXJyZW5kZXISHC5jdXN0b2R5LnYxLlN1cnJlbmRlclJlcXVlc3QaHS5jdXN0b2R5LnYxLlN1cnJlbmRlclJlc3BvbnNlEjYKA0dldBIWLmN1c3RvZHkudjEuR2V0UmVxdWVzdBoXLmN1c3RvZHkudjEuR2V0UmVzcG9uc2USOQoETGlzdBIXLmN1c3RvZHkudjEuTGlzdFJlcXVlc3QaGC5jdXN0b2R5LnYxLkxpc3RSZXNwb25zZRJFCghMaXN0TWFpbBIbLmN1c3RvZHkudjEuTGlzdE1haWxSZXF1ZXN0GhwuY3VzdG9keS52MS5MaXN0TWFpbFJlc3BvbnNlElQKDUxpc3RNYWlsYm94ZXMSIC5jdXN0b2R5LnYxLkxpc3RNYWlsYm94ZXNSZXF1ZXN0GiEuY3VzdG9keS52MS5MaXN0TWFpbGJveGVzUmVzcG9uc2USQgoHR2V0T25jZRIaLmN1c3RvZHkudjEuR2V0T25jZVJlcXVlc3QaGy5jdXN0b2R5LnYxLkdldE9uY2VSZXNwb25zZRI5CgRGaW5kEhcuY3VzdG9keS52MS5GaW5kUmVxdWVzdBoYLmN1c3RvZHkudjEuRmluZFJlc3BvbnNlEjwKBUNvdW50EhguY3VzdG9keS52MS5Db3VudFJlcXVlc3QaGS5jdXN0b2R5LnYxLkNvdW50UmVzcG9uc2USOQoEUmFuaxIXLmN1c3RvZHkudjEuUmFua1JlcXVlc3QaGC5jdXN0b2R5LnYxLlJhbmtSZXNwb25zZRJOCgtMaXN0SW5kZXhlcxIeLmN1c3RvZHkudjEuTGlzdEluZGV4ZXNSZXF1ZXN0Gh8uY3VzdG9keS52MS5MaXN0SW5kZXhlc1Jlc3BvbnNlEj8KBkNvbW1pdBIZLmN1c3RvZHkudjEuQ29tbWl0UmVxdWVzdBoaLmN1c3RvZHkudjEuQ29tbWl0UmVzcG9uc2VCTFABWjtnaXRodWIuY29tL3NlZWQtOTNkZTJmODIvY3VzdG9keS9wcm90by9jdXN0b2R5L3YxO2N1c3RvZHl2MaoCCkN1c3RvZHkuVjFiBnByb3RvMw");
+  fileDesc("ChhjdXN0b2R5L3YxL2N1c3RvZHkucHJvdG8SCmN1c3RvZHkudjEidAoFRXJyb3ISDAoEY29kZRgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEgwKBGtpbmQYAyABKAkSCgoCaWQYBCABKAkSDgoGaG9sZGVyGAUgASgJEg4KBnJlcGVhdBgGIAEoCBISCgpjb25zdHJhaW50GAcgASgJIr4BCgZSZWNvcmQSDAoEa2luZBgBIAEoCRIKCgJpZBgCIAEoCRIPCgd2ZXJzaW9uGAMgASgDEg0KBXN0YW1wGAQgASgJEg4KBnNjaGVtYRgFIAEoBRIsCgVwYXJ0cxgGIAMoCzIdLmN1c3RvZHkudjEuUmVjb3JkLlBhcnRzRW50cnkSDgoGaG9sZGVyGAcgASgJGiwKClBhcnRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASI3ChVSZWdpc3RlckhvbGRlclJlcXVlc3QSDAoEbmFtZRgBIAEoCRIQCghsZWFzZV9tcxgCIAEoBSJWChZSZWdpc3RlckhvbGRlclJlc3BvbnNlEg4KBmhvbGRlchgBIAEoCRIUCgxoZWFydGJlYXRfbXMYAiABKAUSEAoIY29tcGxldGUYZCABKAhKBAgDEAQihwEKC1N5bmNSZXF1ZXN0Eg4KBmhvbGRlchgBIAEoCRIOCgZjdXJzb3IYAiABKAkSIQoGY2hlY2tzGAMgAygLMhEuY3VzdG9keS52MS5DaGVjaxIOCgZoZWVkZWQYBCABKAMSJQoFcnVsZXMYBSABKAsyFi5jdXN0b2R5LnYxLktub3duUnVsZXMiGQoKS25vd25SdWxlcxILCgNpZHMYASADKAkiJwoFQ2hlY2sSDQoFbGVhc2UYASABKAkSDwoHdmVyc2lvbhgCIAEoAyLBAQoMU3luY1Jlc3BvbnNlEg4KBmN1cnNvchgBIAEoCRIqCghzZXNzaW9ucxgCIAMoCzIYLmN1c3RvZHkudjEuU2Vzc2lvblN0YXRlEhEKCWNoZWNrX2FsbBgDIAEoCBIuCgxyZWRlZmluaXRpb24YBCABKAsyGC5jdXN0b2R5LnYxLlJlZGVmaW5pdGlvbhIgCgVydWxlcxgFIAMoCzIRLmN1c3RvZHkudjEuUnVsZXMSEAoIY29tcGxldGUYZCABKAgiWQoMUmVkZWZpbml0aW9uEgoKAmlkGAEgASgDEgwKBGtpbmQYAiABKAkSLwoNdW5pcXVlX2ZpZWxkcxgDIAEoCzIYLmN1c3RvZHkudjEuVW5pcXVlRmllbGRzImMKDFNlc3Npb25TdGF0ZRINCgVsZWFzZRgBIAEoCRIMCgRraW5kGAIgASgJEgoKAmlkGAMgASgJEgwKBGxvc3QYBCABKAgSDgoGd2FudGVkGAUgASgIEgwKBG1haWwYBiABKAgiJQoTUmV0aXJlSG9sZGVyUmVxdWVzdBIOCgZob2xkZXIYASABKAkiKAoUUmV0aXJlSG9sZGVyUmVzcG9uc2USEAoIY29tcGxldGUYZCABKAgidAoORGVjbGFyZVJlcXVlc3QSDgoGaG9sZGVyGAEgASgJEgwKBGtpbmQYAiABKAkSDwoHbWFpbGJveBgDIAEoCRITCgZzY2hlbWEYBCABKAVIAIgBARITCgtqc29uX3NjaGVtYRgFIAEoCUIJCgdfc2NoZW1hIkUKD0RlY2xhcmVSZXNwb25zZRIgCgVydWxlcxgBIAEoCzIRLmN1c3RvZHkudjEuUnVsZXMSEAoIY29tcGxldGUYZCABKAgiuQEKDENsYWltUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEg4KBmhvbGRlchgCIAEoCRIMCgRraW5kGAMgASgJEgoKAmlkGAQgASgJEhMKBnNjaGVtYRgFIAEoBUgAiAEBEg8KB3dhaXRfbXMYBiABKAUSJQoGY3JlYXRlGAcgASgLMhUuY3VzdG9keS52MS5OZXdSZWNvcmQSEwoLa25vd25fcnVsZXMYCCABKAlCCQoHX3NjaGVtYSJqCglOZXdSZWNvcmQSLwoFcGFydHMYASADKAsyIC5jdXN0b2R5LnYxLk5ld1JlY29yZC5QYXJ0c0VudHJ5GiwKClBhcnRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASK5AQoNQ2xhaW1SZXNwb25zZRINCgVsZWFzZRgBIAEoCRIiCgZyZWNvcmQYAiABKAsyEi5jdXN0b2R5LnYxLlJlY29yZBIQCghoYXNfbWFpbBgDIAEoCBIvCg11bmlxdWVfZmllbGRzGAQgASgLMhguY3VzdG9keS52MS5VbmlxdWVGaWVsZHMSIAoFcnVsZXMYBSABKAsyES5jdXN0b2R5LnYxLlJ1bGVzEhAKCGNvbXBsZXRlGGQgASgIIiEKEFN1cnJlbmRlclJlcXVlc3QSDQoFbGVhc2UYASABKAkiJQoRU3VycmVuZGVyUmVzcG9uc2USEAoIY29tcGxldGUYZCABKAgiJgoKR2V0UmVxdWVzdBIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJIkMKC0dldFJlc3BvbnNlEiIKBnJlY29yZBgBIAEoCzISLmN1c3RvZHkudjEuUmVjb3JkEhAKCGNvbXBsZXRlGGQgASgIIkkKC0xpc3RSZXF1ZXN0EgwKBGtpbmQYASABKAkSDgoGcHJlZml4GAIgASgJEg0KBWFmdGVyGAMgASgJEg0KBWxpbWl0GAQgASgFIlMKDExpc3RSZXNwb25zZRIjCgdyZWNvcmRzGAEgAygLMhIuY3VzdG9keS52MS5SZWNvcmQSDAoEbmV4dBgCIAEoCRIQCghjb21wbGV0ZRhkIAEoCCJaCg9MaXN0TWFpbFJlcXVlc3QSDAoEa2luZBgBIAEoCRIKCgJpZBgCIAEoCRIPCgdtYWlsYm94GAMgASgJEg0KBWFmdGVyGAQgASgJEg0KBWxpbWl0GAUgASgFIlcKEExpc3RNYWlsUmVzcG9uc2USIwoHbGV0dGVycxgBIAMoCzISLmN1c3RvZHkudjEuTGV0dGVyEgwKBG5leHQYAiABKAkSEAoIY29tcGxldGUYZCABKAgiRAoGTGV0dGVyEgoKAmlkGAEgASgJEg8KB3NlbnRfdXMYAiABKAMSDQoFdmFsdWUYAyABKAkSDgoGc2NoZW1hGAQgASgFIj8KFExpc3RNYWlsYm94ZXNSZXF1ZXN0EgwKBGtpbmQYASABKAkSCgoCaWQYAiABKAkSDQoFYWZ0ZXIYAyABKAkiSgoVTGlzdE1haWxib3hlc1Jlc3BvbnNlEhEKCW1haWxib3hlcxgBIAMoCRIMCgRuZXh0GAIgASgJEhAKCGNvbXBsZXRlGGQgASgIIi4KDkdldE9uY2VSZXF1ZXN0EgsKA2tleRgBIAEoCRIPCgdyZXF1ZXN0GAIgASgJIjMKD0dldE9uY2VSZXNwb25zZRIOCgZyZXN1bHQYASABKAkSEAoIY29tcGxldGUYZCABKAgiTgoNQ29tbWl0UmVxdWVzdBItCgx0cmFuc2FjdGlvbnMYASADKAsyFy5jdXN0b2R5LnYxLlRyYW5zYWN0aW9uEg4KBmhvbGRlchgCIAEoCSJJCg5Db21taXRSZXNwb25zZRIlCghvdXRjb21lcxgBIAMoCzITLmN1c3RvZHkudjEuT3V0Y29tZRIQCghjb21wbGV0ZRhkIAEoCCKPAgoLVHJhbnNhY3Rpb24SEgoKcmVxdWVzdF9pZBgBIAEoCRIhCgZ3cml0ZXMYAiADKAsyES5jdXN0b2R5LnYxLldyaXRlEiEKBmNoZWNrcxgDIAMoCzIRLmN1c3RvZHkudjEuQmFzaXMSHwoFc2VuZHMYBCADKAsyEC5jdXN0b2R5LnYxLlNlbmQSHwoFdGFrZXMYBSADKAsyEC5jdXN0b2R5LnYxLlRha2USHgoEb25jZRgGIAEoCzIQLmN1c3RvZHkudjEuT25jZRIhCgVtaW50cxgHIAMoCzISLmN1c3RvZHkudjEuQW1vdW50EiEKBWJ1cm5zGAggAygLMhIuY3VzdG9keS52MS5BbW91bnQiNwoGQW1vdW50Eg0KBWFzc2V0GAEgASgJEg4KBmFtb3VudBgCIAEoAxIOCgZyZWFzb24YAyABKAkiUAoFQmFzaXMSDQoFbGVhc2UYASABKAkSDAoEa2luZBgCIAEoCRIKCgJpZBgDIAEoCRIPCgd2ZXJzaW9uGAQgASgDEg0KBXN0YW1wGAUgASgJIr0DCgVXcml0ZRIdCgJvbhgBIAEoCzIRLmN1c3RvZHkudjEuQmFzaXMSEwoGc2NoZW1hGAIgASgFSACIAQESJwoDc2V0GAMgAygLMhouY3VzdG9keS52MS5Xcml0ZS5TZXRFbnRyeRIOCgZyZW1vdmUYBCADKAkSDwoHcmVsZWFzZRgFIAEoCBIOCgZkZWxldGUYBiABKAgSOgoNYXNzZXRzX2JlZm9yZRgHIAMoCzIjLmN1c3RvZHkudjEuV3JpdGUuQXNzZXRzQmVmb3JlRW50cnkSOAoMYXNzZXRzX2FmdGVyGAggAygLMiIuY3VzdG9keS52MS5Xcml0ZS5Bc3NldHNBZnRlckVudHJ5EhAKCGFjY2VwdGVkGAkgASgIGioKCFNldEVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaMwoRQXNzZXRzQmVmb3JlRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgDOgI4ARoyChBBc3NldHNBZnRlckVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAzoCOAFCCQoHX3NjaGVtYSK9AQoEU2VuZBIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJEg8KB21haWxib3gYAyABKAkSDQoFdmFsdWUYBCABKAkSEwoGc2NoZW1hGAUgASgFSACIAQESLAoGYXNzZXRzGAYgAygLMhwuY3VzdG9keS52MS5TZW5kLkFzc2V0c0VudHJ5Gi0KC0Fzc2V0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAzoCOAFCCQoHX3NjaGVtYSKhAQoEVGFrZRIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJEg8KB21haWxib3gYAyABKAkSEQoJbGV0dGVyX2lkGAQgASgJEiwKBmFzc2V0cxgFIAMoCzIcLmN1c3RvZHkudjEuVGFrZS5Bc3NldHNFbnRyeRotCgtBc3NldHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAM6AjgBIjQKBE9uY2USCwoDa2V5GAEgASgJEg8KB3JlcXVlc3QYAiABKAkSDgoGcmVzdWx0GAMgASgJIn0KB091dGNvbWUSIAoFZXJyb3IYASABKAsyES5jdXN0b2R5LnYxLkVycm9yEiMKBndyaXRlcxgCIAMoCzITLmN1c3RvZHkudjEuV3JpdHRlbhISCgpsZXR0ZXJfaWRzGAMgAygJEhcKD3JlcGxheWVkX3Jlc3VsdBgEIAEoCSIpCgdXcml0dGVuEg8KB3ZlcnNpb24YASABKAMSDQoFc3RhbXAYAiABKAkiYQoFUXVlcnkSDAoEa2luZBgBIAEoCRINCgVpbmRleBgCIAEoCRINCgVlcXVhbBgDIAMoCRIMCgRmcm9tGAQgASgJEgoKAnRvGAUgASgJEhIKCmRlc2NlbmRpbmcYBiABKAgiYAoLRmluZFJlcXVlc3QSIAoFcXVlcnkYASABKAsyES5jdXN0b2R5LnYxLlF1ZXJ5Eg0KBWFmdGVyGAIgASgJEg0KBWxpbWl0GAMgASgFEhEKCWtleXNfb25seRgEIAEoCCJSCgxGaW5kUmVzcG9uc2USIgoHbWF0Y2hlcxgBIAMoCzIRLmN1c3RvZHkudjEuTWF0Y2gSDAoEbmV4dBgCIAEoCRIQCghjb21wbGV0ZRhkIAEoCCJUCgVNYXRjaBIKCgJpZBgBIAEoCRILCgNrZXkYAiADKAkSDgoGY3Vyc29yGAMgASgJEiIKBnJlY29yZBgEIAEoCzISLmN1c3RvZHkudjEuUmVjb3JkIjAKDENvdW50UmVxdWVzdBIgCgVxdWVyeRgBIAEoCzIRLmN1c3RvZHkudjEuUXVlcnkiMAoNQ291bnRSZXNwb25zZRINCgVjb3VudBgBIAEoAxIQCghjb21wbGV0ZRhkIAEoCCI7CgtSYW5rUmVxdWVzdBIgCgVxdWVyeRgBIAEoCzIRLmN1c3RvZHkudjEuUXVlcnkSCgoCaWQYAiABKAkiLgoMUmFua1Jlc3BvbnNlEgwKBHJhbmsYASABKAMSEAoIY29tcGxldGUYZCABKAgiIgoSTGlzdEluZGV4ZXNSZXF1ZXN0EgwKBGtpbmQYASABKAkifAoTTGlzdEluZGV4ZXNSZXNwb25zZRIiCgdpbmRleGVzGAEgAygLMhEuY3VzdG9keS52MS5JbmRleBIvCg11bmlxdWVfZmllbGRzGAIgASgLMhguY3VzdG9keS52MS5VbmlxdWVGaWVsZHMSEAoIY29tcGxldGUYZCABKAgiYAoFSW5kZXgSDAoEbmFtZRgBIAEoCRINCgVwYXRocxgCIAMoCRINCgV0eXBlcxgDIAMoCRIOCgZ1bmlxdWUYBCABKAgSDAoEZm9sZBgFIAEoCBINCgVidWlsdBgGIAEoCCIqCgxVbmlxdWVGaWVsZHMSDQoFbmFtZXMYASADKAkSCwoDYWxsGAIgASgIInQKBVJ1bGVzEgoKAmlkGAEgASgJEgwKBGtpbmQYAiABKAkSDgoGc2NoZW1hGAMgASgFEiEKBnNoYXBlcxgEIAMoCzIRLmN1c3RvZHkudjEuU2hhcGUSDAoEcm9vdBgFIAEoBRIQCghyZXF1aXJlZBgGIAMoCSKDBAoFU2hhcGUSEAoIZXhwZWN0ZWQYASABKAkSDAoEd2hlbhgCIAEoBRINCgVzb3J0cxgDIAMoCRILCgNhbGwYBCADKAUSCwoDYW55GAUgAygFEg0KBWxlYXN0GAYgASgJEgwKBG1vc3QYByABKAkSDgoGbGVuZ3RoGAggAygFEg8KB2Nob2ljZXMYCSADKAkSJQoGc3RhdGVzGAogAygLMhUuY3VzdG9keS52MS5UZXh0U3RhdGUSMwoJcG9zaXRpb25zGAsgAygLMiAuY3VzdG9keS52MS5TaGFwZS5Qb3NpdGlvbnNFbnRyeRINCgVpdGVtcxgMIAEoBRItCgZmaWVsZHMYDSADKAsyHS5jdXN0b2R5LnYxLlNoYXBlLkZpZWxkc0VudHJ5Eg4KBm90aGVycxgOIAEoBRINCgVuYW1lcxgPIAEoBRIQCghyZXF1aXJlZBgQIAMoCRITCgtleGFjdF9uYW1lcxgRIAEoCBIhCgNrZXkYEiABKAsyFC5jdXN0b2R5LnYxLktleUxpbWl0Eg8KB3JvdW5kZWQYEyABKAgaMAoOUG9zaXRpb25zRW50cnkSCwoDa2V5GAEgASgFEg0KBXZhbHVlGAIgASgFOgI4ARotCgtGaWVsZHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAU6AjgBIisKCVRleHRTdGF0ZRIPCgdhY2NlcHRzGAEgASgIEg0KBW1vdmVzGAIgAygFIjcKCEtleUxpbWl0Eg0KBWJ5dGVzGAEgASgFEgwKBGZvbGQYAiABKAgSDgoGdmFsdWVzGAMgASgFMtwICg5DdXN0b2R5U2VydmljZRJXCg5SZWdpc3RlckhvbGRlchIhLmN1c3RvZHkudjEuUmVnaXN0ZXJIb2xkZXJSZXF1ZXN0GiIuY3VzdG9keS52MS5SZWdpc3RlckhvbGRlclJlc3BvbnNlEjkKBFN5bmMSFy5jdXN0b2R5LnYxLlN5bmNSZXF1ZXN0GhguY3VzdG9keS52MS5TeW5jUmVzcG9uc2USUQoMUmV0aXJlSG9sZGVyEh8uY3VzdG9keS52MS5SZXRpcmVIb2xkZXJSZXF1ZXN0GiAuY3VzdG9keS52MS5SZXRpcmVIb2xkZXJSZXNwb25zZRJCCgdEZWNsYXJlEhouY3VzdG9keS52MS5EZWNsYXJlUmVxdWVzdBobLmN1c3RvZHkudjEuRGVjbGFyZVJlc3BvbnNlEjwKBUNsYWltEhguY3VzdG9keS52MS5DbGFpbVJlcXVlc3QaGS5jdXN0b2R5LnYxLkNsYWltUmVzcG9uc2USSAoJU3VycmVuZGVyEhwuY3VzdG9keS52MS5TdXJyZW5kZXJSZXF1ZXN0Gh0uY3VzdG9keS52MS5TdXJyZW5kZXJSZXNwb25zZRI2CgNHZXQSFi5jdXN0b2R5LnYxLkdldFJlcXVlc3QaFy5jdXN0b2R5LnYxLkdldFJlc3BvbnNlEjkKBExpc3QSFy5jdXN0b2R5LnYxLkxpc3RSZXF1ZXN0GhguY3VzdG9keS52MS5MaXN0UmVzcG9uc2USRQoITGlzdE1haWwSGy5jdXN0b2R5LnYxLkxpc3RNYWlsUmVxdWVzdBocLmN1c3RvZHkudjEuTGlzdE1haWxSZXNwb25zZRJUCg1MaXN0TWFpbGJveGVzEiAuY3VzdG9keS52MS5MaXN0TWFpbGJveGVzUmVxdWVzdBohLmN1c3RvZHkudjEuTGlzdE1haWxib3hlc1Jlc3BvbnNlEkIKB0dldE9uY2USGi5jdXN0b2R5LnYxLkdldE9uY2VSZXF1ZXN0GhsuY3VzdG9keS52MS5HZXRPbmNlUmVzcG9uc2USOQoERmluZBIXLmN1c3RvZHkudjEuRmluZFJlcXVlc3QaGC5jdXN0b2R5LnYxLkZpbmRSZXNwb25zZRI8CgVDb3VudBIYLmN1c3RvZHkudjEuQ291bnRSZXF1ZXN0GhkuY3VzdG9keS52MS5Db3VudFJlc3BvbnNlEjkKBFJhbmsSFy5jdXN0b2R5LnYxLlJhbmtSZXF1ZXN0GhguY3VzdG9keS52MS5SYW5rUmVzcG9uc2USTgoLTGlzdEluZGV4ZXMSHi5jdXN0b2R5LnYxLkxpc3RJbmRleGVzUmVxdWVzdBofLmN1c3RvZHkudjEuTGlzdEluZGV4ZXNSZXNwb25zZRI/CgZDb21taXQSGS5jdXN0b2R5LnYxLkNvbW1pdFJlcXVlc3QaGi5jdXN0b2R5LnYxLkNvbW1pdFJlc3BvbnNlQkxQAVo7Z2l0aHViLmNvbS9zZWVkLTkzZGUyZjgyL2N1c3RvZHkvcHJvdG8vY3VzdG9keS92MTtjdXN0b2R5djGqAgpDdXN0b2R5LlYxYgZwcm90bzM");
 
 /**
  * Error says why a call or a transaction failed.
@@ -361,6 +361,11 @@ export type SyncRequest = Message<"custody.v1.SyncRequest"> & {
    * @generated from field: int64 heeded = 4;
    */
   heeded: bigint;
+
+  /**
+   * @generated from field: custody.v1.KnownRules rules = 5;
+   */
+  rules?: KnownRules | undefined;
 };
 
 /**
@@ -392,6 +397,11 @@ export type SyncRequestJson = {
    * @generated from field: int64 heeded = 4;
    */
   heeded?: string;
+
+  /**
+   * @generated from field: custody.v1.KnownRules rules = 5;
+   */
+  rules?: KnownRulesJson;
 };
 
 /**
@@ -400,6 +410,41 @@ export type SyncRequestJson = {
  */
 export const SyncRequestSchema: GenMessage<SyncRequest, {jsonType: SyncRequestJson}> = /*@__PURE__*/
   messageDesc(file_custody_v1_custody, 4);
+
+/**
+ * KnownRules names the Rules that a holder has.
+ *
+ * @generated from message custody.v1.KnownRules
+ */
+export type KnownRules = Message<"custody.v1.KnownRules"> & {
+  /**
+   * At most 1,000.
+   *
+   * @generated from field: repeated string ids = 1;
+   */
+  ids: string[];
+};
+
+/**
+ * KnownRules names the Rules that a holder has.
+ *
+ * @generated from message custody.v1.KnownRules
+ */
+export type KnownRulesJson = {
+  /**
+   * At most 1,000.
+   *
+   * @generated from field: repeated string ids = 1;
+   */
+  ids?: string[];
+};
+
+/**
+ * Describes the message custody.v1.KnownRules.
+ * Use `create(KnownRulesSchema)` to create a new message.
+ */
+export const KnownRulesSchema: GenMessage<KnownRules, {jsonType: KnownRulesJson}> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 5);
 
 /**
  * Check is a session as its holder knows it.
@@ -444,7 +489,7 @@ export type CheckJson = {
  * Use `create(CheckSchema)` to create a new message.
  */
 export const CheckSchema: GenMessage<Check, {jsonType: CheckJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 5);
+  messageDesc(file_custody_v1_custody, 6);
 
 /**
  * @generated from message custody.v1.SyncResponse
@@ -470,11 +515,18 @@ export type SyncResponse = Message<"custody.v1.SyncResponse"> & {
   checkAll: boolean;
 
   /**
-   * Unset unless a unique index is being declared. Every Sync has it until it is heeded.
+   * Unset unless an index is being declared. Every Sync has it until it is heeded.
    *
    * @generated from field: custody.v1.Redefinition redefinition = 4;
    */
   redefinition?: Redefinition | undefined;
+
+  /**
+   * What replaces those of the holder's rules that are out of date.
+   *
+   * @generated from field: repeated custody.v1.Rules rules = 5;
+   */
+  rules: Rules[];
 
   /**
    * @generated from field: bool complete = 100;
@@ -506,11 +558,18 @@ export type SyncResponseJson = {
   checkAll?: boolean;
 
   /**
-   * Unset unless a unique index is being declared. Every Sync has it until it is heeded.
+   * Unset unless an index is being declared. Every Sync has it until it is heeded.
    *
    * @generated from field: custody.v1.Redefinition redefinition = 4;
    */
   redefinition?: RedefinitionJson;
+
+  /**
+   * What replaces those of the holder's rules that are out of date.
+   *
+   * @generated from field: repeated custody.v1.Rules rules = 5;
+   */
+  rules?: RulesJson[];
 
   /**
    * @generated from field: bool complete = 100;
@@ -523,7 +582,7 @@ export type SyncResponseJson = {
  * Use `create(SyncResponseSchema)` to create a new message.
  */
 export const SyncResponseSchema: GenMessage<SyncResponse, {jsonType: SyncResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 6);
+  messageDesc(file_custody_v1_custody, 7);
 
 /**
  * Redefinition asks a holder to refuse updates of these fields in its sessions of a kind, and then to save those sessions.
@@ -574,7 +633,7 @@ export type RedefinitionJson = {
  * Use `create(RedefinitionSchema)` to create a new message.
  */
 export const RedefinitionSchema: GenMessage<Redefinition, {jsonType: RedefinitionJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 7);
+  messageDesc(file_custody_v1_custody, 8);
 
 /**
  * SessionState is the present state of a claim that needs attention.
@@ -667,7 +726,7 @@ export type SessionStateJson = {
  * Use `create(SessionStateSchema)` to create a new message.
  */
 export const SessionStateSchema: GenMessage<SessionState, {jsonType: SessionStateJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 8);
+  messageDesc(file_custody_v1_custody, 9);
 
 /**
  * @generated from message custody.v1.RetireHolderRequest
@@ -694,7 +753,7 @@ export type RetireHolderRequestJson = {
  * Use `create(RetireHolderRequestSchema)` to create a new message.
  */
 export const RetireHolderRequestSchema: GenMessage<RetireHolderRequest, {jsonType: RetireHolderRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 9);
+  messageDesc(file_custody_v1_custody, 10);
 
 /**
  * @generated from message custody.v1.RetireHolderResponse
@@ -721,7 +780,7 @@ export type RetireHolderResponseJson = {
  * Use `create(RetireHolderResponseSchema)` to create a new message.
  */
 export const RetireHolderResponseSchema: GenMessage<RetireHolderResponse, {jsonType: RetireHolderResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 10);
+  messageDesc(file_custody_v1_custody, 11);
 
 /**
  * @generated from message custody.v1.DeclareRequest
@@ -806,12 +865,19 @@ export type DeclareRequestJson = {
  * Use `create(DeclareRequestSchema)` to create a new message.
  */
 export const DeclareRequestSchema: GenMessage<DeclareRequest, {jsonType: DeclareRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 11);
+  messageDesc(file_custody_v1_custody, 12);
 
 /**
  * @generated from message custody.v1.DeclareResponse
  */
 export type DeclareResponse = Message<"custody.v1.DeclareResponse"> & {
+  /**
+   * Unset for a mailbox.
+   *
+   * @generated from field: custody.v1.Rules rules = 1;
+   */
+  rules?: Rules | undefined;
+
   /**
    * @generated from field: bool complete = 100;
    */
@@ -823,6 +889,13 @@ export type DeclareResponse = Message<"custody.v1.DeclareResponse"> & {
  */
 export type DeclareResponseJson = {
   /**
+   * Unset for a mailbox.
+   *
+   * @generated from field: custody.v1.Rules rules = 1;
+   */
+  rules?: RulesJson;
+
+  /**
    * @generated from field: bool complete = 100;
    */
   complete?: boolean;
@@ -833,7 +906,7 @@ export type DeclareResponseJson = {
  * Use `create(DeclareResponseSchema)` to create a new message.
  */
 export const DeclareResponseSchema: GenMessage<DeclareResponse, {jsonType: DeclareResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 12);
+  messageDesc(file_custody_v1_custody, 13);
 
 /**
  * @generated from message custody.v1.ClaimRequest
@@ -881,6 +954,13 @@ export type ClaimRequest = Message<"custody.v1.ClaimRequest"> & {
    * @generated from field: custody.v1.NewRecord create = 7;
    */
   create?: NewRecord | undefined;
+
+  /**
+   * The id of the Rules that the caller has for this kind and schema number, if any.
+   *
+   * @generated from field: string known_rules = 8;
+   */
+  knownRules: string;
 };
 
 /**
@@ -929,6 +1009,13 @@ export type ClaimRequestJson = {
    * @generated from field: custody.v1.NewRecord create = 7;
    */
   create?: NewRecordJson;
+
+  /**
+   * The id of the Rules that the caller has for this kind and schema number, if any.
+   *
+   * @generated from field: string known_rules = 8;
+   */
+  knownRules?: string;
 };
 
 /**
@@ -936,7 +1023,7 @@ export type ClaimRequestJson = {
  * Use `create(ClaimRequestSchema)` to create a new message.
  */
 export const ClaimRequestSchema: GenMessage<ClaimRequest, {jsonType: ClaimRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 13);
+  messageDesc(file_custody_v1_custody, 14);
 
 /**
  * NewRecord is the first value of a record.
@@ -971,7 +1058,7 @@ export type NewRecordJson = {
  * Use `create(NewRecordSchema)` to create a new message.
  */
 export const NewRecordSchema: GenMessage<NewRecord, {jsonType: NewRecordJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 14);
+  messageDesc(file_custody_v1_custody, 15);
 
 /**
  * @generated from message custody.v1.ClaimResponse
@@ -996,6 +1083,13 @@ export type ClaimResponse = Message<"custody.v1.ClaimResponse"> & {
    * @generated from field: custody.v1.UniqueFields unique_fields = 4;
    */
   uniqueFields?: UniqueFields | undefined;
+
+  /**
+   * Unset if the request named the current ones.
+   *
+   * @generated from field: custody.v1.Rules rules = 5;
+   */
+  rules?: Rules | undefined;
 
   /**
    * @generated from field: bool complete = 100;
@@ -1028,6 +1122,13 @@ export type ClaimResponseJson = {
   uniqueFields?: UniqueFieldsJson;
 
   /**
+   * Unset if the request named the current ones.
+   *
+   * @generated from field: custody.v1.Rules rules = 5;
+   */
+  rules?: RulesJson;
+
+  /**
    * @generated from field: bool complete = 100;
    */
   complete?: boolean;
@@ -1038,7 +1139,7 @@ export type ClaimResponseJson = {
  * Use `create(ClaimResponseSchema)` to create a new message.
  */
 export const ClaimResponseSchema: GenMessage<ClaimResponse, {jsonType: ClaimResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 15);
+  messageDesc(file_custody_v1_custody, 16);
 
 /**
  * @generated from message custody.v1.SurrenderRequest
@@ -1065,7 +1166,7 @@ export type SurrenderRequestJson = {
  * Use `create(SurrenderRequestSchema)` to create a new message.
  */
 export const SurrenderRequestSchema: GenMessage<SurrenderRequest, {jsonType: SurrenderRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 16);
+  messageDesc(file_custody_v1_custody, 17);
 
 /**
  * @generated from message custody.v1.SurrenderResponse
@@ -1092,7 +1193,7 @@ export type SurrenderResponseJson = {
  * Use `create(SurrenderResponseSchema)` to create a new message.
  */
 export const SurrenderResponseSchema: GenMessage<SurrenderResponse, {jsonType: SurrenderResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 17);
+  messageDesc(file_custody_v1_custody, 18);
 
 /**
  * @generated from message custody.v1.GetRequest
@@ -1129,7 +1230,7 @@ export type GetRequestJson = {
  * Use `create(GetRequestSchema)` to create a new message.
  */
 export const GetRequestSchema: GenMessage<GetRequest, {jsonType: GetRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 18);
+  messageDesc(file_custody_v1_custody, 19);
 
 /**
  * @generated from message custody.v1.GetResponse
@@ -1166,7 +1267,7 @@ export type GetResponseJson = {
  * Use `create(GetResponseSchema)` to create a new message.
  */
 export const GetResponseSchema: GenMessage<GetResponse, {jsonType: GetResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 19);
+  messageDesc(file_custody_v1_custody, 20);
 
 /**
  * @generated from message custody.v1.ListRequest
@@ -1235,7 +1336,7 @@ export type ListRequestJson = {
  * Use `create(ListRequestSchema)` to create a new message.
  */
 export const ListRequestSchema: GenMessage<ListRequest, {jsonType: ListRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 20);
+  messageDesc(file_custody_v1_custody, 21);
 
 /**
  * @generated from message custody.v1.ListResponse
@@ -1286,7 +1387,7 @@ export type ListResponseJson = {
  * Use `create(ListResponseSchema)` to create a new message.
  */
 export const ListResponseSchema: GenMessage<ListResponse, {jsonType: ListResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 21);
+  messageDesc(file_custody_v1_custody, 22);
 
 /**
  * @generated from message custody.v1.ListMailRequest
@@ -1357,7 +1458,7 @@ export type ListMailRequestJson = {
  * Use `create(ListMailRequestSchema)` to create a new message.
  */
 export const ListMailRequestSchema: GenMessage<ListMailRequest, {jsonType: ListMailRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 22);
+  messageDesc(file_custody_v1_custody, 23);
 
 /**
  * @generated from message custody.v1.ListMailResponse
@@ -1408,7 +1509,7 @@ export type ListMailResponseJson = {
  * Use `create(ListMailResponseSchema)` to create a new message.
  */
 export const ListMailResponseSchema: GenMessage<ListMailResponse, {jsonType: ListMailResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 23);
+  messageDesc(file_custody_v1_custody, 24);
 
 /**
  * Letter is a letter that waits.
@@ -1481,7 +1582,7 @@ export type LetterJson = {
  * Use `create(LetterSchema)` to create a new message.
  */
 export const LetterSchema: GenMessage<Letter, {jsonType: LetterJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 24);
+  messageDesc(file_custody_v1_custody, 25);
 
 /**
  * @generated from message custody.v1.ListMailboxesRequest
@@ -1532,7 +1633,7 @@ export type ListMailboxesRequestJson = {
  * Use `create(ListMailboxesRequestSchema)` to create a new message.
  */
 export const ListMailboxesRequestSchema: GenMessage<ListMailboxesRequest, {jsonType: ListMailboxesRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 25);
+  messageDesc(file_custody_v1_custody, 26);
 
 /**
  * @generated from message custody.v1.ListMailboxesResponse
@@ -1583,7 +1684,7 @@ export type ListMailboxesResponseJson = {
  * Use `create(ListMailboxesResponseSchema)` to create a new message.
  */
 export const ListMailboxesResponseSchema: GenMessage<ListMailboxesResponse, {jsonType: ListMailboxesResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 26);
+  messageDesc(file_custody_v1_custody, 27);
 
 /**
  * @generated from message custody.v1.GetOnceRequest
@@ -1624,7 +1725,7 @@ export type GetOnceRequestJson = {
  * Use `create(GetOnceRequestSchema)` to create a new message.
  */
 export const GetOnceRequestSchema: GenMessage<GetOnceRequest, {jsonType: GetOnceRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 27);
+  messageDesc(file_custody_v1_custody, 28);
 
 /**
  * @generated from message custody.v1.GetOnceResponse
@@ -1665,7 +1766,7 @@ export type GetOnceResponseJson = {
  * Use `create(GetOnceResponseSchema)` to create a new message.
  */
 export const GetOnceResponseSchema: GenMessage<GetOnceResponse, {jsonType: GetOnceResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 28);
+  messageDesc(file_custody_v1_custody, 29);
 
 /**
  * @generated from message custody.v1.CommitRequest
@@ -1710,7 +1811,7 @@ export type CommitRequestJson = {
  * Use `create(CommitRequestSchema)` to create a new message.
  */
 export const CommitRequestSchema: GenMessage<CommitRequest, {jsonType: CommitRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 29);
+  messageDesc(file_custody_v1_custody, 30);
 
 /**
  * @generated from message custody.v1.CommitResponse
@@ -1751,7 +1852,7 @@ export type CommitResponseJson = {
  * Use `create(CommitResponseSchema)` to create a new message.
  */
 export const CommitResponseSchema: GenMessage<CommitResponse, {jsonType: CommitResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 30);
+  messageDesc(file_custody_v1_custody, 31);
 
 /**
  * Transaction commits whole or not at all. A record may be in only one of its writes and checks.
@@ -1866,7 +1967,7 @@ export type TransactionJson = {
  * Use `create(TransactionSchema)` to create a new message.
  */
 export const TransactionSchema: GenMessage<Transaction, {jsonType: TransactionJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 31);
+  messageDesc(file_custody_v1_custody, 32);
 
 /**
  * Amount is a mint or a burn.
@@ -1921,7 +2022,7 @@ export type AmountJson = {
  * Use `create(AmountSchema)` to create a new message.
  */
 export const AmountSchema: GenMessage<Amount, {jsonType: AmountJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 32);
+  messageDesc(file_custody_v1_custody, 33);
 
 /**
  * Basis names a record and the state in which it must be. It is one of:
@@ -2000,7 +2101,7 @@ export type BasisJson = {
  * Use `create(BasisSchema)` to create a new message.
  */
 export const BasisSchema: GenMessage<Basis, {jsonType: BasisJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 33);
+  messageDesc(file_custody_v1_custody, 34);
 
 /**
  * Write changes, creates, releases or deletes a record.
@@ -2060,6 +2161,14 @@ export type Write = Message<"custody.v1.Write"> & {
    * @generated from field: map<string, int64> assets_after = 8;
    */
   assetsAfter: { [key: string]: bigint };
+
+  /**
+   * The changes are updates that the holder has checked against its Rules and accepted, so neither a declared type nor a
+   * limit of an index may refuse them. Only for a save or a release that is the whole transaction.
+   *
+   * @generated from field: bool accepted = 9;
+   */
+  accepted: boolean;
 };
 
 /**
@@ -2120,6 +2229,14 @@ export type WriteJson = {
    * @generated from field: map<string, int64> assets_after = 8;
    */
   assetsAfter?: { [key: string]: string };
+
+  /**
+   * The changes are updates that the holder has checked against its Rules and accepted, so neither a declared type nor a
+   * limit of an index may refuse them. Only for a save or a release that is the whole transaction.
+   *
+   * @generated from field: bool accepted = 9;
+   */
+  accepted?: boolean;
 };
 
 /**
@@ -2127,7 +2244,7 @@ export type WriteJson = {
  * Use `create(WriteSchema)` to create a new message.
  */
 export const WriteSchema: GenMessage<Write, {jsonType: WriteJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 34);
+  messageDesc(file_custody_v1_custody, 35);
 
 /**
  * Send posts a letter to a record, whoever holds it.
@@ -2220,7 +2337,7 @@ export type SendJson = {
  * Use `create(SendSchema)` to create a new message.
  */
 export const SendSchema: GenMessage<Send, {jsonType: SendJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 35);
+  messageDesc(file_custody_v1_custody, 36);
 
 /**
  * Take removes a letter, which must still be waiting.
@@ -2295,7 +2412,7 @@ export type TakeJson = {
  * Use `create(TakeSchema)` to create a new message.
  */
 export const TakeSchema: GenMessage<Take, {jsonType: TakeJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 36);
+  messageDesc(file_custody_v1_custody, 37);
 
 /**
  * Once makes a transaction commit at most once for a key, whichever process sends it.
@@ -2354,7 +2471,7 @@ export type OnceJson = {
  * Use `create(OnceSchema)` to create a new message.
  */
 export const OnceSchema: GenMessage<Once, {jsonType: OnceJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 37);
+  messageDesc(file_custody_v1_custody, 38);
 
 /**
  * Outcome is what became of a transaction.
@@ -2431,7 +2548,7 @@ export type OutcomeJson = {
  * Use `create(OutcomeSchema)` to create a new message.
  */
 export const OutcomeSchema: GenMessage<Outcome, {jsonType: OutcomeJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 38);
+  messageDesc(file_custody_v1_custody, 39);
 
 /**
  * Written is the basis for the next write to a record.
@@ -2476,7 +2593,7 @@ export type WrittenJson = {
  * Use `create(WrittenSchema)` to create a new message.
  */
 export const WrittenSchema: GenMessage<Written, {jsonType: WrittenJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 39);
+  messageDesc(file_custody_v1_custody, 40);
 
 /**
  * Query selects the entries of an index, in the order of their keys and then of their records' IDs.
@@ -2567,7 +2684,7 @@ export type QueryJson = {
  * Use `create(QuerySchema)` to create a new message.
  */
 export const QuerySchema: GenMessage<Query, {jsonType: QueryJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 40);
+  messageDesc(file_custody_v1_custody, 41);
 
 /**
  * @generated from message custody.v1.FindRequest
@@ -2636,7 +2753,7 @@ export type FindRequestJson = {
  * Use `create(FindRequestSchema)` to create a new message.
  */
 export const FindRequestSchema: GenMessage<FindRequest, {jsonType: FindRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 41);
+  messageDesc(file_custody_v1_custody, 42);
 
 /**
  * @generated from message custody.v1.FindResponse
@@ -2687,7 +2804,7 @@ export type FindResponseJson = {
  * Use `create(FindResponseSchema)` to create a new message.
  */
 export const FindResponseSchema: GenMessage<FindResponse, {jsonType: FindResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 42);
+  messageDesc(file_custody_v1_custody, 43);
 
 /**
  * Match is one entry of an index.
@@ -2752,7 +2869,7 @@ export type MatchJson = {
  * Use `create(MatchSchema)` to create a new message.
  */
 export const MatchSchema: GenMessage<Match, {jsonType: MatchJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 43);
+  messageDesc(file_custody_v1_custody, 44);
 
 /**
  * @generated from message custody.v1.CountRequest
@@ -2779,7 +2896,7 @@ export type CountRequestJson = {
  * Use `create(CountRequestSchema)` to create a new message.
  */
 export const CountRequestSchema: GenMessage<CountRequest, {jsonType: CountRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 44);
+  messageDesc(file_custody_v1_custody, 45);
 
 /**
  * @generated from message custody.v1.CountResponse
@@ -2816,7 +2933,7 @@ export type CountResponseJson = {
  * Use `create(CountResponseSchema)` to create a new message.
  */
 export const CountResponseSchema: GenMessage<CountResponse, {jsonType: CountResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 45);
+  messageDesc(file_custody_v1_custody, 46);
 
 /**
  * @generated from message custody.v1.RankRequest
@@ -2853,7 +2970,7 @@ export type RankRequestJson = {
  * Use `create(RankRequestSchema)` to create a new message.
  */
 export const RankRequestSchema: GenMessage<RankRequest, {jsonType: RankRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 46);
+  messageDesc(file_custody_v1_custody, 47);
 
 /**
  * @generated from message custody.v1.RankResponse
@@ -2894,7 +3011,7 @@ export type RankResponseJson = {
  * Use `create(RankResponseSchema)` to create a new message.
  */
 export const RankResponseSchema: GenMessage<RankResponse, {jsonType: RankResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 47);
+  messageDesc(file_custody_v1_custody, 48);
 
 /**
  * @generated from message custody.v1.ListIndexesRequest
@@ -2921,7 +3038,7 @@ export type ListIndexesRequestJson = {
  * Use `create(ListIndexesRequestSchema)` to create a new message.
  */
 export const ListIndexesRequestSchema: GenMessage<ListIndexesRequest, {jsonType: ListIndexesRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 48);
+  messageDesc(file_custody_v1_custody, 49);
 
 /**
  * @generated from message custody.v1.ListIndexesResponse
@@ -2968,7 +3085,7 @@ export type ListIndexesResponseJson = {
  * Use `create(ListIndexesResponseSchema)` to create a new message.
  */
 export const ListIndexesResponseSchema: GenMessage<ListIndexesResponse, {jsonType: ListIndexesResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 49);
+  messageDesc(file_custody_v1_custody, 50);
 
 /**
  * Index is the definition of an index.
@@ -3057,7 +3174,7 @@ export type IndexJson = {
  * Use `create(IndexSchema)` to create a new message.
  */
 export const IndexSchema: GenMessage<Index, {jsonType: IndexJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 50);
+  messageDesc(file_custody_v1_custody, 51);
 
 /**
  * UniqueFields names the top-level fields under a kind's unique indexes. A write of one can be refused with "exists",
@@ -3104,7 +3221,477 @@ export type UniqueFieldsJson = {
  * Use `create(UniqueFieldsSchema)` to create a new message.
  */
 export const UniqueFieldsSchema: GenMessage<UniqueFields, {jsonType: UniqueFieldsJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 51);
+  messageDesc(file_custody_v1_custody, 52);
+
+/**
+ * Rules are the declared types and the index limits of a kind, compiled so that a holder can check an update at once.
+ *
+ * @generated from message custody.v1.Rules
+ */
+export type Rules = Message<"custody.v1.Rules"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from field: string kind = 2;
+   */
+  kind: string;
+
+  /**
+   * @generated from field: int32 schema = 3;
+   */
+  schema: number;
+
+  /**
+   * A shape is referred to by its position here. Every value fits shape 0.
+   *
+   * @generated from field: repeated custody.v1.Shape shapes = 4;
+   */
+  shapes: Shape[];
+
+  /**
+   * The shape that an object of one changed part must fit.
+   *
+   * @generated from field: int32 root = 5;
+   */
+  root: number;
+
+  /**
+   * The parts that may not be removed.
+   *
+   * @generated from field: repeated string required = 6;
+   */
+  required: string[];
+};
+
+/**
+ * Rules are the declared types and the index limits of a kind, compiled so that a holder can check an update at once.
+ *
+ * @generated from message custody.v1.Rules
+ */
+export type RulesJson = {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id?: string;
+
+  /**
+   * @generated from field: string kind = 2;
+   */
+  kind?: string;
+
+  /**
+   * @generated from field: int32 schema = 3;
+   */
+  schema?: number;
+
+  /**
+   * A shape is referred to by its position here. Every value fits shape 0.
+   *
+   * @generated from field: repeated custody.v1.Shape shapes = 4;
+   */
+  shapes?: ShapeJson[];
+
+  /**
+   * The shape that an object of one changed part must fit.
+   *
+   * @generated from field: int32 root = 5;
+   */
+  root?: number;
+
+  /**
+   * The parts that may not be removed.
+   *
+   * @generated from field: repeated string required = 6;
+   */
+  required?: string[];
+};
+
+/**
+ * Describes the message custody.v1.Rules.
+ * Use `create(RulesSchema)` to create a new message.
+ */
+export const RulesSchema: GenMessage<Rules, {jsonType: RulesJson}> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 53);
+
+/**
+ * Shape is what is asked of one value. A field that is empty asks nothing, and nor does one about another sort of value.
+ *
+ * @generated from message custody.v1.Shape
+ */
+export type Shape = Message<"custody.v1.Shape"> & {
+  /**
+   * Ends the sentence "PATH must be ...".
+   *
+   * @generated from field: string expected = 1;
+   */
+  expected: string;
+
+  /**
+   * A value that does not fit this shape is asked nothing more.
+   *
+   * @generated from field: int32 when = 2;
+   */
+  when: number;
+
+  /**
+   * Of "null", "true", "false", "integer", "number", "string", "array" and "object". Any other name matches no value.
+   *
+   * @generated from field: repeated string sorts = 3;
+   */
+  sorts: string[];
+
+  /**
+   * The value must fit all of these, and one of those.
+   *
+   * @generated from field: repeated int32 all = 4;
+   */
+  all: number[];
+
+  /**
+   * @generated from field: repeated int32 any = 5;
+   */
+  any: number[];
+
+  /**
+   * Inclusive bounds of a number. Unless sorts has "integer", both sides are compared as 64-bit floats.
+   * If it has, the bounds are integers, and are compared exactly.
+   *
+   * @generated from field: string least = 6;
+   */
+  least: string;
+
+  /**
+   * @generated from field: string most = 7;
+   */
+  most: string;
+
+  /**
+   * The least and the greatest count of a string's code points, an array's items or an object's members.
+   *
+   * @generated from field: repeated int32 length = 8;
+   */
+  length: number[];
+
+  /**
+   * A string must be one of these.
+   *
+   * @generated from field: repeated string choices = 9;
+   */
+  choices: string[];
+
+  /**
+   * A string's code points must lead from the first of these to one that accepts.
+   *
+   * @generated from field: repeated custody.v1.TextState states = 10;
+   */
+  states: TextState[];
+
+  /**
+   * The shape of an array's item at a position, and of its other items.
+   *
+   * @generated from field: map<int32, int32> positions = 11;
+   */
+  positions: { [key: number]: number };
+
+  /**
+   * @generated from field: int32 items = 12;
+   */
+  items: number;
+
+  /**
+   * The shape of an object's member with a name, and of its other members.
+   *
+   * @generated from field: map<string, int32> fields = 13;
+   */
+  fields: { [key: string]: number };
+
+  /**
+   * @generated from field: int32 others = 14;
+   */
+  others: number;
+
+  /**
+   * The shape of each member's name.
+   *
+   * @generated from field: int32 names = 15;
+   */
+  names: number;
+
+  /**
+   * @generated from field: repeated string required = 16;
+   */
+  required: string[];
+
+  /**
+   * No other member may have the name of one of fields but for case, "_" and "-".
+   *
+   * @generated from field: bool exact_names = 17;
+   */
+  exactNames: boolean;
+
+  /**
+   * Set if an index takes a string, a number or a boolean here.
+   *
+   * @generated from field: custody.v1.KeyLimit key = 18;
+   */
+  key?: KeyLimit | undefined;
+
+  /**
+   * The value is read as a float, so even a number without a fraction may be rounded.
+   *
+   * @generated from field: bool rounded = 19;
+   */
+  rounded: boolean;
+};
+
+/**
+ * Shape is what is asked of one value. A field that is empty asks nothing, and nor does one about another sort of value.
+ *
+ * @generated from message custody.v1.Shape
+ */
+export type ShapeJson = {
+  /**
+   * Ends the sentence "PATH must be ...".
+   *
+   * @generated from field: string expected = 1;
+   */
+  expected?: string;
+
+  /**
+   * A value that does not fit this shape is asked nothing more.
+   *
+   * @generated from field: int32 when = 2;
+   */
+  when?: number;
+
+  /**
+   * Of "null", "true", "false", "integer", "number", "string", "array" and "object". Any other name matches no value.
+   *
+   * @generated from field: repeated string sorts = 3;
+   */
+  sorts?: string[];
+
+  /**
+   * The value must fit all of these, and one of those.
+   *
+   * @generated from field: repeated int32 all = 4;
+   */
+  all?: number[];
+
+  /**
+   * @generated from field: repeated int32 any = 5;
+   */
+  any?: number[];
+
+  /**
+   * Inclusive bounds of a number. Unless sorts has "integer", both sides are compared as 64-bit floats.
+   * If it has, the bounds are integers, and are compared exactly.
+   *
+   * @generated from field: string least = 6;
+   */
+  least?: string;
+
+  /**
+   * @generated from field: string most = 7;
+   */
+  most?: string;
+
+  /**
+   * The least and the greatest count of a string's code points, an array's items or an object's members.
+   *
+   * @generated from field: repeated int32 length = 8;
+   */
+  length?: number[];
+
+  /**
+   * A string must be one of these.
+   *
+   * @generated from field: repeated string choices = 9;
+   */
+  choices?: string[];
+
+  /**
+   * A string's code points must lead from the first of these to one that accepts.
+   *
+   * @generated from field: repeated custody.v1.TextState states = 10;
+   */
+  states?: TextStateJson[];
+
+  /**
+   * The shape of an array's item at a position, and of its other items.
+   *
+   * @generated from field: map<int32, int32> positions = 11;
+   */
+  positions?: { [key: number]: number };
+
+  /**
+   * @generated from field: int32 items = 12;
+   */
+  items?: number;
+
+  /**
+   * The shape of an object's member with a name, and of its other members.
+   *
+   * @generated from field: map<string, int32> fields = 13;
+   */
+  fields?: { [key: string]: number };
+
+  /**
+   * @generated from field: int32 others = 14;
+   */
+  others?: number;
+
+  /**
+   * The shape of each member's name.
+   *
+   * @generated from field: int32 names = 15;
+   */
+  names?: number;
+
+  /**
+   * @generated from field: repeated string required = 16;
+   */
+  required?: string[];
+
+  /**
+   * No other member may have the name of one of fields but for case, "_" and "-".
+   *
+   * @generated from field: bool exact_names = 17;
+   */
+  exactNames?: boolean;
+
+  /**
+   * Set if an index takes a string, a number or a boolean here.
+   *
+   * @generated from field: custody.v1.KeyLimit key = 18;
+   */
+  key?: KeyLimitJson;
+
+  /**
+   * The value is read as a float, so even a number without a fraction may be rounded.
+   *
+   * @generated from field: bool rounded = 19;
+   */
+  rounded?: boolean;
+};
+
+/**
+ * Describes the message custody.v1.Shape.
+ * Use `create(ShapeSchema)` to create a new message.
+ */
+export const ShapeSchema: GenMessage<Shape, {jsonType: ShapeJson}> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 54);
+
+/**
+ * TextState is a state of an automaton that reads a string.
+ *
+ * @generated from message custody.v1.TextState
+ */
+export type TextState = Message<"custody.v1.TextState"> & {
+  /**
+   * @generated from field: bool accepts = 1;
+   */
+  accepts: boolean;
+
+  /**
+   * Triples: the first and the last of a range of code points, and the state to which they lead. Any other refuses the string.
+   *
+   * @generated from field: repeated int32 moves = 2;
+   */
+  moves: number[];
+};
+
+/**
+ * TextState is a state of an automaton that reads a string.
+ *
+ * @generated from message custody.v1.TextState
+ */
+export type TextStateJson = {
+  /**
+   * @generated from field: bool accepts = 1;
+   */
+  accepts?: boolean;
+
+  /**
+   * Triples: the first and the last of a range of code points, and the state to which they lead. Any other refuses the string.
+   *
+   * @generated from field: repeated int32 moves = 2;
+   */
+  moves?: number[];
+};
+
+/**
+ * Describes the message custody.v1.TextState.
+ * Use `create(TextStateSchema)` to create a new message.
+ */
+export const TextStateSchema: GenMessage<TextState, {jsonType: TextStateJson}> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 55);
+
+/**
+ * KeyLimit bounds what one path of an index selects.
+ *
+ * @generated from message custody.v1.KeyLimit
+ */
+export type KeyLimit = Message<"custody.v1.KeyLimit"> & {
+  /**
+   * Of the UTF-8 of a string, in which U+0000 and U+0001 count twice, or of the text of a number.
+   *
+   * @generated from field: int32 bytes = 1;
+   */
+  bytes: number;
+
+  /**
+   * A string is measured in the form NFKD, and in lower case.
+   *
+   * @generated from field: bool fold = 2;
+   */
+  fold: boolean;
+
+  /**
+   * How many values of one part may come to this shape.
+   *
+   * @generated from field: int32 values = 3;
+   */
+  values: number;
+};
+
+/**
+ * KeyLimit bounds what one path of an index selects.
+ *
+ * @generated from message custody.v1.KeyLimit
+ */
+export type KeyLimitJson = {
+  /**
+   * Of the UTF-8 of a string, in which U+0000 and U+0001 count twice, or of the text of a number.
+   *
+   * @generated from field: int32 bytes = 1;
+   */
+  bytes?: number;
+
+  /**
+   * A string is measured in the form NFKD, and in lower case.
+   *
+   * @generated from field: bool fold = 2;
+   */
+  fold?: boolean;
+
+  /**
+   * How many values of one part may come to this shape.
+   *
+   * @generated from field: int32 values = 3;
+   */
+  values?: number;
+};
+
+/**
+ * Describes the message custody.v1.KeyLimit.
+ * Use `create(KeyLimitSchema)` to create a new message.
+ */
+export const KeyLimitSchema: GenMessage<KeyLimit, {jsonType: KeyLimitJson}> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 56);
 
 /**
  * CustodyService keeps no state between calls: any instance answers any of them, and every call may be repeated.

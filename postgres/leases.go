@@ -11,24 +11,30 @@ import (
 
 const microsecond = "interval '1 microsecond'"
 
-const hasSignals = "EXISTS (SELECT FROM custody_signals WHERE holder = $1::int8)"
+func hasSignals(qualifier string) string {
+	return "EXISTS (SELECT FROM " + qualifier + "custody_signals WHERE holder = $1::int8)"
+}
 
 // routineSQL is a whole beat in the usual case: it continues a run, and nobody is overdue, so nobody can expire.
 // Otherwise it changes nothing. It does not wait for the disk, because a crash that loses it loses everyone's later
 // beats too, which is an outage like any other. The condition on ctid reads the table without an index.
-const routineSQL = `UPDATE custody_holders h SET beat = clock_timestamp()
-	WHERE ctid = (SELECT ctid FROM custody_holders WHERE id = $1::int8 FOR NO KEY UPDATE SKIP LOCKED)
+func routineSQL(schema schemaName) string {
+	holders := schema.identifier + ".custody_holders"
+	return `UPDATE ` + holders + ` h SET beat = clock_timestamp()
+	WHERE ctid = (SELECT ctid FROM ` + holders + ` WHERE id = $1::int8 FOR NO KEY UPDATE SKIP LOCKED)
 		AND name = $2::text AND lease = $3::int8 AND NOT expired AND NOT ` + hasStandby + ` AND beat >= pg_postmaster_start_time()
 		AND clock_timestamp() - beat BETWEEN interval '0' AND $4::int8 * ` + microsecond + `
-		AND NOT EXISTS (SELECT FROM custody_holders o WHERE o.ctid >= '(0,0)' AND NOT o.expired AND o.id <> $1
+		AND NOT EXISTS (SELECT FROM ` + holders + ` o WHERE o.ctid >= '(0,0)' AND NOT o.expired AND o.id <> $1
 			AND date_part('epoch', clock_timestamp() - o.beat) * 3e9::float8 > o.lease)
-	RETURNING (extract(epoch FROM pg_postmaster_start_time()) * 1e6)::int8, ` + hasSignals + `,
+	RETURNING (extract(epoch FROM pg_postmaster_start_time()) * 1e6)::int8, ` + hasSignals(schema.identifier+".") + `,
 		set_config('synchronous_commit', 'off', true)`
+}
 
 // The row is locked by a statement of its own, so that the clock is read after any wait.
+var pulseSQL = `SELECT coalesce((SELECT expired FROM custody_holders WHERE id = $1::int8 FOR UPDATE), true),
+		(extract(epoch FROM pg_postmaster_start_time()) * 1e6)::int8, ` + hasStandby + ", " + hasSignals("")
+
 const (
-	pulseSQL = `SELECT coalesce((SELECT expired FROM custody_holders WHERE id = $1::int8 FOR UPDATE), true),
-		(extract(epoch FROM pg_postmaster_start_time()) * 1e6)::int8, ` + hasStandby + ", " + hasSignals
 	renewSQL = `INSERT INTO custody_holders AS h (id, name, lease, started, run, beat, format)
 		SELECT $1::int8, $2::text, $3::int8, t, t, t, ` + engine.FormatSQL + ` FROM clock_timestamp() t
 		ON CONFLICT (id) DO UPDATE SET name = excluded.name, lease = excluded.lease, beat = excluded.beat, expired = false,
@@ -61,7 +67,7 @@ func (s *store) Beat(ctx context.Context, b engine.Beat) (engine.Pulse, error) {
 	}
 	if b.Gap > 0 && len(b.Watches) == 0 && !s.unquiet.Load() && !s.standby.Load() {
 		renewed := false
-		err := beats.write(ctx, statement{sql: routineSQL, args: renewal, each: func(r row) {
+		err := beats.bareWrite(ctx, statement{sql: s.routineSQL, args: renewal, each: func(r row) {
 			renewed, p = true, engine.Pulse{Epoch: r.int8(0), Signalled: r.bool(1)}
 		}})
 		if renewed || err != nil {

@@ -31,7 +31,7 @@ const (
 type serverInfo struct {
 	format              int64 // 0 if there is no store
 	pooled, distributed bool
-	path                setting // a search_path of the store's schema alone
+	schema              schemaName
 }
 
 func (s *store) describe(ctx context.Context) (found serverInfo, err error) {
@@ -53,7 +53,7 @@ func (s *store) describe(ctx context.Context) (found serverInfo, err error) {
 		}
 		found.pooled = conn.pooled
 		var exists bool
-		if found.path, exists, err = locate(ctx, conn); err != nil || !exists {
+		if found.schema, exists, err = locate(ctx, conn); err != nil || !exists {
 			return err
 		}
 		if found.distributed, err = distributed(ctx, conn); err != nil {

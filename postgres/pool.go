@@ -225,6 +225,22 @@ func (p *pool) read(ctx context.Context, statements ...statement) error {
 	})
 }
 
+// bareRead runs a statement without the settings that a pooler or Citus needs in each transaction, which cost the database
+// more than a small statement does. The statement must name its tables' schema, and wait for no lock on a row.
+func (p *pool) bareRead(ctx context.Context, s statement) error {
+	return p.with(ctx, func(conn connection) error { return conn.send(ctx, s) })
+}
+
+// bareWrite is bareRead for a write that may be repeated, and need not be durable.
+func (p *pool) bareWrite(ctx context.Context, s statement) error {
+	return p.with(ctx, func(conn connection) error {
+		if conn.pooled { // its default isolation is the game's
+			return conn.send(ctx, begin, s, commit)
+		}
+		return conn.send(ctx, s)
+	})
+}
+
 // write runs statements as one transaction, for a caller that may safely repeat it.
 func (p *pool) write(ctx context.Context, statements ...statement) error {
 	return p.with(ctx, func(conn connection) error {

@@ -64,6 +64,8 @@ type store struct {
 	traits  engine.Traits
 	format1 bool // it has not been upgraded, and is only read
 
+	pollSQL, routineSQL string
+
 	sharded atomic.Bool // set at Open, or when a statement finds that the tables have been distributed since
 	standby atomic.Bool // set once the server has been seen to wait for a standby
 	unquiet atomic.Bool // the last heartbeat found a holder overdue
@@ -119,13 +121,14 @@ func (s *store) connect(ctx context.Context, src source, c engine.Config) error 
 		s.traits.Lanes, s.traits.Sharded = shardedLanes, true
 		s.sharded.Store(true)
 	}
+	s.pollSQL, s.routineSQL = pollSQL(server.schema), routineSQL(server.schema)
 	s.format1 = c.Existing && server.format == 1
 	// From here on, nothing falls through to the tables of another schema.
 	s.admin.Close()
-	if s.admin, err = s.newPool(config, adminConns, 0, []setting{server.path}); err != nil {
+	if s.admin, err = s.newPool(config, adminConns, 0, []setting{server.schema.path()}); err != nil {
 		return err
 	}
-	settings := append([]setting{server.path}, byIndex...)
+	settings := append([]setting{server.schema.path()}, byIndex...)
 	if s.records, err = s.newPool(config, shardedLanes+spareConns, batchWait, settings); err != nil {
 		return err
 	}

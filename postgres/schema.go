@@ -18,24 +18,29 @@ const (
 // pathEntry matches one schema in a search_path.
 var pathEntry = regexp.MustCompile(`"(?:[^"]|"")*"|[^,\s]+`)
 
-// locate finds the store's schema, which is the first of the search_path, and returns a setting that shows no other.
+// schemaName is the store's schema in SQL: as an identifier, and as a string that holds that identifier.
+type schemaName struct{ identifier, literal string }
+
+// path returns a setting that shows no other schema.
+func (n schemaName) path() setting { return setting{"search_path", n.literal} }
+
+// locate finds the store's schema, which is the first of the search_path, and returns its name as SQL has it.
 // It refuses where PostgreSQL's choice could be another store than the one that was meant.
-func locate(ctx context.Context, conn connection) (only setting, exists bool, err error) {
+func locate(ctx context.Context, conn connection) (only schemaName, exists bool, err error) {
 	var (
-		path, schema, role, literal string
-		found                       string // the first schema on the path that holds a store
-		format1                     bool   // of that store
+		path, schema, role string
+		found              string // the first schema on the path that holds a store
+		format1            bool   // of that store
 	)
-	err = conn.QueryRow(ctx, `SELECT current_setting('search_path'), s, current_user, quote_literal(quote_ident(s)),
+	err = conn.QueryRow(ctx, `SELECT current_setting('search_path'), s, current_user, quote_ident(s), quote_literal(quote_ident(s)),
 		to_regclass(quote_ident(current_schema()) || '.custody_migrations') IS NOT NULL,
 		coalesce((SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 			WHERE c.oid = to_regclass('custody_migrations')), ''),
 		NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = to_regclass('custody_heads') AND attname = 'born')
-		FROM coalesce(current_schema(), '') s`).Scan(&path, &schema, &role, &literal, &exists, &found, &format1)
+		FROM coalesce(current_schema(), '') s`).Scan(&path, &schema, &role, &only.identifier, &only.literal, &exists, &found, &format1)
 	if err != nil {
 		return only, false, err
 	}
-	only = setting{"search_path", literal}
 	for _, entry := range pathEntry.FindAllString(path, -1) {
 		switch name := unquote(entry); {
 		case name == ownSchema && schema != role:

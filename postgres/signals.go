@@ -32,10 +32,14 @@ func (s *store) Post(ctx context.Context, sig engine.Signal) error {
 	return s.signals.write(ctx, withoutFlush, post(sig), notify(sig.Holder))
 }
 
+func pollSQL(schema schemaName) string {
+	return "SELECT id, key, token, reason FROM " + schema.identifier + ".custody_signals WHERE holder = $1::int8 LIMIT $2::int8"
+}
+
 func (s *store) Signals(ctx context.Context, holder int64, limit int) ([]engine.Signal, error) {
 	var signals []engine.Signal
-	err := s.signals.read(ctx, statement{
-		sql:  "SELECT id, key, token, reason FROM custody_signals WHERE holder = $1::int8 LIMIT $2::int8",
+	err := s.signals.bareRead(ctx, statement{
+		sql:  s.pollSQL,
 		args: [][]byte{int8Arg(holder), int8Arg(int64(max(limit, 0)))},
 		each: func(r row) {
 			signals = append(signals, engine.Signal{

@@ -1,6 +1,7 @@
 package clients
 
 import (
+	"flag"
 	"os"
 	"os/exec"
 	"testing"
@@ -22,6 +23,13 @@ var languages = []struct {
 	{"csharp", csharpDriver},
 	{"jvm", buildJVM},
 }
+
+// These lengthen the mixed run. See docs/torture.md.
+var (
+	mixedEngine   = flag.String("mixed.engine", string(torture.Postgres), "the database of the mixed run")
+	mixedDuration = flag.Duration("mixed.duration", 0, "the least time of the mixed run")
+	mixedCrowd    = flag.Int("mixed.crowd", 0, "further clients of its Go worker")
+)
 
 func TestMain(m *testing.M) {
 	torture.WorkerMain()
@@ -62,7 +70,7 @@ func TestClients(t *testing.T) {
 		if len(present) == 0 {
 			t.Skip("no client's toolchain is installed")
 		}
-		play(t, torture.Config{Engine: torture.Postgres, Serve: serve}, present...)
+		play(t, torture.Config{Engine: torture.Engine(*mixedEngine), Serve: serve, Duration: *mixedDuration, Crowd: *mixedCrowd}, present...)
 	})
 }
 

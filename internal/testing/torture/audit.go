@@ -3,6 +3,7 @@ package torture
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,23 +12,29 @@ import (
 )
 
 // found creates the records and the vaults.
-func (l *local) found(ctx context.Context) error {
+func (l *local) found(ctx context.Context, crowd []string) error {
+	all := slices.Concat(records, crowd)
+	claimed, interval := slices.Concat(players, crowd), 200*time.Millisecond // so that intervals end within a round
+	if len(crowd) > 0 {
+		interval *= 25 // or else nearly every save of the crowd would end one
+	}
+	l.founded = len(all)
 	err := l.store.Write(ctx, func(ctx context.Context, q custody.Querier) error {
 		_, err := q.ExecContext(ctx, `CREATE TABLE torture_vaults (id text PRIMARY KEY, stamp bigint NOT NULL, gold bigint NOT NULL)`)
-		for i := 0; err == nil && i < len(players); i++ {
-			_, err = q.ExecContext(ctx, `INSERT INTO torture_vaults VALUES ($1, 0, 0)`, vaultOf(players[i]))
+		for i := 0; err == nil && i < len(claimed); i++ {
+			_, err = q.ExecContext(ctx, `INSERT INTO torture_vaults VALUES ($1, 0, 0)`, vaultOf(claimed[i]))
 		}
 		return err
 	})
-	if err == nil { // so that intervals end within a round
-		err = l.store.SetHistorySettings(ctx, custody.HistorySettings{Interval: 200 * time.Millisecond})
+	if err == nil {
+		err = l.store.SetHistorySettings(ctx, custody.HistorySettings{Interval: interval})
 	}
-	for i := 0; err == nil && i < len(records); i++ {
+	for i := 0; err == nil && i < len(all); i++ {
 		a := account{Purse: startingGold}
 		for n := range itemsEach {
 			a.Bag = append(a.Bag, int64(i*itemsEach+n))
 		}
-		_, err = l.accounts.Create(ctx, records[i], a)
+		_, err = l.accounts.Create(ctx, all[i], a)
 	}
 	return err
 }
@@ -72,5 +79,5 @@ func (l *local) audit(ctx context.Context) (w world, err error) {
 	if err != nil {
 		return w, err
 	}
-	return w, w.balance()
+	return w, w.balance(l.founded)
 }

@@ -136,7 +136,7 @@ func TestBalance(t *testing.T) {
 		rich.Bag = append(rich.Bag, int64(item))
 	}
 	with := func(letter account) error {
-		return world{accounts: map[string]*account{"x": rich}, letters: []*account{&letter}}.balance()
+		return world{accounts: map[string]*account{"x": rich}, letters: []*account{&letter}}.balance(len(records))
 	}
 	require.NoError(t, with(account{}))
 	require.ErrorContains(t, with(account{Stash: 1}), "gold")

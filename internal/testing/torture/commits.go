@@ -5,8 +5,8 @@ import "slices"
 // writers has, for each operation in progress whose last attempt wrote something, that attempt's stamp.
 type writers map[int64]int64
 
-// committed follows a history, and reports whether e acknowledges a commit. A save or a release does not count,
-// since it may have had nothing to write.
+// committed follows a history, and reports whether e acknowledges a commit. A release does not count, since it may have
+// had nothing to write, and a save counts only if it is known to have had something.
 func (w writers) committed(e *entry) bool {
 	stamp, wrote := w[e.Op]
 	delete(w, e.Op)
@@ -16,7 +16,7 @@ func (w writers) committed(e *entry) bool {
 	switch {
 	case e.Outcome != acknowledged, e.Name == opUpdate && !e.Remote:
 		return false
-	case e.Name == opClaim, e.Name == opTryClaim:
+	case e.Name == opClaim, e.Name == opTryClaim, e.Wrote:
 		return true
 	}
 	return wrote && (e.Key == "" || e.Stamp == stamp) // a repeated Once returns another attempt's stamp

@@ -20,6 +20,7 @@ func TestReportCountsOnlyCallsThatCommitted(t *testing.T) {
 		"an update in memory": {[]entry{write, {Name: opUpdate, Outcome: acknowledged}}, 0},
 		"a rerun that read":   {[]entry{write, read, {Outcome: acknowledged}}, 0},
 		"a refusal":           {[]entry{write, {Outcome: aborted}}, 0},
+		"a save of an update": {[]entry{{Name: opSave, Wrote: true, Outcome: acknowledged}}, 1},
 		"a save":              {[]entry{{Name: opSave, Outcome: acknowledged}}, 0},
 	} {
 		tally := newTally(Config{})

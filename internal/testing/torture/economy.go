@@ -9,11 +9,14 @@ import (
 	"strconv"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/custody/custody"
 )
 
 const (
 	kindName     = "account"
 	mailboxName  = "parcels"
+	goldAsset    = "gold"
 	startingGold = 1000
 	itemsEach    = 4
 )
@@ -33,7 +36,9 @@ func ids(prefix string, n int) []string {
 	return all
 }
 
-func vaultOf(player string) string { return "v" + player }
+const vaultPrefix = "v"
+
+func vaultOf(player string) string { return vaultPrefix + player }
 
 func pick[T any](r *rand.Rand, from []T) T { return from[r.IntN(len(from))] }
 
@@ -42,6 +47,14 @@ type account struct {
 	Stamp        int64 // of the attempt that wrote it last, so no value ever recurs
 	Purse, Stash int64
 	Bag, Worn    []int64
+}
+
+// Assets puts accounts and letters under the guard.
+func (a *account) Assets(t *custody.Tally) {
+	t.Add(goldAsset, a.Purse+a.Stash)
+	for _, item := range slices.Concat(a.Bag, a.Worn) {
+		t.AddID("item/", item)
+	}
 }
 
 func (a *account) setPart(name string, data []byte) error {
@@ -101,14 +114,14 @@ type world struct {
 	points   restorePoints // only at the end of a round
 }
 
-// balance checks that gold is conserved and that each item exists once.
-func (w world) balance() error {
+// balance checks that the gold with which so many records began is conserved, and that each of their items exists once.
+func (w world) balance(founded int) error {
 	all := slices.Clone(w.letters)
 	for _, a := range w.accounts {
 		all = append(all, a)
 	}
 	var gold int64
-	copies := make([]int, len(records)*itemsEach)
+	copies := make([]int, founded*itemsEach)
 	for _, a := range all {
 		gold += a.Purse + a.Stash
 		for _, item := range slices.Concat(a.Bag, a.Worn) {
@@ -123,7 +136,7 @@ func (w world) balance() error {
 			return violation("item %d exists %d times", item, n)
 		}
 	}
-	if want := int64(len(records)) * startingGold; gold != want {
+	if want := int64(founded) * startingGold; gold != want {
 		return violation("there is %d gold, and there was %d", gold, want)
 	}
 	return nil

@@ -17,6 +17,8 @@ const (
 	opRelease  = "release"
 	opUpdate   = "update"
 	opSave     = "save"
+	opTrade    = "trade"
+	opCheat    = "cheat"
 	opTake     = "take"
 	opGet      = "get"
 	opPut      = "put"
@@ -48,6 +50,7 @@ type entry struct {
 	Touches  []touch `json:",omitempty"`
 	Asserted int64   `json:",omitempty"` // the session whose lease it asserted
 	Sent     bool    `json:",omitempty"` // a letter, which bears the attempt's stamp
+	Wrote    bool    `json:",omitempty"` // a save that follows an update of its client's, in a session that is that client's alone
 	Took     int64   `json:",omitempty"` // the stamp of a letter
 	Remote   bool    `json:",omitempty"` // it went straight to custody serve, where every update is a commit
 	Language string  `json:",omitempty"` // of the client that it went through, if any
@@ -83,7 +86,7 @@ func expected(name string, code fault.Code) bool {
 		fault.Unavailable, fault.OutcomeUnknown, fault.Timeout, fault.Canceled:
 		return true
 	}
-	return code == fault.NotFound && name == opTake || code == fault.Conflict && name == opPut
+	return code == fault.NotFound && name == opTake || code == fault.Conflict && name == opPut || code == fault.Unbalanced && name == opCheat
 }
 
 // counter hands out numbers.

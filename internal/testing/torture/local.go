@@ -15,6 +15,7 @@ type local struct {
 	parcels  *custody.Mailbox[account]
 	roster   *custody.Kind[rosterItem]
 	notes    *custody.Mailbox[rosterItem]
+	founded  int // how many records it has created, if it is the auditor
 }
 
 func openLocal(ctx context.Context, address string, o custody.Options) (*local, error) {

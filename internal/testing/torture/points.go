@@ -3,6 +3,7 @@ package torture
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -10,10 +11,10 @@ import (
 // restorePoints are the values of each record at the points that one round left, oldest first.
 type restorePoints map[string][]state
 
-func (l *local) restorePoints(ctx context.Context, since time.Time) (restorePoints, error) {
+func (l *local) restorePoints(ctx context.Context, ids []string, since time.Time) (restorePoints, error) {
 	var mu sync.Mutex
 	all := restorePoints{}
-	return all, each(records, func(id string) error {
+	return all, each(ids, func(id string) error {
 		var states []state
 		for p, err := range l.accounts.History(ctx, id) {
 			if err != nil {
@@ -49,7 +50,7 @@ func (c *checker) checkPoints() {
 			last, kept[s] = at, true
 		}
 		for _, w := range ch.changes {
-			others := slices.ContainsFunc(w.Touches, func(t touch) bool { return t.ID != id && t.After != 0 && slices.Contains(records, t.ID) })
+			others := slices.ContainsFunc(w.Touches, func(t touch) bool { return t.ID != id && t.After != 0 && !strings.HasPrefix(t.ID, vaultPrefix) })
 			if others && w.Session != 0 && !kept[w.After] {
 				c.report("%s lacks a restore point just after %s", id, w.try)
 			}

@@ -62,7 +62,7 @@ type tally struct {
 	writers writers
 }
 
-type totals struct{ operations, faults, commits int64 }
+type totals struct{ operations, commits, faults, saves int64 }
 
 func newTally(c Config) *tally {
 	return &tally{writers: writers{}, r: Report{Engine: c.Engine, Seed: c.Seed, Outcomes: map[string]map[string]int64{}, Faults: map[string]int64{}}}
@@ -127,14 +127,16 @@ func (t *tally) round(slowestClaim time.Duration) {
 func (t *tally) totals() totals {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return totals{t.r.Operations, t.r.Injected, t.r.Outcomes[opSave][acknowledged]}
+	return totals{t.r.Operations, t.r.Commits, t.r.Injected, t.r.Outcomes[opSave][acknowledged]}
 }
 
 // missing returns those of the operations that have never succeeded, and the expected faults that have never struck.
 func (t *tally) missing(operations []string) []string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	names := slices.DeleteFunc(operations, func(name string) bool { return t.r.Outcomes[name][acknowledged] > 0 })
+	names := slices.DeleteFunc(operations, func(name string) bool {
+		return t.r.Outcomes[name][acknowledged] > 0 || t.r.Outcomes[name][string(fault.Unbalanced)] > 0
+	})
 	for name, n := range t.r.Faults {
 		if n == 0 {
 			names = append(names, name)

@@ -146,7 +146,7 @@ func (r *round) stormRollbacks(ctx context.Context, tool *core.Core, began time.
 		now := time.Now()
 		request := rollback.Request{All: random.IntN(4) == 0, To: now.Add(-upTo(random, now.Sub(began)>>random.IntN(6))), By: admin.By{Actor: "torture"}}
 		if !request.All {
-			request.Kind, request.ID = kindName, pick(random, records)
+			request.Kind, request.ID = kindName, pick(random, r.everyone())
 		}
 		struck, err := r.operate(ctx, random, &request)
 		if err != nil {
@@ -189,7 +189,7 @@ func (r *round) operate(ctx context.Context, random *rand.Rand, request *rollbac
 func (r *round) checkRollback(ctx context.Context, tool *core.Core, after time.Time) (found bool, err error) {
 	for e, err := range tool.History.Log(ctx, history.LogRange{Since: after.UnixMicro()}) {
 		if err == nil && e.Members[0].Restored != 0 {
-			found, err = true, each(records, func(id string) error { return checkReach(ctx, tool.History, e, record.NewKey(kindName, id)) })
+			found, err = true, each(r.everyone(), func(id string) error { return checkReach(ctx, tool.History, e, record.NewKey(kindName, id)) })
 		}
 		if err != nil {
 			return found, err

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	roundOperations = 300_000 // bounds the memory of a history
+	roundOperations = 600_000 // bounds the memory of a history
 	auditInterval   = 250 * time.Millisecond
 	workerQuota     = 20 // calls that a worker must get through to the database between two of its faults
 	databaseGaps    = 8  // a fault of the database stops every worker, so it comes this many times less often
@@ -93,7 +93,7 @@ func (r *round) play(ctx context.Context) error {
 		return auditErr
 	}
 	checking := time.Now()
-	if last.points, err = r.auditor.restorePoints(ctx, began); err != nil {
+	if last.points, err = r.auditor.restorePoints(ctx, r.sample(), began); err != nil {
 		return errors.Join(auditErr, err)
 	}
 	if err := errors.Join(auditErr, check(first, last, r.withoutDoubtfulGets(r.history))); err != nil {
@@ -104,9 +104,16 @@ func (r *round) play(ctx context.Context) error {
 	}
 	r.tally.round(slowest)
 	after := r.tally.totals()
-	fmt.Fprintf(r.Log, "%s: round %d is sound (checked in %v); %d operations and %d faults in %v\n",
-		r.Engine, r.number, time.Since(checking).Round(time.Millisecond), after.operations, after.faults, time.Since(r.started).Round(time.Second))
+	fmt.Fprintf(r.Log, "%s: round %d is sound (checked in %v); %d commits and %d faults in %v\n",
+		r.Engine, r.number, time.Since(checking).Round(time.Millisecond), after.commits, after.faults, time.Since(r.started).Round(time.Second))
 	return nil
+}
+
+// sample returns the ordinary records, and a few of the crowd.
+func (r *round) sample() []string {
+	crowd := r.crowd()
+	r.stream().Shuffle(len(crowd), func(i, j int) { crowd[i], crowd[j] = crowd[j], crowd[i] })
+	return slices.Concat(records, crowd[:min(len(crowd), crowdPoints)])
 }
 
 // newLink returns a way to the database that faults can break without touching any other.
@@ -151,13 +158,17 @@ func (r *round) seatWorkers(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		r.seats = append(r.seats, &seat{round: r, r: r.stream(), link: l, orders: orders{Address: l.url}})
+		s := &seat{round: r, r: r.stream(), link: l, orders: orders{Address: l.url}}
+		if !r.noSQL { // the crowd rests during rollbacks, whose history is not checked
+			s.orders.FirstPair, s.orders.Pairs = i*r.Crowd, r.Crowd
+		}
+		r.seats = append(r.seats, s)
 	}
 	for i, s := range r.seats {
 		if len(r.Languages) > 0 && s.orders.Language.Name == "" {
 			s.orders.Pause = 10 * time.Millisecond // or the library would crowd the clients out
 		}
-		s.orders.NoSQL = r.noSQL
+		s.orders.NoSQL, s.orders.Crowd = r.noSQL, len(r.crowd())
 		s.orders.Lease, s.orders.Profile = r.Lease, (r.number-1+i)%len(profiles)
 	}
 	r.closers = append(r.closers, func() {
@@ -193,14 +204,14 @@ func (r *round) storm(ctx context.Context, before totals, goes []string) error {
 	}
 	for began := time.Now(); sleep(ctx, 50*time.Millisecond); {
 		t, elapsed := r.tally.totals(), time.Since(began)
-		commits, faults := t.commits-before.commits, t.faults-before.faults
+		saves, faults := t.saves-before.saves, t.faults-before.faults
 		switch {
-		case commits > 0 && faults > 0:
+		case saves > 0 && faults > 0:
 			if elapsed > r.Round || t.operations-before.operations > roundOperations || r.finished() {
 				return nil
 			}
 		case elapsed > r.Round+r.Slack:
-			return fmt.Errorf("it proves nothing: %d saves were acknowledged and %d faults struck", commits, faults)
+			return fmt.Errorf("it proves nothing: %d saves were acknowledged and %d faults struck", saves, faults)
 		}
 	}
 	return context.Cause(ctx)
@@ -234,7 +245,8 @@ func (r *round) besiege(ctx, calm context.Context, storms *sync.WaitGroup) {
 }
 
 func (r *round) keepAuditing(ctx context.Context) {
-	for sleep(ctx, auditInterval) {
+	// An audit reads every record, so a crowd makes them fewer.
+	for sleep(ctx, auditInterval*time.Duration(1+len(r.crowd())/(2*len(records)))) {
 		e := entry{Name: opAudit}
 		_, err := r.auditor.audit(ctx)
 		if e.end(err); e.Detail != "" {
@@ -264,7 +276,7 @@ func (r *round) settle(ctx context.Context) (time.Duration, error) {
 	var ids counter
 	var sessions shelf
 	began, limit := time.Now(), 2*max(r.Lease, r.seats[victim].orders.options().Lease)+r.Slack
-	err := each(records, func(id string) error {
+	err := each(r.everyone(), func(id string) error {
 		e := &entry{Op: ids.next(), Name: opClaim, Call: now()}
 		h, err := claim(ctx, r.auditor, id, e)
 		e.end(err)

@@ -28,7 +28,7 @@ const (
 	Standby   Engine = "standby"   // PostgreSQL with a synchronous standby, to which it fails over
 )
 
-// Config describes a run. It lasts until Operations, Injected and Duration have all been reached, every kind of
+// Config describes a run. It lasts until Operations, Commits, Injected and Duration have all been reached, every kind of
 // operation has succeeded, and every kind of fault has struck.
 type Config struct {
 	// Engine is the database that Run starts and removes. With URL it must be Postgres or empty.
@@ -46,11 +46,12 @@ type Config struct {
 	// Languages, with Serve, each play one of the Workers through their client. The others then use the library.
 	Languages []Language
 
-	Operations, Injected int64
-	Duration             time.Duration
+	Operations, Commits, Injected int64
+	Duration                      time.Duration
 
 	Seed    uint64        // decides the faults and each client's choices; default random
 	Workers int           // game processes; default 4
+	Crowd   int           // further clients of each worker that uses the library, with two players each; default none
 	Updates int           // percent of the calls of a client with a session that are updates, below 100; default 70
 	Lease   time.Duration // default 1 s
 	Gap     time.Duration // mean pause between two faults on one worker; default 600 ms
@@ -113,8 +114,8 @@ func (r *run) play(ctx context.Context) (err error) {
 		return errUnsupported
 	case os.Getenv(workerVariable) != "":
 		return errors.New("the program must call torture.WorkerMain first")
-	case r.Workers < 2 || r.Updates < 0 || r.Updates > 99 || min(r.Gap, r.Round, r.Slack) < 0:
-		return errors.New("a run needs two workers or more, 1 to 99 percent of updates, and no negative time")
+	case r.Workers < 2 || r.Updates < 0 || r.Updates > 99 || min(r.Gap, r.Round, r.Slack) < 0 || r.Crowd < 0:
+		return errors.New("a run needs two workers or more, 1 to 99 percent of updates, and nothing negative")
 	case len(r.Languages) > 0 && (r.Serve == "" || r.Workers <= len(r.Languages)):
 		return errors.New("a run with languages needs Serve, and more workers than languages")
 	}
@@ -126,7 +127,7 @@ func (r *run) play(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, r.auditor.close()) }()
-	if err := r.auditor.found(ctx); err != nil {
+	if err := r.auditor.found(ctx, r.crowd()); err != nil {
 		return fmt.Errorf("creating the economy: %w", err)
 	}
 	r.started = time.Now()
@@ -149,7 +150,7 @@ func (r *run) play(ctx context.Context) (err error) {
 
 func (r *run) reached() bool {
 	t := r.tally.totals()
-	return t.operations >= r.Operations && t.faults >= r.Injected && time.Since(r.started) >= r.Duration
+	return t.operations >= r.Operations && t.commits >= r.Commits && t.faults >= r.Injected && time.Since(r.started) >= r.Duration
 }
 
 func (r *run) finished() bool { return r.reached() && len(r.missing()) == 0 }
@@ -157,10 +158,10 @@ func (r *run) finished() bool { return r.reached() && len(r.missing()) == 0 }
 // missing names the operations that have never succeeded, and the faults that have never struck.
 func (r *run) missing() []string {
 	operations := []string{opClaim, opTryClaim, opRelease, opUpdate, opTake, opPut}
-	var withSQL []string
+	var inLibrary []string
 	for _, p := range plays {
-		if p.sql {
-			withSQL = append(withSQL, p.name)
+		if p.sql || p.guarded || p.rare && len(r.Languages) > 1 {
+			inLibrary = append(inLibrary, p.name)
 		} else {
 			operations = append(operations, p.name)
 		}
@@ -173,7 +174,7 @@ func (r *run) missing() []string {
 			operations = append(operations, remotePrefix+name)
 		}
 	}
-	operations = append(operations, withSQL...)
+	operations = append(operations, inLibrary...)
 	if !r.Sharded {
 		operations = append(operations, opAudit)
 	}

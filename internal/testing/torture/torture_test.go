@@ -34,8 +34,13 @@ func short(t *testing.T, c Config) (Report, error) {
 func TestShortRun(t *testing.T) {
 	for engine, kinds := range map[Engine]int{SQLite: 7, Postgres: 11, PgBouncer: 12, Standby: 12} {
 		t.Run(string(engine), func(t *testing.T) {
-			report, err := short(t, Config{Engine: engine})
+			c := Config{Engine: engine}
+			if engine == PgBouncer {
+				c.Crowd = 2
+			}
+			report, err := short(t, c)
 			testbed.Check(t, err)
+			require.Zero(t, report.Outcomes[opCheat][acknowledged])
 			require.Len(t, report.Faults, kinds)
 			for name, n := range report.Faults {
 				require.Positive(t, n, name)

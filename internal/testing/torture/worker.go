@@ -28,19 +28,21 @@ const (
 
 // orders are what a worker is started with.
 type orders struct {
-	Number    int64 // no two processes of a run share one
-	Updates   int
-	Round     int
-	Seed      uint64
-	Lease     time.Duration // the run's, from which the worker's own follows
-	Profile   int           // its index in profiles
-	Address   string        // of the database, for a worker that uses the Go library
-	Instances []string      // the URLs of custody serve, for one that does not
-	Token     string
-	Pause     time.Duration // of each client between its operations
-	Language  Language      // through which it calls them, if it has a name
-	NoSQL     bool          // it leaves the vaults alone
-	Errand    *errand       // if it is an operator
+	Number           int64 // no two processes of a run share one
+	Updates          int
+	Round            int
+	Seed             uint64
+	Lease            time.Duration // the run's, from which the worker's own follows
+	Profile          int           // its index in profiles
+	Address          string        // of the database, for a worker that uses the Go library
+	Instances        []string      // the URLs of custody serve, for one that does not
+	Token            string
+	Pause            time.Duration // of each client between its operations
+	Language         Language      // through which it calls them, if it has a name
+	NoSQL            bool          // it leaves the vaults alone
+	Crowd            int           // how many players are in it
+	FirstPair, Pairs int           // those of the crowd that the worker plays
+	Errand           *errand       // if it is an operator
 }
 
 // worker is a game server. It reads commands from standard input, and writes its history to standard output.
@@ -49,6 +51,7 @@ type worker struct {
 	driver       driver
 	ids          counter
 	live, former shelf
+	crowd        []string
 
 	playing           context.Context
 	rest              context.CancelFunc
@@ -110,6 +113,7 @@ func (w *worker) work() error {
 	if err := eventually(w.open); err != nil {
 		return err
 	}
+	w.crowd = ids(crowdPrefix, w.Crowd)
 	w.playing, w.rest = context.WithCancel(context.Background())
 	for i := range playingClients + claimClients {
 		c := &client{w, rand.New(rand.NewPCG(w.Seed, uint64(i)))}
@@ -118,6 +122,10 @@ func (w *worker) work() error {
 		} else {
 			w.clients.Go(c.keepClaiming)
 		}
+	}
+	for pair := w.FirstPair; pair < w.FirstPair+w.Pairs; pair++ {
+		c := &client{w, rand.New(rand.NewPCG(^w.Seed, uint64(pair)))}
+		w.clients.Go(func() { c.keepPair(w.crowd[2*pair:][:2]) })
 	}
 	w.reply(true)
 	for commands := gob.NewDecoder(os.Stdin); ; {

@@ -17,12 +17,15 @@ type play struct {
 	weight  int
 	session bool // it needs one
 	sql     bool
+	guarded bool // it needs a driver that counts assets
+	rare    bool // it seldom gets through on a crowded machine
 	run     func(c *client, name string, h *held)
 }
 
 var plays = []play{
 	{name: opSave, weight: 50, session: true, run: (*client).save},
-	{name: "trade", weight: 60, session: true, run: (*client).trade},
+	{name: opTrade, weight: 60, session: true, run: (*client).trade},
+	{name: opCheat, weight: 6, session: true, guarded: true, run: (*client).cheat},
 	{name: "guild bank", weight: 20, session: true, run: (*client).bank},
 	{name: "send", weight: 15, session: true, run: (*client).send},
 	{name: "list mail", weight: 25, session: true, run: (*client).collect},
@@ -30,9 +33,9 @@ var plays = []play{
 	{name: opVault, weight: 6, session: true, sql: true, run: (*client).vault},
 	{name: "assert", weight: 6, sql: true, run: (*client).assert},
 	{name: opGet, weight: 80, run: (*client).get},
-	{name: "offline trade", weight: 10, run: (*client).offline},
-	{name: "read and write", weight: 15, run: (*client).skew},
-	{name: "survey", weight: 8, run: (*client).survey},
+	{name: "offline trade", weight: 10, rare: true, run: (*client).offline},
+	{name: "read and write", weight: 15, rare: true, run: (*client).skew},
+	{name: "survey", weight: 8, rare: true, run: (*client).survey},
 	{name: "list the roster", weight: 6, run: (*client).listRecords},
 	{name: "list the roster's mail", weight: 3, run: (*client).listLetters},
 }
@@ -47,9 +50,10 @@ type client struct {
 func (c *client) keepPlaying() {
 	_, hasSQL := c.driver.(sqlTransaction)
 	hasSQL = hasSQL && !c.NoSQL
+	_, unguarded := c.driver.(*remote)
 	var deck []*play
 	for i, p := range plays {
-		if hasSQL || !p.sql {
+		if (hasSQL || !p.sql) && (!unguarded || !p.guarded) {
 			deck = append(deck, slices.Repeat([]*play{&plays[i]}, p.weight)...)
 		}
 	}
@@ -58,7 +62,7 @@ func (c *client) keepPlaying() {
 		case h != nil && hasSQL && c.pausing.Load():
 			c.vault(opVault, h)
 		case h != nil && c.r.IntN(100) < c.Updates:
-			c.update(h)
+			_ = c.update(h)
 		case h != nil || !p.session:
 			p.run(c, p.name, h)
 		}
@@ -72,15 +76,25 @@ func (c *client) keepClaiming() {
 			c.release(h)
 			continue
 		}
-		name, id := pick(c.r, []string{opClaim, opTryClaim}), pick(c.r, players)
-		var h *held
-		if c.do(name, func(ctx context.Context, e *entry) (err error) {
-			h, err = claim(ctx, c.driver, id, e)
-			return err
-		}) == nil {
+		among := players
+		if len(c.crowd) > 0 && c.r.IntN(8) == 0 {
+			among = c.crowd
+		}
+		if h := c.claim(pick(c.r, []string{opClaim, opTryClaim}), pick(c.r, among)); h != nil {
 			c.adopt(h)
 		}
 	}
+}
+
+// claim returns nil if it fails.
+func (c *client) claim(name, id string) (h *held) {
+	if c.do(name, func(ctx context.Context, e *entry) (err error) {
+		h, err = claim(ctx, c.driver, id, e)
+		return err
+	}) != nil {
+		return nil
+	}
+	return h
 }
 
 // claim makes the claim that e names, and notes in e what it found.
@@ -101,11 +115,16 @@ func (c *client) adopt(h *held) {
 	}
 	c.live.add(h)
 	c.former.add(h)
+	c.follow(h, wanted)
+}
+
+// follow logs the end of a session. If wanted closes first, it makes a last update and releases.
+func (c *client) follow(h *held, wanted <-chan struct{}) {
 	watcher := &client{c.worker, rand.New(rand.NewPCG(c.r.Uint64(), 0))}
 	c.watchers.Go(func() {
 		select {
 		case <-wanted:
-			watcher.update(h)
+			_ = watcher.update(h)
 			watcher.release(h)
 		case <-h.Done():
 		}
@@ -134,8 +153,8 @@ func (c *client) do(name string, fn func(context.Context, *entry) error) error {
 	return err
 }
 
-func (c *client) update(h *held) {
-	_ = c.do(opUpdate, func(ctx context.Context, e *entry) error {
+func (c *client) update(h *held) error {
+	return c.do(opUpdate, func(ctx context.Context, e *entry) error {
 		err := h.Update(ctx, func(v *account) error {
 			a := c.attempt(ctx, e, nil)
 			a.write(h.id, h.number, v).rearrange(c.r)
@@ -172,7 +191,22 @@ func (c *client) transact(name string, sessions []session, fn func(*attempt)) {
 
 func (c *client) trade(name string, h *held) {
 	if other := c.live.pick(c.r); other != nil && other.id != h.id {
-		c.transact(name, []session{h.session, other.session}, func(a *attempt) { a.session(h).give(c.r, a.session(other)) })
+		c.tradeWith(name, h, other)
+	}
+}
+
+func (c *client) tradeWith(name string, h, other *held) {
+	c.transact(name, []session{h.session, other.session}, func(a *attempt) { a.session(h).give(c.r, a.session(other)) })
+}
+
+// cheat is a trade with a bug, which the guard must refuse: the giver keeps what she gives, and the taker gains a coin.
+func (c *client) cheat(name string, h *held) {
+	if other := c.live.pick(c.r); other != nil && other.id != h.id {
+		c.transact(name, []session{h.session, other.session}, func(a *attempt) {
+			giver, taker := *a.session(h), a.session(other)
+			giver.give(c.r, taker)
+			taker.Purse++
+		})
 	}
 }
 
@@ -267,10 +301,16 @@ func (c *client) reward(name string, h *held) {
 func (c *client) vault(name string, h *held) {
 	c.transact(name, []session{h.session}, func(a *attempt) {
 		player := a.session(h)
+		before := player.Purse
 		a.vault(h.id, func(vault *account) {
 			vault.pay(c.r, player)
 			player.pay(c.r, vault)
 		})
+		if drawn := player.Purse - before; drawn > 0 { // the guard does not see the vault
+			a.step(func() error { return custody.Mint(a.ctx, goldAsset, drawn, name) })
+		} else if drawn < 0 {
+			a.step(func() error { return custody.Burn(a.ctx, goldAsset, -drawn, name) })
+		}
 	})
 }
 

@@ -26,6 +26,8 @@ func run() error {
 	engines := flag.String("engines", "sqlite,postgres", "which to run, one after another: sqlite, postgres, pgbouncer, standby")
 	serve := flag.Bool("serve", false, "have half the workers play through two instances of custody serve")
 	flag.Int64Var(&c.Operations, "operations", 0, "least number of operations on each engine")
+	flag.Int64Var(&c.Commits, "commits", 0, "least number of commits on each engine")
+	flag.IntVar(&c.Crowd, "crowd", 0, "further clients of each worker, which save and trade two players of their own")
 	flag.Int64Var(&c.Injected, "faults", 0, "least number of faults on each engine")
 	flag.DurationVar(&c.Duration, "duration", 0, "least time on each engine")
 	flag.Uint64Var(&c.Seed, "seed", 0, "seed of the faults and the clients (default random)")
@@ -50,7 +52,7 @@ func run() error {
 			return err
 		}
 	}
-	var operations, faults int64
+	var commits, faults int64
 	for name := range strings.SplitSeq(*engines, ",") {
 		c.Engine = torture.Engine(name)
 		report, err := torture.Run(ctx, c)
@@ -60,8 +62,8 @@ func run() error {
 		if err != nil {
 			return err
 		}
-		operations, faults = operations+report.Operations, faults+report.Injected
+		commits, faults = commits+report.Commits, faults+report.Injected
 	}
-	fmt.Printf("no violation in %d operations and %d faults\n", operations, faults)
+	fmt.Printf("no violation in %d commits and %d faults\n", commits, faults)
 	return nil
 }

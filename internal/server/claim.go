@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/custody/custody/internal/catalog/conform"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/lease"
@@ -34,7 +35,7 @@ func (s *service) Claim(ctx context.Context, r *pb.ClaimRequest) (*pb.ClaimRespo
 	if err != nil {
 		return nil, err
 	}
-	rules, err := s.types.rulesUnless(ctx, r.KnownRules, r.Kind, r.GetSchema())
+	rules, err := s.types.rulesUnless(ctx, r.KnownRules, r.Kind, r.GetSchema(), conform.Recent)
 	if err != nil {
 		return nil, unknown(err)
 	}
@@ -62,7 +63,8 @@ func (s *service) claim(ctx context.Context, r *pb.ClaimRequest, h holder, claim
 			if err == nil && stored.Exists() {
 				err = errRepeated
 			}
-			rules, unread := s.types.rulesUnless(ctx, r.KnownRules, r.Kind, r.GetSchema())
+			// The reply must have every type that was declared before the claim.
+			rules, unread := s.types.rulesUnless(ctx, r.KnownRules, r.Kind, r.GetSchema(), conform.Declared)
 			if err = cmp.Or(err, unread, record.CheckSchema(loaded.Schema, r.GetSchema()), checkDeliverable(loaded, limit-proto.Size(rules))); err != nil {
 				return err
 			}

@@ -60,7 +60,7 @@ func (s *service) Declare(ctx context.Context, r *pb.DeclareRequest) (*pb.Declar
 			_, err = s.types.rules.Rules(ctx, subject, conform.Exact)
 		}
 		if err == nil && r.Mailbox == "" {
-			reply.Rules, err = s.types.rulesUnless(ctx, "", r.Kind, t.Schema)
+			reply.Rules, err = s.types.rulesUnless(ctx, "", r.Kind, t.Schema, conform.Recent)
 		}
 		return err
 	})
@@ -78,10 +78,6 @@ func (t *types) admitClaim(ctx context.Context, r *pb.ClaimRequest, h holder, st
 		if err := d.Ensure(ctx); err != nil {
 			return err
 		}
-	}
-	// The claim's reply must have every type that was declared before it.
-	if _, err := t.rules.Rules(ctx, catalog.Subject{Kind: r.Kind}, conform.Declared); err != nil {
-		return err
 	}
 	if stored.Exists() && c.schema > stored.Schema { // a session whose every save would be refused must not begin
 		raise := step{Lease: lease.Lease{Key: record.NewKey(r.Kind, r.Id)}, write: new(pb.Write)}

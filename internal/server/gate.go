@@ -50,7 +50,7 @@ func (g gate) ruleOf(pattern string) rule {
 	case rpc.CustodyServiceCommitProcedure:
 		return rule{auth.Server, g.work, writes, maxCommitBody}
 	case rpc.CustodyServiceGetProcedure, rpc.CustodyServiceListProcedure, rpc.CustodyServiceListMailProcedure,
-		rpc.CustodyServiceListMailboxesProcedure, rpc.CustodyServiceGetOnceProcedure,
+		rpc.CustodyServiceListMailboxesProcedure, rpc.CustodyServiceGetOnceProcedure, rpc.CustodyServiceGetRulesProcedure,
 		rpc.CustodyServiceFindProcedure, rpc.CustodyServiceCountProcedure, rpc.CustodyServiceRankProcedure, rpc.CustodyServiceListIndexesProcedure:
 		return rule{auth.ReadOnly, g.work, reads, maxOtherBody}
 	case rpc.HistoryServiceListPointsProcedure, rpc.HistoryServiceGetAtProcedure, rpc.HistoryServiceListLogProcedure:

@@ -79,7 +79,7 @@ func TestEveryCallNeedsARole(t *testing.T) {
 	t.Parallel()
 	a := start(t, newSQLite(t), Options{})
 	reader, admin := a.newToken(auth.ReadOnly), a.newToken(auth.Admin)
-	reads := map[protoreflect.Name]bool{"Get": true, "List": true, "ListMail": true, "ListMailboxes": true, "GetOnce": true, "Find": true, "Count": true, "Rank": true, "ListIndexes": true}
+	reads := map[protoreflect.Name]bool{"Get": true, "List": true, "ListMail": true, "ListMailboxes": true, "GetOnce": true, "GetRules": true, "Find": true, "Count": true, "Rank": true, "ListIndexes": true}
 	methods := pb.File_custody_v1_custody_proto.Services().Get(0).Methods()
 	for i := range methods.Len() {
 		name := methods.Get(i).Name()

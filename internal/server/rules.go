@@ -38,9 +38,23 @@ func parseKnownRules(ids []string) ([]knownRules, error) {
 	return known, nil
 }
 
+func (s *service) GetRules(ctx context.Context, r *pb.GetRulesRequest) (*pb.GetRulesResponse, error) {
+	subject := catalog.Subject{Kind: r.Kind}
+	if err := cmp.Or(subject.Check(), checkSchema(r.Schema)); err != nil {
+		return nil, err
+	}
+	reply := new(pb.GetRulesResponse)
+	return reply, s.core.Retry.Do(ctx, func() (err error) {
+		if _, err = s.core.ReloadIndexes(ctx); err == nil {
+			reply.Rules, err = s.types.rulesUnless(ctx, "", r.Kind, r.GetSchema(), conform.Declared)
+		}
+		return err
+	})
+}
+
 // rulesUnless returns the rules of a kind at a schema number as this instance knows them, or nil if they have the ID known.
-func (t *types) rulesUnless(ctx context.Context, known, kind string, schema int32) (*pb.Rules, error) {
-	declared, err := t.rules.Rules(ctx, catalog.Subject{Kind: kind}, conform.Recent)
+func (t *types) rulesUnless(ctx context.Context, known, kind string, schema int32, f conform.Freshness) (*pb.Rules, error) {
+	declared, err := t.rules.Rules(ctx, catalog.Subject{Kind: kind}, f)
 	if err != nil {
 		return nil, err
 	}
@@ -75,10 +89,9 @@ func (t *types) replacements(ctx context.Context, known []knownRules) (current [
 		return nil
 	}
 	for _, k := range known {
-		rules, _ := t.rulesUnless(ctx, k.id, k.kind, k.schema)
+		rules, _ := t.rulesUnless(ctx, k.id, k.kind, k.schema, conform.Recent)
 		if rules != nil { // the holder may have heard of a declaration before this instance has
-			_, _ = t.rules.Rules(ctx, catalog.Subject{Kind: k.kind}, conform.Exact)
-			rules, _ = t.rulesUnless(ctx, k.id, k.kind, k.schema)
+			rules, _ = t.rulesUnless(ctx, k.id, k.kind, k.schema, conform.Exact)
 		}
 		if rules != nil {
 			current = append(current, rules)

@@ -1,8 +1,9 @@
 import { type AssetOptions, type Tally, tally } from "./assets.js";
 import { changeInPlace, describe, synchronous } from "./callbacks.js";
 import { CustodyError } from "./errors.js";
-import { type Frozen, type Parts, type ValueOptions, checkSize, decode, encodePart, encodeParts } from "./values.js";
-import type { WireRecord } from "./wire.js";
+import { mapFloats } from "./rules.js";
+import { type Frozen, Imprecise, type Parts, type ValueOptions, checkSize, decode, encodePart, encodeParts, exact, mayBeLarge, rounded } from "./values.js";
+import type { Rules, WireRecord } from "./wire.js";
 
 export interface KindOptions<T> extends ValueOptions, AssetOptions<T> {
   /** Throws, or returns `false` or an `Error`, to refuse a value before it is created, changed or claimed. It must not be async. */
@@ -14,9 +15,15 @@ export interface KindOptions<T> extends ValueOptions, AssetOptions<T> {
 /** Codec turns the values of one kind into parts and back, and runs the kind's migrations and validation. */
 export class Codec<T> {
   readonly #options: KindOptions<T>;
+  readonly #rules: Rules | undefined;
 
-  constructor(readonly kind: string, options: KindOptions<T>) {
-    this.#options = options;
+  constructor(readonly kind: string, options: KindOptions<T>, rules?: Rules) {
+    [this.#options, this.#rules] = [options, rules];
+  }
+
+  /** Returns a codec that knows from these rules which numbers are floats. */
+  under(rules: Rules | undefined): Codec<T> {
+    return new Codec(this.kind, this.#options, rules);
   }
 
   get schema(): number {
@@ -29,25 +36,50 @@ export class Codec<T> {
       new CustodyError("schema", `custody: ${this.kind} ${JSON.stringify(id)}: ${why}`, { kind: this.kind, id, cause });
     if (schema > this.schema) throw refuse(`it is stored at schema ${schema}, and this server knows only ${this.schema}`);
     const read = (texts: Iterable<[string, string]>) => Object.fromEntries([...texts].map(([name, text]) => [name, this.decodePart(name, text)]));
-    const fields = read(Object.entries(parts));
+    if (schema === this.schema) {
+      const fields = read(Object.entries(parts));
+      const stored = this.#encodeParts(fields);
+      return { value: fields as T, parts: stored, stored };
+    }
+    // The rules say nothing of an older schema.
+    const fields = Object.fromEntries(Object.entries(parts).map(([name, text]) => [name, decode(text, this.#options, name)]));
     const stored = encodeParts(fields, this.kind, this.#options);
-    if (schema === this.schema) return { value: fields as T, parts: stored, stored };
     try {
       for (const migrate of this.#options.migrations!.slice(schema)) changeInPlace(fields, migrate, "a migration");
-      const migrated = encodeParts(fields, this.kind, this.#options);
-      return { value: read(migrated) as T, parts: migrated, stored };
+      const value = read(this.#encodeParts(fields));
+      return { value: value as T, parts: this.#encodeParts(value), stored };
     } catch (cause) {
       throw refuse(`a migration from schema ${schema} failed: ${describe(cause)}`, cause);
     }
   }
 
   decodePart(name: string, text: string): unknown {
-    return decode(text, this.#options, name);
+    const field = decode(text, this.#options, name);
+    return this.#rules && mayBeLarge(text) ? this.#mapFloats(this.#rules, { [name]: field }, Number)[name] : field;
+  }
+
+  #mapFloats<V>(rules: Rules, record: V, change: (n: number | bigint) => unknown): V {
+    return mapFloats(rules, record, this.#options.bigints ?? [], change) as V;
+  }
+
+  /** Calls `encode` with a record. If that has too large a number, it tries again with its large floats as their digits. */
+  #allowingFloats<V, R>(record: V, encode: (record: V) => R): R {
+    try {
+      return encode(record);
+    } catch (error) {
+      if (!(error instanceof Imprecise) || !this.#rules) throw error;
+      return encode(this.#mapFloats(this.#rules, record, (n) => (typeof n === "number" && rounded(n) ? exact(String(n)) : n)));
+    }
+  }
+
+  #encodeParts(value: unknown): Parts {
+    return this.#allowingFloats(value, (record) => encodeParts(record, this.kind, this.#options));
   }
 
   /** Returns parts in which one field has another value. */
   withField(parts: Parts, name: string, field: unknown): Parts {
-    return checkSize(new Map(parts).set(name, encodePart(name, field, this.kind, this.#options)), this.kind);
+    const text = this.#allowingFloats({ [name]: field }, (record) => encodePart(name, record[name], this.kind, this.#options));
+    return checkSize(new Map(parts).set(name, text), this.kind);
   }
 
   tally(value: T | Frozen<T>): Tally {
@@ -65,7 +97,7 @@ export class Codec<T> {
   }
 
   encode(value: T): Parts {
-    const parts = encodeParts(value, this.kind, this.#options);
+    const parts = this.#encodeParts(value);
     this.validate(value);
     return parts;
   }

@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { CustodyError } from "./errors.js";
 import type { Link } from "./link.js";
-import type { Reply, Rules, UniqueFields } from "./wire.js";
+import type { Cancel } from "./time.js";
+import type { Reply, Request, Rules, UniqueFields } from "./wire.js";
 
 const MAX_CHECKS = 1000;
 
@@ -37,6 +38,7 @@ interface Claiming {
   kind: string;
   id: string;
   unique?: UniqueFields;
+  outcome: Promise<unknown>;
 }
 
 /** Holder is this process's lease, and the background work for all its sessions. */
@@ -49,6 +51,7 @@ export class Holder {
   closing = false;
   /** What updates are held to, by schema number and kind. */
   readonly #rules = new Map<string, Rules>();
+  readonly #declared = new Map<string, Request<"Declare">>();
   /** The records of the claims that have no outcome yet. */
   readonly #claiming = new Set<Claiming>();
   /** Sessions whose state the next calls of Sync must ask for. */
@@ -84,18 +87,28 @@ export class Holder {
   }
 
   /** Runs a claim, and adopts its session. */
-  async claiming<S extends Held>(kind: string, id: string, claim: () => Promise<S>): Promise<S> {
-    const pending: Claiming = { kind, id };
-    this.#claiming.add(pending);
-    try {
-      const session = await claim();
+  claiming<S extends Held>(kind: string, id: string, claim: () => Promise<S>): Promise<S> {
+    const adopt = (session: S) => {
       session.unique = pending.unique ?? session.unique;
       this.sessions.set(session.lease, session);
       this.#unchecked.add(session);
       return session;
-    } finally {
-      this.#claiming.delete(pending);
-    }
+    };
+    const outcome = claim().then(adopt).finally(() => this.#claiming.delete(pending));
+    const pending: Claiming = { kind, id, outcome };
+    this.#claiming.add(pending);
+    return outcome;
+  }
+
+  /** Declares a type, and again whenever the catalog may have lost it. */
+  async declare(type: Required<Pick<Request<"Declare">, "kind" | "mailbox" | "schema" | "jsonSchema">>, cancel: Cancel): Promise<void> {
+    const request = { ...type, holder: this.handle };
+    this.learn((await this.link.call("Declare", request, cancel)).rules);
+    this.#declared.set(JSON.stringify([type.kind, type.mailbox, type.schema]), request);
+  }
+
+  #declareAgain(): void {
+    for (const request of this.#declared.values()) this.link.call("Declare", request).catch((error: unknown) => this.closing || this.settings.onError(error));
   }
 
   async #keepSyncing(heartbeatMs: number): Promise<void> {
@@ -113,6 +126,7 @@ export class Holder {
         cursor = reply.cursor;
         for (const rules of reply.rules) this.learn(rules);
         if (reply.checkAll) for (const session of this.sessions.values()) this.#unchecked.add(session);
+        if (reply.checkAll) this.#declareAgain();
         for (const state of reply.sessions) this.#attend(state);
         if (reply.redefinition && !this.#heeding) void this.#heed(reply.redefinition);
       } catch (error) {
@@ -128,7 +142,13 @@ export class Holder {
     if (lost) void session?.loseUnlessEnding();
     if (mail) session?.hintAtMail();
     if (wanted && session) void session.want("handed_off");
-    else if (wanted && ![...this.#claiming].some((claim) => claim.kind === kind && claim.id === id)) void this.link.surrender(lease);
+    else if (wanted) void this.#surrenderStray(lease, kind, id);
+  }
+
+  /** A lease that no session has may be that of a claim whose reply is on its way, but not of one that begins later. */
+  async #surrenderStray(lease: string, kind: string, id: string): Promise<void> {
+    await Promise.allSettled([...this.#claiming].filter((claim) => claim.kind === kind && claim.id === id).map(({ outcome }) => outcome));
+    if (!this.sessions.has(lease)) await this.link.surrender(lease);
   }
 
   async #heed({ id, kind, uniqueFields }: NonNullable<Reply<"Sync">["redefinition"]>): Promise<void> {

@@ -6,7 +6,7 @@ import { Index } from "./query.js";
 import { outsideTx } from "./scope.js";
 import { type ClaimOptions, Session } from "./session.js";
 import { type Cancel, checkSignal } from "./time.js";
-import { checkId, diff } from "./values.js";
+import { Imprecise, checkId, diff, mayBeLarge } from "./values.js";
 import type { WireRecord, Write } from "./wire.js";
 
 const MAX_WAIT_MS = 30_000;
@@ -35,34 +35,33 @@ export interface Point {
 
 /** A set of records whose values are plain objects of type T. */
 export class Kind<T> {
-  /** @internal */
-  readonly codec: Codec<T>;
+  readonly #codec: Codec<T>;
   readonly #holder: Holder;
 
   /** @internal */
   constructor(holder: Holder, readonly name: string, options: KindOptions<T>) {
-    [this.#holder, this.codec] = [holder, new Codec(name, options)];
+    [this.#holder, this.#codec] = [holder, new Codec(name, options)];
   }
 
   /** The schema number that this process reads and writes. */
   get schema(): number {
-    return this.codec.schema;
+    return this.#codec.schema;
   }
 
   /** Stores a new record, or throws `exists`. */
   create(id: string, value: T, cancel: Cancel = {}): Promise<void> {
-    return this.#write("create", cancel, () => this.creation(id, value));
+    return this.#write("create", cancel, () => this.#withFloats(() => this.creation(id, value), cancel));
   }
 
   /** Reads a record, held or not, or throws `not_found`. */
   async get(id: string, cancel: Cancel = {}): Promise<Snapshot<T>> {
-    return this.#snapshot(await this.fetch(id, cancel));
+    return this.#snapshot(await this.fetch(id, cancel), cancel);
   }
 
   /** Stores a snapshot's value. Throws `conflict` if the record has changed since, or `held`. */
   put(snapshot: Snapshot<T>, cancel: Cancel = {}): Promise<void> {
     return this.#write("put", cancel, async () => {
-      const [on, parts] = [this.#basis(snapshot), this.codec.encode(snapshot.value)];
+      const [on, parts] = [this.#basis(snapshot), await this.#withFloats(() => this.codec.encode(snapshot.value), cancel)];
       const { stored } = this.codec.load(await this.fetch(snapshot.id, cancel));
       return { on, schema: this.schema, ...diff(stored, parts) };
     });
@@ -76,7 +75,7 @@ export class Kind<T> {
   /** Streams records in the byte order of their IDs, page by page. */
   async *list({ prefix, after, signal }: Cancel & { prefix?: string; after?: string } = {}): AsyncGenerator<Snapshot<T>> {
     for await (const { records } of this.#holder.link.pages("List", { kind: this.name, prefix, after }, { signal })) {
-      for (const record of records) yield this.#snapshot(record);
+      for (const record of records) yield await this.#snapshot(record, { signal });
     }
   }
 
@@ -87,7 +86,10 @@ export class Kind<T> {
 
   /** As `claim`, but a record that does not exist is created with `value`, in the same commit. */
   claimOrCreate(id: string, value: T, options: ClaimOptions<T> = {}): Promise<Session<T>> {
-    return outsideTx("claimOrCreate", async () => this.#claim(id, options, { parts: this.creation(id, value).set }));
+    return outsideTx("claimOrCreate", async () => {
+      const write = this.#withFloats(() => this.creation(id, value), options);
+      return this.#claim(id, options, { parts: (write instanceof Promise ? await write : write).set });
+    });
   }
 
   async #claim(id: string, options: ClaimOptions<T>, create?: { parts: Write["set"] }): Promise<Session<T>> {
@@ -124,7 +126,7 @@ export class Kind<T> {
 
   /** Returns the index with this name. It does no I/O. */
   index(name: string): Index<Snapshot<T>> {
-    return new Index(this.#holder.link, this.name, name, (record) => this.#snapshot(record));
+    return new Index(this.#holder.link, this.name, name, (record, cancel) => this.#snapshot(record, cancel));
   }
 
   /** Streams a record's restore points, newest first, starting with its current state. */
@@ -142,7 +144,7 @@ export class Kind<T> {
   async at(id: string, time: Date, cancel: Cancel = {}): Promise<Snapshot<T>> {
     if (!(time instanceof Date) || Number.isNaN(time.getTime())) throw new CustodyError("invalid", "custody: at takes a valid Date");
     const atUs = String(BigInt(time.getTime()) * 1000n);
-    return this.#snapshot((await this.#holder.link.call("GetAt", { kind: this.name, id: checkId(id), atUs }, cancel)).record);
+    return this.#snapshot((await this.#holder.link.call("GetAt", { kind: this.name, id: checkId(id), atUs }, cancel)).record, cancel);
   }
 
   /** Takes a record by handoff, and removes it for good, with its letters and its history. */
@@ -155,10 +157,8 @@ export class Kind<T> {
   }
 
   /** Holds operators and other writers to the JSON Schema of a record while this process is live. */
-  async declare(jsonSchema: object): Promise<void> {
-    const { link, handle } = this.#holder;
-    const { rules } = await link.call("Declare", { holder: handle, kind: this.name, schema: this.schema, jsonSchema: JSON.stringify(jsonSchema) });
-    this.#holder.learn(rules);
+  async declare(jsonSchema: object, cancel: Cancel = {}): Promise<void> {
+    await this.#holder.declare({ kind: this.name, mailbox: "", schema: this.schema, jsonSchema: JSON.stringify(jsonSchema) }, cancel);
   }
 
   #write(name: string, cancel: Cancel, build: () => Write | Promise<Write>): Promise<void> {
@@ -175,14 +175,41 @@ export class Kind<T> {
     return { kind: this.name, id: checkId(id), version: String(BigInt(version)), stamp: checkId(stamp) };
   }
 
-  #snapshot(record: WireRecord): Snapshot<T> {
+  /** Encodes at once if it can. A number that is too large may be a float of a declared type that this process has yet to hear of. */
+  #withFloats<R>(encode: () => R, cancel: Cancel): R | Promise<R> {
+    try {
+      return encode();
+    } catch (error) {
+      if (!(error instanceof Imprecise)) throw error;
+      return this.#fetchRules(cancel).then(encode);
+    }
+  }
+
+  /** Fetches the rules if the record may have a large float, and they are not known. */
+  async #prepareFor({ parts }: WireRecord, cancel: Cancel): Promise<void> {
+    if (!this.#holder.rulesOf(this.name, this.schema) && Object.values(parts).some(mayBeLarge)) await this.#fetchRules(cancel);
+  }
+
+  async #fetchRules(cancel: Cancel): Promise<void> {
+    this.#holder.learn((await this.#holder.link.call("GetRules", { kind: this.name, schema: this.schema }, cancel)).rules);
+  }
+
+  async #snapshot(record: WireRecord, cancel: Cancel): Promise<Snapshot<T>> {
+    await this.#prepareFor(record, cancel);
     const { id, version, stamp, holder } = record;
     return { id, version: BigInt(version), stamp, holder, value: this.codec.load(record).value };
   }
 
   /** @internal */
   async fetch(id: string, cancel: Cancel = {}): Promise<WireRecord> {
-    return (await this.#holder.link.call("Get", { kind: this.name, id: checkId(id) }, cancel)).record;
+    const { record } = await this.#holder.link.call("Get", { kind: this.name, id: checkId(id) }, cancel);
+    await this.#prepareFor(record, cancel);
+    return record;
+  }
+
+  /** @internal Keep it for as long as its values, since the rules that tell it of floats may change. */
+  get codec(): Codec<T> {
+    return this.#codec.under(this.#holder.rulesOf(this.name, this.schema));
   }
 
   /** @internal */

@@ -150,7 +150,9 @@ export class Link {
         } else resolve(outcome);
       }
     } catch (error) {
-      for (const { reject } of batch) reject(error);
+      // Nothing was applied, and what is wrong with one transaction, or with their sum, must not fail the others.
+      if (batch.length > 1 && hasCode(error, "invalid")) for (const queued of batch) void this.#send([queued], Buffer.byteLength(queued.json));
+      else for (const { reject } of batch) reject(error);
     }
   }
 
@@ -162,9 +164,10 @@ export class Link {
     });
   }
 
-  /** Gives up a claim without saving. If this fails, the next claimant's request brings it about. */
+  /** Gives up a claim without saving. It waits for that as long as a call would, and goes on until the client closes. */
   async surrender(lease: string): Promise<void> {
-    await this.call("Surrender", { lease }).catch(() => {});
+    const done = repeat(() => this.attempt("Surrender", { lease }), Infinity);
+    await within<unknown>(done.catch(() => {}), this.patienceMs, () => {});
   }
 }
 

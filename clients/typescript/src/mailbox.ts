@@ -52,9 +52,8 @@ export class Mailbox<M> {
   }
 
   /** Holds operators and other writers to the JSON Schema of a letter while this process is live. */
-  async declare(jsonSchema: object): Promise<void> {
-    const { link, handle } = this.#holder;
-    await link.call("Declare", { holder: handle, kind: this.kind, mailbox: this.name, schema: this.schema, jsonSchema: JSON.stringify(jsonSchema) });
+  async declare(jsonSchema: object, cancel: Cancel = {}): Promise<void> {
+    await this.#holder.declare({ kind: this.kind, mailbox: this.name, schema: this.schema, jsonSchema: JSON.stringify(jsonSchema) }, cancel);
   }
 
   #open({ schema, value: text }: { schema: number; value: string }): unknown {

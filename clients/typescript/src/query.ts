@@ -20,7 +20,7 @@ export interface Query extends Cancel {
 /** Queries an index, which a Go server or `custody index` has declared. R is a snapshot. It sees what has been saved. */
 export class Index<R> {
   /** @internal */
-  constructor(private readonly link: Link, readonly kind: string, readonly name: string, private readonly open: (record: WireRecord) => R) {}
+  constructor(private readonly link: Link, readonly kind: string, readonly name: string, private readonly open: (record: WireRecord, cancel: Cancel) => Promise<R>) {}
 
   /** Returns the record that has this key in a unique index, or throws `not_found`. */
   async get(...key: Key[]): Promise<R> {
@@ -35,7 +35,7 @@ export class Index<R> {
   /** Streams up to `limit` matches. `after` is the `cursor` of an earlier one. */
   async *find({ limit = Infinity, after, ...query }: Query & { limit?: number; after?: string } = {}): AsyncGenerator<R & { readonly cursor: string }> {
     for await (const { matches } of this.link.pages("Find", { query: this.#wire(query), after, limit: Math.min(limit, 100) }, query)) {
-      for (const { record, cursor } of matches.slice(0, limit)) yield { ...this.open(record), cursor };
+      for (const { record, cursor } of matches.slice(0, limit)) yield { ...(await this.open(record, query)), cursor };
       if ((limit -= matches.length) <= 0) return;
     }
   }

@@ -10,12 +10,12 @@ import { Line } from "./line.js";
 import { misfitOf } from "./rules.js";
 import { currentScope, escapeError, outsideTx } from "./scope.js";
 import { type Cancel, checkSignal, within } from "./time.js";
-import { type Changes, type Frozen, type Parts, diff, freeze } from "./values.js";
+import { type Changes, type Frozen, type Parts, checkSize, diff, freeze } from "./values.js";
 import type { Reply, UniqueFields, Write } from "./wire.js";
 
 /** Errors of a write after which a session's memory must never be saved. */
 const FATAL: ErrorCode[] = ["lost", "conflict", "not_found", "outcome_unknown"];
-/** Refusals that every later save would get too. */
+/** Refusals that every later save would get too, if they name the record. */
 const HOPELESS: ErrorCode[] = ["exists", "invalid", "schema"];
 
 export interface ClaimOptions<T> extends Cancel {
@@ -47,6 +47,8 @@ export class Session<T> {
 
   readonly #codec: Codec<T>;
   readonly #options: ClaimOptions<T>;
+  /** At most how many bytes longer the record was stored than this client spells it. */
+  readonly #padding: number;
   #finish!: (reason: CustodyError) => void;
   #value: Frozen<T>;
   #parts: Parts;
@@ -66,6 +68,7 @@ export class Session<T> {
     [this.id, this.lease, this.version] = [claim.record.id, claim.lease, BigInt(claim.record.version)];
     [this.#codec, this.holder, this.#options, this.unique] = [codec, holder, options, claim.uniqueFields];
     [this.#stored, this.#parts, this.#value] = [stored, parts, freeze(value)];
+    this.#padding = [...stored].reduce((sum, [name, text]) => sum + Math.max(claim.record.parts[name]!.length - text.length, 0), 0);
     this.#checkRules(diff(stored, parts), this.#value);
     this.done = new Promise((resolve) => (this.#finish = resolve));
   }
@@ -151,6 +154,7 @@ export class Session<T> {
     if (this.#parts !== before) throw this.#error("busy", "it was updated from inside an update");
     const changes = diff(before, parts);
     if (!changes) return;
+    if (this.#padding > 0) checkSize(parts, this.#codec.kind, this.#padding);
     const { unique } = this;
     const covered = unique && [...Object.keys(changes.set), ...changes.remove].find((name) => unique.all || unique.names.includes(name));
     if (covered) throw this.#error("invalid", `a unique index covers the field ${covered}, so change that in a transaction, which can report a clash`);
@@ -228,7 +232,7 @@ export class Session<T> {
       await link.commit(plan, why === "autosave" ? Infinity : undefined);
     } catch (error) {
       this.#dirtyAt = dirtyAt ?? this.#dirtyAt;
-      if (!hasCode(error, ...FATAL, ...HOPELESS)) throw error;
+      if (!hasCode(error, ...FATAL, ...HOPELESS) || (HOPELESS.includes(error.code) && error.id !== this.id)) throw error;
       this.lose(`its last write was refused, or has no known outcome (${error.message})`, error);
       throw error.code === "outcome_unknown" ? error : this.#ended!;
     }

@@ -108,12 +108,13 @@ export class Tx {
       if (hasCode(error, "not_found")) this.#reads.push({ on: { kind: kind.name, id, version: "0", stamp: "" }, draft: undefined, write: () => undefined });
       throw error;
     });
-    const { value, parts, stored } = kind.codec.load(record);
+    const { codec } = kind;
+    const { value, parts, stored } = codec.load(record);
     const on = { kind: kind.name, id, version: record.version, stamp: record.stamp };
-    const before = kind.codec.tally(value);
+    const before = codec.tally(value);
     const write = () => {
-      const next = kind.codec.encode(value);
-      return diff(parts, next) && { on, schema: kind.schema, ...diff(stored, next), ...moved(before, kind.codec.tally(value)) };
+      const next = codec.encode(value);
+      return diff(parts, next) && { on, schema: kind.schema, ...diff(stored, next), ...moved(before, codec.tally(value)) };
     };
     const read = { on, draft: this.#lend(value), write };
     this.#reads.push(read);

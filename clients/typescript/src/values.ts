@@ -1,7 +1,7 @@
 import { isInteger, parse, splitNumber } from "lossless-json";
 import { CustodyError } from "./errors.js";
 
-const MAX_DEPTH = 64;
+export const MAX_DEPTH = 64;
 const MAX_BYTES = 16 << 20;
 const MAX_PARTS = 256;
 const MAX_NAME = 128;
@@ -26,10 +26,16 @@ export interface ValueOptions {
 export type Parts = ReadonlyMap<string, string>;
 
 /** Reports whether JSON would spell n as an integer that may have been rounded. */
-const rounded = (n: number) => Math.abs(n) > Number.MAX_SAFE_INTEGER && Math.abs(n) < 1e21;
+export const rounded = (n: number) => Math.abs(n) > Number.MAX_SAFE_INTEGER && Math.abs(n) < 1e21;
+
+/** Reports whether JSON text may have a number of 2^53 or more. */
+export const mayBeLarge = (text: string) => /(?:^|[[,:\s])-?(?:\d{16}|[\d.]+[eE])/.test(text);
+
+/** The refusal of a number that may have been rounded. */
+export class Imprecise extends CustodyError {}
 
 /** Returns the whole part of a number by its digits, and not by those of the nearest float. */
-function exact(text: string): bigint {
+export function exact(text: string): bigint {
   const { sign, digits, exponent } = splitNumber(text);
   return BigInt(sign + digits.padEnd(exponent + 1, "0").slice(0, exponent + 1));
 }
@@ -59,8 +65,8 @@ export function decode(text: string, { bigints = [], floats = [] }: ValueOptions
   return revive(name, parse(text, revive, parseNumber));
 }
 
-function refuse(path: string, why: string): never {
-  throw new CustodyError("invalid", `custody: ${path} cannot be saved: ${why}`);
+function refuse(path: string, why: string, Refusal = CustodyError): never {
+  throw new Refusal("invalid", `custody: ${path} cannot be saved: ${why}`);
 }
 
 export function isPlain(value: unknown): value is Record<string, unknown> {
@@ -96,7 +102,7 @@ function spell(value: unknown, path: string, depth: number, options: ValueOption
       return String(value);
     case "number":
       if (!Number.isFinite(value)) refuse(path, `it is ${value}`);
-      if (rounded(value) && !float) refuse(path, "it is too large for a number to hold exactly; use a bigint, or name the field in floats");
+      if (rounded(value) && !float) refuse(path, "it is too large for a number to hold exactly; use a bigint, or name the field in floats", Imprecise);
       return String(value);
     case "string":
       return value.isWellFormed() ? JSON.stringify(value) : refuse(path, "it holds half of a surrogate pair");
@@ -125,9 +131,9 @@ export function encodePart(name: string, field: unknown, path: string, options: 
   return encode(field, `${path}.${name}`, options, name);
 }
 
-/** Returns the parts, unless the server would refuse a record of their size. */
-export function checkSize(parts: Parts, path: string): Parts {
-  const sum = (size: (text: string) => number) => [...parts.values()].reduce((total, text) => total + size(text), 0);
+/** Returns the parts, unless the server would refuse a record of their size and `extra` bytes more. */
+export function checkSize(parts: Parts, path: string, extra = 0): Parts {
+  const sum = (size: (text: string) => number) => [...parts.values()].reduce((total, text) => total + size(text), extra);
   if (parts.size > MAX_PARTS) refuse(path, `it has ${parts.size} fields; the limit is ${MAX_PARTS}`);
   // A UTF-16 unit takes at most three bytes, so only a large record needs counting.
   const bytes = 3 * sum((text) => text.length) > MAX_BYTES ? sum((text) => Buffer.byteLength(text)) : 0;

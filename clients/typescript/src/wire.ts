@@ -21,6 +21,7 @@ interface Calls {
   Sync: [api.SyncRequestJson, api.SyncResponseJson];
   RetireHolder: [api.RetireHolderRequestJson, api.RetireHolderResponseJson];
   Declare: [api.DeclareRequestJson, api.DeclareResponseJson];
+  GetRules: [api.GetRulesRequestJson, api.GetRulesResponseJson];
   Claim: [api.ClaimRequestJson, api.ClaimResponseJson];
   Surrender: [api.SurrenderRequestJson, api.SurrenderResponseJson];
   Get: [api.GetRequestJson, api.GetResponseJson];

@@ -40,15 +40,16 @@ export function signal<T = void>() {
   return { fired: new Promise<T>((resolve) => (fire = resolve)), fire };
 }
 
-/** A way to the first instance that can lose replies, or be cut. */
+/** A way to the first instance that can lose replies, replace those of one method with a refusal, or be cut. */
 export async function flaky(t: TestContext) {
-  const state = { url: "", cut: (() => false) as (method: string) => boolean, loseReplies: {} as Record<string, number>, calls: [] as string[] };
+  const state = { url: "", refuse: "", cut: (() => false) as (method: string) => boolean, loseReplies: {} as Record<string, number>, calls: [] as string[] };
   const way = await proxy(t, urls[0]);
   way.before = (method) => {
     state.calls.push(method);
     return state.cut(method) ? "drop" : undefined;
   };
-  way.after = (method) => (state.cut(method) || state.loseReplies[method]-- > 0 ? "drop" : undefined);
+  const refusal = { status: 401, body: JSON.stringify({ complete: true, error: { code: "unauthenticated", message: "revoked" } }) };
+  way.after = (method) => (state.cut(method) || state.loseReplies[method]-- > 0 ? "drop" : method === state.refuse ? refusal : undefined);
   state.url = way.url;
   return state;
 }

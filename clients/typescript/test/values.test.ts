@@ -85,3 +85,23 @@ test("an integer keeps its digits however it was spelled", async (t) => {
   assert.ok(reply.ok, await reply.text());
   assert.deepEqual((await kind.get("a")).value, { ids: [9007199254740993n, -1234567890123456789n], named: 10n ** 23n });
 });
+
+// TestTypeScriptPackage creates the star "sun", whose Mass and Rings[].Mass are float64 in Go.
+test("a Go float is a number whatever its size", async (t) => {
+  type Star = { Mass: number; Count: bigint; Rings: { Mass: number }[] };
+  const stars = async () => (await game(t)).custody.kind<Star>("star");
+  const sun = { Mass: 1e17, Count: 10n ** 17n, Rings: [{ Mass: -3e20 }] };
+  assert.deepEqual((await (await stars()).get("sun")).value, sun);
+  for await (const { value } of (await stars()).list({ prefix: "sun" })) assert.deepEqual(value, sun);
+  await (await stars()).create("vega", sun);
+  await assert.rejects((await stars()).create("rigel", { ...sun, Count: 1e17 as never }), { code: "invalid" });
+
+  const { custody } = await game(t);
+  const kind = custody.kind<Star>("star");
+  await custody.tx([], async (tx) => ((await tx.record(kind, "vega")).Mass *= 2));
+  const vega = await (await stars()).claimOrCreate("vega", sun);
+  await vega.update((star) => (star.Rings[0].Mass += 1e20));
+  await vega.updateField("Mass", (mass) => mass + 1e17);
+  await vega.release();
+  assert.deepEqual((await kind.get("vega")).value, { ...sun, Mass: 3e17, Rings: [{ Mass: -2e20 }] });
+});

@@ -118,6 +118,17 @@ func runNative(t *testing.T, node, project string) {
 		require.NoError(t, err)
 	}
 
+	type ring struct{ Mass float64 }
+	type star struct {
+		Mass  float64
+		Count int64
+		Rings []ring
+	}
+	stars, err := custody.NewKind(g.store, "star", custody.KindOptions[star]{})
+	require.NoError(t, err)
+	_, err = stars.Create(ctx, "sun", star{1e17, 1e17, []ring{{-3e20}}})
+	require.NoError(t, err)
+
 	suites, err := filepath.Glob(filepath.Join(project, "*.test.*js"))
 	require.NoError(t, err)
 	require.NotEmpty(t, suites)

@@ -13,11 +13,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/custody/custody"
+	"github.com/custody/custody/custodyproto"
 	"github.com/custody/custody/internal/catalog"
 	"github.com/custody/custody/internal/catalog/conform"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/testing/driver"
+	"github.com/custody/custody/internal/testing/gamepb"
 	"github.com/custody/custody/internal/testing/torture"
 )
 
@@ -70,6 +72,7 @@ func runUpdates(t *testing.T, l torture.Language) {
 	}
 	d := startDriver(t, l)
 	t.Run("an update that does not fit is refused at once", func(t *testing.T) { misfits(gameOf(t, d)) })
+	t.Run("the client and the server agree on a protobuf message", func(t *testing.T) { agreeOnMessage(gameOf(t, d)) })
 	t.Run("what was accepted before a declaration is saved", func(t *testing.T) { lateDeclaration(gameOf(t, d)) })
 }
 
@@ -148,6 +151,35 @@ func misfits(g *game) {
 	assert.EqualValues(g, 9, stored.Value.Level)
 	parts, _ := g.parts("loose", "ada")
 	assert.Equal(g, "3", parts["even"])
+}
+
+// agreeOnMessage gives each field of a message each sort of value.
+func agreeOnMessage(g *game) {
+	type hero struct{ Hero *gamepb.Player }
+	kind, err := custody.NewKind(g.store, "loose", custody.KindOptions[hero]{Types: []custody.Type{custodyproto.Messages()}})
+	require.NoError(g, err)
+	_, err = kind.Create(g.Context(), "ada", hero{})
+	require.NoError(g, err)
+	types, err := conform.Read(g.Context(), g.core, catalog.Subject{Kind: "loose"})
+	require.NoError(g, err)
+	g.connect(seldom)
+	ada, passed := g.must(command{Op: "hold", Record: "ada"}), 0
+	texts := []string{`{"zone":"a","mount":{}}`, `{"zone":"a","mount":null}`, `{"nothing":1}`}
+	fields := new(gamepb.Player).ProtoReflect().Descriptor().Fields()
+	for i := range fields.Len() {
+		for value := range strings.FieldsSeq(`null true -1 1.5 4294967296 "" "7" "1.5s" "2027-01-02T03:04:05Z" [] [1] [{}] {} {"1":1} {"a":{}}`) {
+			texts = append(texts, `{"`+fields.Get(i).JSONName()+`":`+value+`}`)
+		}
+		texts = append(texts, `{"`+fields.Get(i).TextName()+`":null}`)
+	}
+	for _, text := range texts {
+		found := types.Misfits(conform.Value{Parts: []record.Part{{Name: "Hero", Data: []byte(text)}}})
+		reply := g.await(g.Send(assign(ada, "Hero", text)))
+		if assert.Equal(g, found == nil, reply.Error == "", "%s: %v %s", text, found, reply.Message); found == nil {
+			passed++
+		}
+	}
+	assert.Greater(g, passed, fields.Len())
 }
 
 func lateDeclaration(g *game) {

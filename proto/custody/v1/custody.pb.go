@@ -972,6 +972,111 @@ func (x *DeclareResponse) GetComplete() bool {
 	return false
 }
 
+type GetRulesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	// Required.
+	Schema        *int32 `protobuf:"varint,2,opt,name=schema,proto3,oneof" json:"schema,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetRulesRequest) Reset() {
+	*x = GetRulesRequest{}
+	mi := &file_custody_v1_custody_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetRulesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetRulesRequest) ProtoMessage() {}
+
+func (x *GetRulesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetRulesRequest.ProtoReflect.Descriptor instead.
+func (*GetRulesRequest) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *GetRulesRequest) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *GetRulesRequest) GetSchema() int32 {
+	if x != nil && x.Schema != nil {
+		return *x.Schema
+	}
+	return 0
+}
+
+type GetRulesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rules         *Rules                 `protobuf:"bytes,1,opt,name=rules,proto3" json:"rules,omitempty"`
+	Complete      bool                   `protobuf:"varint,100,opt,name=complete,proto3" json:"complete,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetRulesResponse) Reset() {
+	*x = GetRulesResponse{}
+	mi := &file_custody_v1_custody_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetRulesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetRulesResponse) ProtoMessage() {}
+
+func (x *GetRulesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_custody_v1_custody_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetRulesResponse.ProtoReflect.Descriptor instead.
+func (*GetRulesResponse) Descriptor() ([]byte, []int) {
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *GetRulesResponse) GetRules() *Rules {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+func (x *GetRulesResponse) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
+}
+
 type ClaimRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unique to this claim, and the same in each repeat of it.
@@ -993,7 +1098,7 @@ type ClaimRequest struct {
 
 func (x *ClaimRequest) Reset() {
 	*x = ClaimRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[14]
+	mi := &file_custody_v1_custody_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1005,7 +1110,7 @@ func (x *ClaimRequest) String() string {
 func (*ClaimRequest) ProtoMessage() {}
 
 func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[14]
+	mi := &file_custody_v1_custody_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1018,7 +1123,7 @@ func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimRequest.ProtoReflect.Descriptor instead.
 func (*ClaimRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{14}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ClaimRequest) GetRequestId() string {
@@ -1088,7 +1193,7 @@ type NewRecord struct {
 
 func (x *NewRecord) Reset() {
 	*x = NewRecord{}
-	mi := &file_custody_v1_custody_proto_msgTypes[15]
+	mi := &file_custody_v1_custody_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1205,7 @@ func (x *NewRecord) String() string {
 func (*NewRecord) ProtoMessage() {}
 
 func (x *NewRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[15]
+	mi := &file_custody_v1_custody_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1218,7 @@ func (x *NewRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NewRecord.ProtoReflect.Descriptor instead.
 func (*NewRecord) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{15}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *NewRecord) GetParts() map[string]string {
@@ -1138,7 +1243,7 @@ type ClaimResponse struct {
 
 func (x *ClaimResponse) Reset() {
 	*x = ClaimResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[16]
+	mi := &file_custody_v1_custody_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1150,7 +1255,7 @@ func (x *ClaimResponse) String() string {
 func (*ClaimResponse) ProtoMessage() {}
 
 func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[16]
+	mi := &file_custody_v1_custody_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1163,7 +1268,7 @@ func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimResponse.ProtoReflect.Descriptor instead.
 func (*ClaimResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{16}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ClaimResponse) GetLease() string {
@@ -1217,7 +1322,7 @@ type SurrenderRequest struct {
 
 func (x *SurrenderRequest) Reset() {
 	*x = SurrenderRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[17]
+	mi := &file_custody_v1_custody_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1229,7 +1334,7 @@ func (x *SurrenderRequest) String() string {
 func (*SurrenderRequest) ProtoMessage() {}
 
 func (x *SurrenderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[17]
+	mi := &file_custody_v1_custody_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1242,7 +1347,7 @@ func (x *SurrenderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurrenderRequest.ProtoReflect.Descriptor instead.
 func (*SurrenderRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{17}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SurrenderRequest) GetLease() string {
@@ -1261,7 +1366,7 @@ type SurrenderResponse struct {
 
 func (x *SurrenderResponse) Reset() {
 	*x = SurrenderResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[18]
+	mi := &file_custody_v1_custody_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1273,7 +1378,7 @@ func (x *SurrenderResponse) String() string {
 func (*SurrenderResponse) ProtoMessage() {}
 
 func (x *SurrenderResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[18]
+	mi := &file_custody_v1_custody_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1286,7 +1391,7 @@ func (x *SurrenderResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurrenderResponse.ProtoReflect.Descriptor instead.
 func (*SurrenderResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{18}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SurrenderResponse) GetComplete() bool {
@@ -1306,7 +1411,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[19]
+	mi := &file_custody_v1_custody_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1318,7 +1423,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[19]
+	mi := &file_custody_v1_custody_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1331,7 +1436,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{19}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GetRequest) GetKind() string {
@@ -1358,7 +1463,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[20]
+	mi := &file_custody_v1_custody_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1370,7 +1475,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[20]
+	mi := &file_custody_v1_custody_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1383,7 +1488,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{20}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GetResponse) GetRecord() *Record {
@@ -1415,7 +1520,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[21]
+	mi := &file_custody_v1_custody_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1427,7 +1532,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[21]
+	mi := &file_custody_v1_custody_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1440,7 +1545,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{21}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListRequest) GetKind() string {
@@ -1483,7 +1588,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[22]
+	mi := &file_custody_v1_custody_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1495,7 +1600,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[22]
+	mi := &file_custody_v1_custody_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1508,7 +1613,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{22}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListResponse) GetRecords() []*Record {
@@ -1546,7 +1651,7 @@ type ListMailRequest struct {
 
 func (x *ListMailRequest) Reset() {
 	*x = ListMailRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[23]
+	mi := &file_custody_v1_custody_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1558,7 +1663,7 @@ func (x *ListMailRequest) String() string {
 func (*ListMailRequest) ProtoMessage() {}
 
 func (x *ListMailRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[23]
+	mi := &file_custody_v1_custody_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1571,7 +1676,7 @@ func (x *ListMailRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMailRequest.ProtoReflect.Descriptor instead.
 func (*ListMailRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{23}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListMailRequest) GetKind() string {
@@ -1621,7 +1726,7 @@ type ListMailResponse struct {
 
 func (x *ListMailResponse) Reset() {
 	*x = ListMailResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[24]
+	mi := &file_custody_v1_custody_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1633,7 +1738,7 @@ func (x *ListMailResponse) String() string {
 func (*ListMailResponse) ProtoMessage() {}
 
 func (x *ListMailResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[24]
+	mi := &file_custody_v1_custody_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1646,7 +1751,7 @@ func (x *ListMailResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMailResponse.ProtoReflect.Descriptor instead.
 func (*ListMailResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{24}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListMailResponse) GetLetters() []*Letter {
@@ -1686,7 +1791,7 @@ type Letter struct {
 
 func (x *Letter) Reset() {
 	*x = Letter{}
-	mi := &file_custody_v1_custody_proto_msgTypes[25]
+	mi := &file_custody_v1_custody_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1698,7 +1803,7 @@ func (x *Letter) String() string {
 func (*Letter) ProtoMessage() {}
 
 func (x *Letter) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[25]
+	mi := &file_custody_v1_custody_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1711,7 +1816,7 @@ func (x *Letter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Letter.ProtoReflect.Descriptor instead.
 func (*Letter) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{25}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Letter) GetId() string {
@@ -1754,7 +1859,7 @@ type ListMailboxesRequest struct {
 
 func (x *ListMailboxesRequest) Reset() {
 	*x = ListMailboxesRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[26]
+	mi := &file_custody_v1_custody_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1766,7 +1871,7 @@ func (x *ListMailboxesRequest) String() string {
 func (*ListMailboxesRequest) ProtoMessage() {}
 
 func (x *ListMailboxesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[26]
+	mi := &file_custody_v1_custody_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1779,7 +1884,7 @@ func (x *ListMailboxesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMailboxesRequest.ProtoReflect.Descriptor instead.
 func (*ListMailboxesRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{26}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListMailboxesRequest) GetKind() string {
@@ -1815,7 +1920,7 @@ type ListMailboxesResponse struct {
 
 func (x *ListMailboxesResponse) Reset() {
 	*x = ListMailboxesResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[27]
+	mi := &file_custody_v1_custody_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1827,7 +1932,7 @@ func (x *ListMailboxesResponse) String() string {
 func (*ListMailboxesResponse) ProtoMessage() {}
 
 func (x *ListMailboxesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[27]
+	mi := &file_custody_v1_custody_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1840,7 +1945,7 @@ func (x *ListMailboxesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMailboxesResponse.ProtoReflect.Descriptor instead.
 func (*ListMailboxesResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{27}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListMailboxesResponse) GetMailboxes() []string {
@@ -1875,7 +1980,7 @@ type GetOnceRequest struct {
 
 func (x *GetOnceRequest) Reset() {
 	*x = GetOnceRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[28]
+	mi := &file_custody_v1_custody_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1887,7 +1992,7 @@ func (x *GetOnceRequest) String() string {
 func (*GetOnceRequest) ProtoMessage() {}
 
 func (x *GetOnceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[28]
+	mi := &file_custody_v1_custody_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1900,7 +2005,7 @@ func (x *GetOnceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOnceRequest.ProtoReflect.Descriptor instead.
 func (*GetOnceRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{28}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *GetOnceRequest) GetKey() string {
@@ -1928,7 +2033,7 @@ type GetOnceResponse struct {
 
 func (x *GetOnceResponse) Reset() {
 	*x = GetOnceResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[29]
+	mi := &file_custody_v1_custody_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1940,7 +2045,7 @@ func (x *GetOnceResponse) String() string {
 func (*GetOnceResponse) ProtoMessage() {}
 
 func (x *GetOnceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[29]
+	mi := &file_custody_v1_custody_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1953,7 +2058,7 @@ func (x *GetOnceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOnceResponse.ProtoReflect.Descriptor instead.
 func (*GetOnceResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{29}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *GetOnceResponse) GetResult() string {
@@ -1982,7 +2087,7 @@ type CommitRequest struct {
 
 func (x *CommitRequest) Reset() {
 	*x = CommitRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[30]
+	mi := &file_custody_v1_custody_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1994,7 +2099,7 @@ func (x *CommitRequest) String() string {
 func (*CommitRequest) ProtoMessage() {}
 
 func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[30]
+	mi := &file_custody_v1_custody_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2007,7 +2112,7 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
 func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{30}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *CommitRequest) GetTransactions() []*Transaction {
@@ -2035,7 +2140,7 @@ type CommitResponse struct {
 
 func (x *CommitResponse) Reset() {
 	*x = CommitResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[31]
+	mi := &file_custody_v1_custody_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2047,7 +2152,7 @@ func (x *CommitResponse) String() string {
 func (*CommitResponse) ProtoMessage() {}
 
 func (x *CommitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[31]
+	mi := &file_custody_v1_custody_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2060,7 +2165,7 @@ func (x *CommitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitResponse.ProtoReflect.Descriptor instead.
 func (*CommitResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{31}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *CommitResponse) GetOutcomes() []*Outcome {
@@ -2098,7 +2203,7 @@ type Transaction struct {
 
 func (x *Transaction) Reset() {
 	*x = Transaction{}
-	mi := &file_custody_v1_custody_proto_msgTypes[32]
+	mi := &file_custody_v1_custody_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2110,7 +2215,7 @@ func (x *Transaction) String() string {
 func (*Transaction) ProtoMessage() {}
 
 func (x *Transaction) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[32]
+	mi := &file_custody_v1_custody_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2123,7 +2228,7 @@ func (x *Transaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction.ProtoReflect.Descriptor instead.
 func (*Transaction) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{32}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Transaction) GetRequestId() string {
@@ -2195,7 +2300,7 @@ type Amount struct {
 
 func (x *Amount) Reset() {
 	*x = Amount{}
-	mi := &file_custody_v1_custody_proto_msgTypes[33]
+	mi := &file_custody_v1_custody_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2207,7 +2312,7 @@ func (x *Amount) String() string {
 func (*Amount) ProtoMessage() {}
 
 func (x *Amount) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[33]
+	mi := &file_custody_v1_custody_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2220,7 +2325,7 @@ func (x *Amount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Amount.ProtoReflect.Descriptor instead.
 func (*Amount) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{33}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Amount) GetAsset() string {
@@ -2262,7 +2367,7 @@ type Basis struct {
 
 func (x *Basis) Reset() {
 	*x = Basis{}
-	mi := &file_custody_v1_custody_proto_msgTypes[34]
+	mi := &file_custody_v1_custody_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2274,7 +2379,7 @@ func (x *Basis) String() string {
 func (*Basis) ProtoMessage() {}
 
 func (x *Basis) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[34]
+	mi := &file_custody_v1_custody_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2287,7 +2392,7 @@ func (x *Basis) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Basis.ProtoReflect.Descriptor instead.
 func (*Basis) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{34}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Basis) GetLease() string {
@@ -2352,7 +2457,7 @@ type Write struct {
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_custody_v1_custody_proto_msgTypes[35]
+	mi := &file_custody_v1_custody_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2364,7 +2469,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[35]
+	mi := &file_custody_v1_custody_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2377,7 +2482,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{35}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Write) GetOn() *Basis {
@@ -2461,7 +2566,7 @@ type Send struct {
 
 func (x *Send) Reset() {
 	*x = Send{}
-	mi := &file_custody_v1_custody_proto_msgTypes[36]
+	mi := &file_custody_v1_custody_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2473,7 +2578,7 @@ func (x *Send) String() string {
 func (*Send) ProtoMessage() {}
 
 func (x *Send) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[36]
+	mi := &file_custody_v1_custody_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2486,7 +2591,7 @@ func (x *Send) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Send.ProtoReflect.Descriptor instead.
 func (*Send) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{36}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Send) GetKind() string {
@@ -2546,7 +2651,7 @@ type Take struct {
 
 func (x *Take) Reset() {
 	*x = Take{}
-	mi := &file_custody_v1_custody_proto_msgTypes[37]
+	mi := &file_custody_v1_custody_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2558,7 +2663,7 @@ func (x *Take) String() string {
 func (*Take) ProtoMessage() {}
 
 func (x *Take) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[37]
+	mi := &file_custody_v1_custody_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2571,7 +2676,7 @@ func (x *Take) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Take.ProtoReflect.Descriptor instead.
 func (*Take) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{37}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Take) GetKind() string {
@@ -2623,7 +2728,7 @@ type Once struct {
 
 func (x *Once) Reset() {
 	*x = Once{}
-	mi := &file_custody_v1_custody_proto_msgTypes[38]
+	mi := &file_custody_v1_custody_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2635,7 +2740,7 @@ func (x *Once) String() string {
 func (*Once) ProtoMessage() {}
 
 func (x *Once) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[38]
+	mi := &file_custody_v1_custody_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2648,7 +2753,7 @@ func (x *Once) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Once.ProtoReflect.Descriptor instead.
 func (*Once) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{38}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Once) GetKey() string {
@@ -2689,7 +2794,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_custody_v1_custody_proto_msgTypes[39]
+	mi := &file_custody_v1_custody_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2701,7 +2806,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[39]
+	mi := &file_custody_v1_custody_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2714,7 +2819,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{39}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Outcome) GetError() *Error {
@@ -2757,7 +2862,7 @@ type Written struct {
 
 func (x *Written) Reset() {
 	*x = Written{}
-	mi := &file_custody_v1_custody_proto_msgTypes[40]
+	mi := &file_custody_v1_custody_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2769,7 +2874,7 @@ func (x *Written) String() string {
 func (*Written) ProtoMessage() {}
 
 func (x *Written) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[40]
+	mi := &file_custody_v1_custody_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2782,7 +2887,7 @@ func (x *Written) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Written.ProtoReflect.Descriptor instead.
 func (*Written) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{40}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Written) GetVersion() int64 {
@@ -2817,7 +2922,7 @@ type Query struct {
 
 func (x *Query) Reset() {
 	*x = Query{}
-	mi := &file_custody_v1_custody_proto_msgTypes[41]
+	mi := &file_custody_v1_custody_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2829,7 +2934,7 @@ func (x *Query) String() string {
 func (*Query) ProtoMessage() {}
 
 func (x *Query) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[41]
+	mi := &file_custody_v1_custody_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2842,7 +2947,7 @@ func (x *Query) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Query.ProtoReflect.Descriptor instead.
 func (*Query) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{41}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Query) GetKind() string {
@@ -2902,7 +3007,7 @@ type FindRequest struct {
 
 func (x *FindRequest) Reset() {
 	*x = FindRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[42]
+	mi := &file_custody_v1_custody_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2914,7 +3019,7 @@ func (x *FindRequest) String() string {
 func (*FindRequest) ProtoMessage() {}
 
 func (x *FindRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[42]
+	mi := &file_custody_v1_custody_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2927,7 +3032,7 @@ func (x *FindRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindRequest.ProtoReflect.Descriptor instead.
 func (*FindRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{42}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *FindRequest) GetQuery() *Query {
@@ -2970,7 +3075,7 @@ type FindResponse struct {
 
 func (x *FindResponse) Reset() {
 	*x = FindResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[43]
+	mi := &file_custody_v1_custody_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2982,7 +3087,7 @@ func (x *FindResponse) String() string {
 func (*FindResponse) ProtoMessage() {}
 
 func (x *FindResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[43]
+	mi := &file_custody_v1_custody_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2995,7 +3100,7 @@ func (x *FindResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindResponse.ProtoReflect.Descriptor instead.
 func (*FindResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{43}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *FindResponse) GetMatches() []*Match {
@@ -3033,7 +3138,7 @@ type Match struct {
 
 func (x *Match) Reset() {
 	*x = Match{}
-	mi := &file_custody_v1_custody_proto_msgTypes[44]
+	mi := &file_custody_v1_custody_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3045,7 +3150,7 @@ func (x *Match) String() string {
 func (*Match) ProtoMessage() {}
 
 func (x *Match) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[44]
+	mi := &file_custody_v1_custody_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3058,7 +3163,7 @@ func (x *Match) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Match.ProtoReflect.Descriptor instead.
 func (*Match) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{44}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Match) GetId() string {
@@ -3098,7 +3203,7 @@ type CountRequest struct {
 
 func (x *CountRequest) Reset() {
 	*x = CountRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[45]
+	mi := &file_custody_v1_custody_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3110,7 +3215,7 @@ func (x *CountRequest) String() string {
 func (*CountRequest) ProtoMessage() {}
 
 func (x *CountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[45]
+	mi := &file_custody_v1_custody_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3123,7 +3228,7 @@ func (x *CountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountRequest.ProtoReflect.Descriptor instead.
 func (*CountRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{45}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *CountRequest) GetQuery() *Query {
@@ -3143,7 +3248,7 @@ type CountResponse struct {
 
 func (x *CountResponse) Reset() {
 	*x = CountResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[46]
+	mi := &file_custody_v1_custody_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3155,7 +3260,7 @@ func (x *CountResponse) String() string {
 func (*CountResponse) ProtoMessage() {}
 
 func (x *CountResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[46]
+	mi := &file_custody_v1_custody_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3168,7 +3273,7 @@ func (x *CountResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountResponse.ProtoReflect.Descriptor instead.
 func (*CountResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{46}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *CountResponse) GetCount() int64 {
@@ -3195,7 +3300,7 @@ type RankRequest struct {
 
 func (x *RankRequest) Reset() {
 	*x = RankRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[47]
+	mi := &file_custody_v1_custody_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3207,7 +3312,7 @@ func (x *RankRequest) String() string {
 func (*RankRequest) ProtoMessage() {}
 
 func (x *RankRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[47]
+	mi := &file_custody_v1_custody_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3220,7 +3325,7 @@ func (x *RankRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RankRequest.ProtoReflect.Descriptor instead.
 func (*RankRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{47}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *RankRequest) GetQuery() *Query {
@@ -3248,7 +3353,7 @@ type RankResponse struct {
 
 func (x *RankResponse) Reset() {
 	*x = RankResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[48]
+	mi := &file_custody_v1_custody_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3260,7 +3365,7 @@ func (x *RankResponse) String() string {
 func (*RankResponse) ProtoMessage() {}
 
 func (x *RankResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[48]
+	mi := &file_custody_v1_custody_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3273,7 +3378,7 @@ func (x *RankResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RankResponse.ProtoReflect.Descriptor instead.
 func (*RankResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{48}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *RankResponse) GetRank() int64 {
@@ -3299,7 +3404,7 @@ type ListIndexesRequest struct {
 
 func (x *ListIndexesRequest) Reset() {
 	*x = ListIndexesRequest{}
-	mi := &file_custody_v1_custody_proto_msgTypes[49]
+	mi := &file_custody_v1_custody_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3311,7 +3416,7 @@ func (x *ListIndexesRequest) String() string {
 func (*ListIndexesRequest) ProtoMessage() {}
 
 func (x *ListIndexesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[49]
+	mi := &file_custody_v1_custody_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3324,7 +3429,7 @@ func (x *ListIndexesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListIndexesRequest.ProtoReflect.Descriptor instead.
 func (*ListIndexesRequest) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{49}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ListIndexesRequest) GetKind() string {
@@ -3345,7 +3450,7 @@ type ListIndexesResponse struct {
 
 func (x *ListIndexesResponse) Reset() {
 	*x = ListIndexesResponse{}
-	mi := &file_custody_v1_custody_proto_msgTypes[50]
+	mi := &file_custody_v1_custody_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3357,7 +3462,7 @@ func (x *ListIndexesResponse) String() string {
 func (*ListIndexesResponse) ProtoMessage() {}
 
 func (x *ListIndexesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[50]
+	mi := &file_custody_v1_custody_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3370,7 +3475,7 @@ func (x *ListIndexesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListIndexesResponse.ProtoReflect.Descriptor instead.
 func (*ListIndexesResponse) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{50}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *ListIndexesResponse) GetIndexes() []*Index {
@@ -3411,7 +3516,7 @@ type Index struct {
 
 func (x *Index) Reset() {
 	*x = Index{}
-	mi := &file_custody_v1_custody_proto_msgTypes[51]
+	mi := &file_custody_v1_custody_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3423,7 +3528,7 @@ func (x *Index) String() string {
 func (*Index) ProtoMessage() {}
 
 func (x *Index) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[51]
+	mi := &file_custody_v1_custody_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3436,7 +3541,7 @@ func (x *Index) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Index.ProtoReflect.Descriptor instead.
 func (*Index) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{51}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Index) GetName() string {
@@ -3494,7 +3599,7 @@ type UniqueFields struct {
 
 func (x *UniqueFields) Reset() {
 	*x = UniqueFields{}
-	mi := &file_custody_v1_custody_proto_msgTypes[52]
+	mi := &file_custody_v1_custody_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3506,7 +3611,7 @@ func (x *UniqueFields) String() string {
 func (*UniqueFields) ProtoMessage() {}
 
 func (x *UniqueFields) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[52]
+	mi := &file_custody_v1_custody_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3519,7 +3624,7 @@ func (x *UniqueFields) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UniqueFields.ProtoReflect.Descriptor instead.
 func (*UniqueFields) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{52}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *UniqueFields) GetNames() []string {
@@ -3554,7 +3659,7 @@ type Rules struct {
 
 func (x *Rules) Reset() {
 	*x = Rules{}
-	mi := &file_custody_v1_custody_proto_msgTypes[53]
+	mi := &file_custody_v1_custody_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3566,7 +3671,7 @@ func (x *Rules) String() string {
 func (*Rules) ProtoMessage() {}
 
 func (x *Rules) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[53]
+	mi := &file_custody_v1_custody_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3579,7 +3684,7 @@ func (x *Rules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rules.ProtoReflect.Descriptor instead.
 func (*Rules) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{53}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *Rules) GetId() string {
@@ -3667,7 +3772,7 @@ type Shape struct {
 
 func (x *Shape) Reset() {
 	*x = Shape{}
-	mi := &file_custody_v1_custody_proto_msgTypes[54]
+	mi := &file_custody_v1_custody_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3679,7 +3784,7 @@ func (x *Shape) String() string {
 func (*Shape) ProtoMessage() {}
 
 func (x *Shape) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[54]
+	mi := &file_custody_v1_custody_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3692,7 +3797,7 @@ func (x *Shape) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shape.ProtoReflect.Descriptor instead.
 func (*Shape) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{54}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *Shape) GetExpected() string {
@@ -3840,7 +3945,7 @@ type TextState struct {
 
 func (x *TextState) Reset() {
 	*x = TextState{}
-	mi := &file_custody_v1_custody_proto_msgTypes[55]
+	mi := &file_custody_v1_custody_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3852,7 +3957,7 @@ func (x *TextState) String() string {
 func (*TextState) ProtoMessage() {}
 
 func (x *TextState) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[55]
+	mi := &file_custody_v1_custody_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3865,7 +3970,7 @@ func (x *TextState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TextState.ProtoReflect.Descriptor instead.
 func (*TextState) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{55}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *TextState) GetAccepts() bool {
@@ -3897,7 +4002,7 @@ type KeyLimit struct {
 
 func (x *KeyLimit) Reset() {
 	*x = KeyLimit{}
-	mi := &file_custody_v1_custody_proto_msgTypes[56]
+	mi := &file_custody_v1_custody_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3909,7 +4014,7 @@ func (x *KeyLimit) String() string {
 func (*KeyLimit) ProtoMessage() {}
 
 func (x *KeyLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_custody_v1_custody_proto_msgTypes[56]
+	mi := &file_custody_v1_custody_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3922,7 +4027,7 @@ func (x *KeyLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyLimit.ProtoReflect.Descriptor instead.
 func (*KeyLimit) Descriptor() ([]byte, []int) {
-	return file_custody_v1_custody_proto_rawDescGZIP(), []int{56}
+	return file_custody_v1_custody_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *KeyLimit) GetBytes() int32 {
@@ -4024,6 +4129,13 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"jsonSchemaB\t\n" +
 	"\a_schema\"V\n" +
 	"\x0fDeclareResponse\x12'\n" +
+	"\x05rules\x18\x01 \x01(\v2\x11.custody.v1.RulesR\x05rules\x12\x1a\n" +
+	"\bcomplete\x18d \x01(\bR\bcomplete\"M\n" +
+	"\x0fGetRulesRequest\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1b\n" +
+	"\x06schema\x18\x02 \x01(\x05H\x00R\x06schema\x88\x01\x01B\t\n" +
+	"\a_schema\"W\n" +
+	"\x10GetRulesResponse\x12'\n" +
 	"\x05rules\x18\x01 \x01(\v2\x11.custody.v1.RulesR\x05rules\x12\x1a\n" +
 	"\bcomplete\x18d \x01(\bR\bcomplete\"\xfa\x01\n" +
 	"\fClaimRequest\x12\x1d\n" +
@@ -4270,12 +4382,13 @@ const file_custody_v1_custody_proto_rawDesc = "" +
 	"\bKeyLimit\x12\x14\n" +
 	"\x05bytes\x18\x01 \x01(\x05R\x05bytes\x12\x12\n" +
 	"\x04fold\x18\x02 \x01(\bR\x04fold\x12\x16\n" +
-	"\x06values\x18\x03 \x01(\x05R\x06values2\xdc\b\n" +
+	"\x06values\x18\x03 \x01(\x05R\x06values2\xa3\t\n" +
 	"\x0eCustodyService\x12W\n" +
 	"\x0eRegisterHolder\x12!.custody.v1.RegisterHolderRequest\x1a\".custody.v1.RegisterHolderResponse\x129\n" +
 	"\x04Sync\x12\x17.custody.v1.SyncRequest\x1a\x18.custody.v1.SyncResponse\x12Q\n" +
 	"\fRetireHolder\x12\x1f.custody.v1.RetireHolderRequest\x1a .custody.v1.RetireHolderResponse\x12B\n" +
-	"\aDeclare\x12\x1a.custody.v1.DeclareRequest\x1a\x1b.custody.v1.DeclareResponse\x12<\n" +
+	"\aDeclare\x12\x1a.custody.v1.DeclareRequest\x1a\x1b.custody.v1.DeclareResponse\x12E\n" +
+	"\bGetRules\x12\x1b.custody.v1.GetRulesRequest\x1a\x1c.custody.v1.GetRulesResponse\x12<\n" +
 	"\x05Claim\x12\x18.custody.v1.ClaimRequest\x1a\x19.custody.v1.ClaimResponse\x12H\n" +
 	"\tSurrender\x12\x1c.custody.v1.SurrenderRequest\x1a\x1d.custody.v1.SurrenderResponse\x126\n" +
 	"\x03Get\x12\x16.custody.v1.GetRequest\x1a\x17.custody.v1.GetResponse\x129\n" +
@@ -4302,7 +4415,7 @@ func file_custody_v1_custody_proto_rawDescGZIP() []byte {
 	return file_custody_v1_custody_proto_rawDescData
 }
 
-var file_custody_v1_custody_proto_msgTypes = make([]protoimpl.MessageInfo, 66)
+var file_custody_v1_custody_proto_msgTypes = make([]protoimpl.MessageInfo, 68)
 var file_custody_v1_custody_proto_goTypes = []any{
 	(*Error)(nil),                  // 0: custody.v1.Error
 	(*Record)(nil),                 // 1: custody.v1.Record
@@ -4318,142 +4431,147 @@ var file_custody_v1_custody_proto_goTypes = []any{
 	(*RetireHolderResponse)(nil),   // 11: custody.v1.RetireHolderResponse
 	(*DeclareRequest)(nil),         // 12: custody.v1.DeclareRequest
 	(*DeclareResponse)(nil),        // 13: custody.v1.DeclareResponse
-	(*ClaimRequest)(nil),           // 14: custody.v1.ClaimRequest
-	(*NewRecord)(nil),              // 15: custody.v1.NewRecord
-	(*ClaimResponse)(nil),          // 16: custody.v1.ClaimResponse
-	(*SurrenderRequest)(nil),       // 17: custody.v1.SurrenderRequest
-	(*SurrenderResponse)(nil),      // 18: custody.v1.SurrenderResponse
-	(*GetRequest)(nil),             // 19: custody.v1.GetRequest
-	(*GetResponse)(nil),            // 20: custody.v1.GetResponse
-	(*ListRequest)(nil),            // 21: custody.v1.ListRequest
-	(*ListResponse)(nil),           // 22: custody.v1.ListResponse
-	(*ListMailRequest)(nil),        // 23: custody.v1.ListMailRequest
-	(*ListMailResponse)(nil),       // 24: custody.v1.ListMailResponse
-	(*Letter)(nil),                 // 25: custody.v1.Letter
-	(*ListMailboxesRequest)(nil),   // 26: custody.v1.ListMailboxesRequest
-	(*ListMailboxesResponse)(nil),  // 27: custody.v1.ListMailboxesResponse
-	(*GetOnceRequest)(nil),         // 28: custody.v1.GetOnceRequest
-	(*GetOnceResponse)(nil),        // 29: custody.v1.GetOnceResponse
-	(*CommitRequest)(nil),          // 30: custody.v1.CommitRequest
-	(*CommitResponse)(nil),         // 31: custody.v1.CommitResponse
-	(*Transaction)(nil),            // 32: custody.v1.Transaction
-	(*Amount)(nil),                 // 33: custody.v1.Amount
-	(*Basis)(nil),                  // 34: custody.v1.Basis
-	(*Write)(nil),                  // 35: custody.v1.Write
-	(*Send)(nil),                   // 36: custody.v1.Send
-	(*Take)(nil),                   // 37: custody.v1.Take
-	(*Once)(nil),                   // 38: custody.v1.Once
-	(*Outcome)(nil),                // 39: custody.v1.Outcome
-	(*Written)(nil),                // 40: custody.v1.Written
-	(*Query)(nil),                  // 41: custody.v1.Query
-	(*FindRequest)(nil),            // 42: custody.v1.FindRequest
-	(*FindResponse)(nil),           // 43: custody.v1.FindResponse
-	(*Match)(nil),                  // 44: custody.v1.Match
-	(*CountRequest)(nil),           // 45: custody.v1.CountRequest
-	(*CountResponse)(nil),          // 46: custody.v1.CountResponse
-	(*RankRequest)(nil),            // 47: custody.v1.RankRequest
-	(*RankResponse)(nil),           // 48: custody.v1.RankResponse
-	(*ListIndexesRequest)(nil),     // 49: custody.v1.ListIndexesRequest
-	(*ListIndexesResponse)(nil),    // 50: custody.v1.ListIndexesResponse
-	(*Index)(nil),                  // 51: custody.v1.Index
-	(*UniqueFields)(nil),           // 52: custody.v1.UniqueFields
-	(*Rules)(nil),                  // 53: custody.v1.Rules
-	(*Shape)(nil),                  // 54: custody.v1.Shape
-	(*TextState)(nil),              // 55: custody.v1.TextState
-	(*KeyLimit)(nil),               // 56: custody.v1.KeyLimit
-	nil,                            // 57: custody.v1.Record.PartsEntry
-	nil,                            // 58: custody.v1.NewRecord.PartsEntry
-	nil,                            // 59: custody.v1.Write.SetEntry
-	nil,                            // 60: custody.v1.Write.AssetsBeforeEntry
-	nil,                            // 61: custody.v1.Write.AssetsAfterEntry
-	nil,                            // 62: custody.v1.Send.AssetsEntry
-	nil,                            // 63: custody.v1.Take.AssetsEntry
-	nil,                            // 64: custody.v1.Shape.PositionsEntry
-	nil,                            // 65: custody.v1.Shape.FieldsEntry
+	(*GetRulesRequest)(nil),        // 14: custody.v1.GetRulesRequest
+	(*GetRulesResponse)(nil),       // 15: custody.v1.GetRulesResponse
+	(*ClaimRequest)(nil),           // 16: custody.v1.ClaimRequest
+	(*NewRecord)(nil),              // 17: custody.v1.NewRecord
+	(*ClaimResponse)(nil),          // 18: custody.v1.ClaimResponse
+	(*SurrenderRequest)(nil),       // 19: custody.v1.SurrenderRequest
+	(*SurrenderResponse)(nil),      // 20: custody.v1.SurrenderResponse
+	(*GetRequest)(nil),             // 21: custody.v1.GetRequest
+	(*GetResponse)(nil),            // 22: custody.v1.GetResponse
+	(*ListRequest)(nil),            // 23: custody.v1.ListRequest
+	(*ListResponse)(nil),           // 24: custody.v1.ListResponse
+	(*ListMailRequest)(nil),        // 25: custody.v1.ListMailRequest
+	(*ListMailResponse)(nil),       // 26: custody.v1.ListMailResponse
+	(*Letter)(nil),                 // 27: custody.v1.Letter
+	(*ListMailboxesRequest)(nil),   // 28: custody.v1.ListMailboxesRequest
+	(*ListMailboxesResponse)(nil),  // 29: custody.v1.ListMailboxesResponse
+	(*GetOnceRequest)(nil),         // 30: custody.v1.GetOnceRequest
+	(*GetOnceResponse)(nil),        // 31: custody.v1.GetOnceResponse
+	(*CommitRequest)(nil),          // 32: custody.v1.CommitRequest
+	(*CommitResponse)(nil),         // 33: custody.v1.CommitResponse
+	(*Transaction)(nil),            // 34: custody.v1.Transaction
+	(*Amount)(nil),                 // 35: custody.v1.Amount
+	(*Basis)(nil),                  // 36: custody.v1.Basis
+	(*Write)(nil),                  // 37: custody.v1.Write
+	(*Send)(nil),                   // 38: custody.v1.Send
+	(*Take)(nil),                   // 39: custody.v1.Take
+	(*Once)(nil),                   // 40: custody.v1.Once
+	(*Outcome)(nil),                // 41: custody.v1.Outcome
+	(*Written)(nil),                // 42: custody.v1.Written
+	(*Query)(nil),                  // 43: custody.v1.Query
+	(*FindRequest)(nil),            // 44: custody.v1.FindRequest
+	(*FindResponse)(nil),           // 45: custody.v1.FindResponse
+	(*Match)(nil),                  // 46: custody.v1.Match
+	(*CountRequest)(nil),           // 47: custody.v1.CountRequest
+	(*CountResponse)(nil),          // 48: custody.v1.CountResponse
+	(*RankRequest)(nil),            // 49: custody.v1.RankRequest
+	(*RankResponse)(nil),           // 50: custody.v1.RankResponse
+	(*ListIndexesRequest)(nil),     // 51: custody.v1.ListIndexesRequest
+	(*ListIndexesResponse)(nil),    // 52: custody.v1.ListIndexesResponse
+	(*Index)(nil),                  // 53: custody.v1.Index
+	(*UniqueFields)(nil),           // 54: custody.v1.UniqueFields
+	(*Rules)(nil),                  // 55: custody.v1.Rules
+	(*Shape)(nil),                  // 56: custody.v1.Shape
+	(*TextState)(nil),              // 57: custody.v1.TextState
+	(*KeyLimit)(nil),               // 58: custody.v1.KeyLimit
+	nil,                            // 59: custody.v1.Record.PartsEntry
+	nil,                            // 60: custody.v1.NewRecord.PartsEntry
+	nil,                            // 61: custody.v1.Write.SetEntry
+	nil,                            // 62: custody.v1.Write.AssetsBeforeEntry
+	nil,                            // 63: custody.v1.Write.AssetsAfterEntry
+	nil,                            // 64: custody.v1.Send.AssetsEntry
+	nil,                            // 65: custody.v1.Take.AssetsEntry
+	nil,                            // 66: custody.v1.Shape.PositionsEntry
+	nil,                            // 67: custody.v1.Shape.FieldsEntry
 }
 var file_custody_v1_custody_proto_depIdxs = []int32{
-	57, // 0: custody.v1.Record.parts:type_name -> custody.v1.Record.PartsEntry
+	59, // 0: custody.v1.Record.parts:type_name -> custody.v1.Record.PartsEntry
 	6,  // 1: custody.v1.SyncRequest.checks:type_name -> custody.v1.Check
 	5,  // 2: custody.v1.SyncRequest.rules:type_name -> custody.v1.KnownRules
 	9,  // 3: custody.v1.SyncResponse.sessions:type_name -> custody.v1.SessionState
 	8,  // 4: custody.v1.SyncResponse.redefinition:type_name -> custody.v1.Redefinition
-	53, // 5: custody.v1.SyncResponse.rules:type_name -> custody.v1.Rules
-	52, // 6: custody.v1.Redefinition.unique_fields:type_name -> custody.v1.UniqueFields
-	53, // 7: custody.v1.DeclareResponse.rules:type_name -> custody.v1.Rules
-	15, // 8: custody.v1.ClaimRequest.create:type_name -> custody.v1.NewRecord
-	58, // 9: custody.v1.NewRecord.parts:type_name -> custody.v1.NewRecord.PartsEntry
-	1,  // 10: custody.v1.ClaimResponse.record:type_name -> custody.v1.Record
-	52, // 11: custody.v1.ClaimResponse.unique_fields:type_name -> custody.v1.UniqueFields
-	53, // 12: custody.v1.ClaimResponse.rules:type_name -> custody.v1.Rules
-	1,  // 13: custody.v1.GetResponse.record:type_name -> custody.v1.Record
-	1,  // 14: custody.v1.ListResponse.records:type_name -> custody.v1.Record
-	25, // 15: custody.v1.ListMailResponse.letters:type_name -> custody.v1.Letter
-	32, // 16: custody.v1.CommitRequest.transactions:type_name -> custody.v1.Transaction
-	39, // 17: custody.v1.CommitResponse.outcomes:type_name -> custody.v1.Outcome
-	35, // 18: custody.v1.Transaction.writes:type_name -> custody.v1.Write
-	34, // 19: custody.v1.Transaction.checks:type_name -> custody.v1.Basis
-	36, // 20: custody.v1.Transaction.sends:type_name -> custody.v1.Send
-	37, // 21: custody.v1.Transaction.takes:type_name -> custody.v1.Take
-	38, // 22: custody.v1.Transaction.once:type_name -> custody.v1.Once
-	33, // 23: custody.v1.Transaction.mints:type_name -> custody.v1.Amount
-	33, // 24: custody.v1.Transaction.burns:type_name -> custody.v1.Amount
-	34, // 25: custody.v1.Write.on:type_name -> custody.v1.Basis
-	59, // 26: custody.v1.Write.set:type_name -> custody.v1.Write.SetEntry
-	60, // 27: custody.v1.Write.assets_before:type_name -> custody.v1.Write.AssetsBeforeEntry
-	61, // 28: custody.v1.Write.assets_after:type_name -> custody.v1.Write.AssetsAfterEntry
-	62, // 29: custody.v1.Send.assets:type_name -> custody.v1.Send.AssetsEntry
-	63, // 30: custody.v1.Take.assets:type_name -> custody.v1.Take.AssetsEntry
-	0,  // 31: custody.v1.Outcome.error:type_name -> custody.v1.Error
-	40, // 32: custody.v1.Outcome.writes:type_name -> custody.v1.Written
-	41, // 33: custody.v1.FindRequest.query:type_name -> custody.v1.Query
-	44, // 34: custody.v1.FindResponse.matches:type_name -> custody.v1.Match
-	1,  // 35: custody.v1.Match.record:type_name -> custody.v1.Record
-	41, // 36: custody.v1.CountRequest.query:type_name -> custody.v1.Query
-	41, // 37: custody.v1.RankRequest.query:type_name -> custody.v1.Query
-	51, // 38: custody.v1.ListIndexesResponse.indexes:type_name -> custody.v1.Index
-	52, // 39: custody.v1.ListIndexesResponse.unique_fields:type_name -> custody.v1.UniqueFields
-	54, // 40: custody.v1.Rules.shapes:type_name -> custody.v1.Shape
-	55, // 41: custody.v1.Shape.states:type_name -> custody.v1.TextState
-	64, // 42: custody.v1.Shape.positions:type_name -> custody.v1.Shape.PositionsEntry
-	65, // 43: custody.v1.Shape.fields:type_name -> custody.v1.Shape.FieldsEntry
-	56, // 44: custody.v1.Shape.key:type_name -> custody.v1.KeyLimit
-	2,  // 45: custody.v1.CustodyService.RegisterHolder:input_type -> custody.v1.RegisterHolderRequest
-	4,  // 46: custody.v1.CustodyService.Sync:input_type -> custody.v1.SyncRequest
-	10, // 47: custody.v1.CustodyService.RetireHolder:input_type -> custody.v1.RetireHolderRequest
-	12, // 48: custody.v1.CustodyService.Declare:input_type -> custody.v1.DeclareRequest
-	14, // 49: custody.v1.CustodyService.Claim:input_type -> custody.v1.ClaimRequest
-	17, // 50: custody.v1.CustodyService.Surrender:input_type -> custody.v1.SurrenderRequest
-	19, // 51: custody.v1.CustodyService.Get:input_type -> custody.v1.GetRequest
-	21, // 52: custody.v1.CustodyService.List:input_type -> custody.v1.ListRequest
-	23, // 53: custody.v1.CustodyService.ListMail:input_type -> custody.v1.ListMailRequest
-	26, // 54: custody.v1.CustodyService.ListMailboxes:input_type -> custody.v1.ListMailboxesRequest
-	28, // 55: custody.v1.CustodyService.GetOnce:input_type -> custody.v1.GetOnceRequest
-	42, // 56: custody.v1.CustodyService.Find:input_type -> custody.v1.FindRequest
-	45, // 57: custody.v1.CustodyService.Count:input_type -> custody.v1.CountRequest
-	47, // 58: custody.v1.CustodyService.Rank:input_type -> custody.v1.RankRequest
-	49, // 59: custody.v1.CustodyService.ListIndexes:input_type -> custody.v1.ListIndexesRequest
-	30, // 60: custody.v1.CustodyService.Commit:input_type -> custody.v1.CommitRequest
-	3,  // 61: custody.v1.CustodyService.RegisterHolder:output_type -> custody.v1.RegisterHolderResponse
-	7,  // 62: custody.v1.CustodyService.Sync:output_type -> custody.v1.SyncResponse
-	11, // 63: custody.v1.CustodyService.RetireHolder:output_type -> custody.v1.RetireHolderResponse
-	13, // 64: custody.v1.CustodyService.Declare:output_type -> custody.v1.DeclareResponse
-	16, // 65: custody.v1.CustodyService.Claim:output_type -> custody.v1.ClaimResponse
-	18, // 66: custody.v1.CustodyService.Surrender:output_type -> custody.v1.SurrenderResponse
-	20, // 67: custody.v1.CustodyService.Get:output_type -> custody.v1.GetResponse
-	22, // 68: custody.v1.CustodyService.List:output_type -> custody.v1.ListResponse
-	24, // 69: custody.v1.CustodyService.ListMail:output_type -> custody.v1.ListMailResponse
-	27, // 70: custody.v1.CustodyService.ListMailboxes:output_type -> custody.v1.ListMailboxesResponse
-	29, // 71: custody.v1.CustodyService.GetOnce:output_type -> custody.v1.GetOnceResponse
-	43, // 72: custody.v1.CustodyService.Find:output_type -> custody.v1.FindResponse
-	46, // 73: custody.v1.CustodyService.Count:output_type -> custody.v1.CountResponse
-	48, // 74: custody.v1.CustodyService.Rank:output_type -> custody.v1.RankResponse
-	50, // 75: custody.v1.CustodyService.ListIndexes:output_type -> custody.v1.ListIndexesResponse
-	31, // 76: custody.v1.CustodyService.Commit:output_type -> custody.v1.CommitResponse
-	61, // [61:77] is the sub-list for method output_type
-	45, // [45:61] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	55, // 5: custody.v1.SyncResponse.rules:type_name -> custody.v1.Rules
+	54, // 6: custody.v1.Redefinition.unique_fields:type_name -> custody.v1.UniqueFields
+	55, // 7: custody.v1.DeclareResponse.rules:type_name -> custody.v1.Rules
+	55, // 8: custody.v1.GetRulesResponse.rules:type_name -> custody.v1.Rules
+	17, // 9: custody.v1.ClaimRequest.create:type_name -> custody.v1.NewRecord
+	60, // 10: custody.v1.NewRecord.parts:type_name -> custody.v1.NewRecord.PartsEntry
+	1,  // 11: custody.v1.ClaimResponse.record:type_name -> custody.v1.Record
+	54, // 12: custody.v1.ClaimResponse.unique_fields:type_name -> custody.v1.UniqueFields
+	55, // 13: custody.v1.ClaimResponse.rules:type_name -> custody.v1.Rules
+	1,  // 14: custody.v1.GetResponse.record:type_name -> custody.v1.Record
+	1,  // 15: custody.v1.ListResponse.records:type_name -> custody.v1.Record
+	27, // 16: custody.v1.ListMailResponse.letters:type_name -> custody.v1.Letter
+	34, // 17: custody.v1.CommitRequest.transactions:type_name -> custody.v1.Transaction
+	41, // 18: custody.v1.CommitResponse.outcomes:type_name -> custody.v1.Outcome
+	37, // 19: custody.v1.Transaction.writes:type_name -> custody.v1.Write
+	36, // 20: custody.v1.Transaction.checks:type_name -> custody.v1.Basis
+	38, // 21: custody.v1.Transaction.sends:type_name -> custody.v1.Send
+	39, // 22: custody.v1.Transaction.takes:type_name -> custody.v1.Take
+	40, // 23: custody.v1.Transaction.once:type_name -> custody.v1.Once
+	35, // 24: custody.v1.Transaction.mints:type_name -> custody.v1.Amount
+	35, // 25: custody.v1.Transaction.burns:type_name -> custody.v1.Amount
+	36, // 26: custody.v1.Write.on:type_name -> custody.v1.Basis
+	61, // 27: custody.v1.Write.set:type_name -> custody.v1.Write.SetEntry
+	62, // 28: custody.v1.Write.assets_before:type_name -> custody.v1.Write.AssetsBeforeEntry
+	63, // 29: custody.v1.Write.assets_after:type_name -> custody.v1.Write.AssetsAfterEntry
+	64, // 30: custody.v1.Send.assets:type_name -> custody.v1.Send.AssetsEntry
+	65, // 31: custody.v1.Take.assets:type_name -> custody.v1.Take.AssetsEntry
+	0,  // 32: custody.v1.Outcome.error:type_name -> custody.v1.Error
+	42, // 33: custody.v1.Outcome.writes:type_name -> custody.v1.Written
+	43, // 34: custody.v1.FindRequest.query:type_name -> custody.v1.Query
+	46, // 35: custody.v1.FindResponse.matches:type_name -> custody.v1.Match
+	1,  // 36: custody.v1.Match.record:type_name -> custody.v1.Record
+	43, // 37: custody.v1.CountRequest.query:type_name -> custody.v1.Query
+	43, // 38: custody.v1.RankRequest.query:type_name -> custody.v1.Query
+	53, // 39: custody.v1.ListIndexesResponse.indexes:type_name -> custody.v1.Index
+	54, // 40: custody.v1.ListIndexesResponse.unique_fields:type_name -> custody.v1.UniqueFields
+	56, // 41: custody.v1.Rules.shapes:type_name -> custody.v1.Shape
+	57, // 42: custody.v1.Shape.states:type_name -> custody.v1.TextState
+	66, // 43: custody.v1.Shape.positions:type_name -> custody.v1.Shape.PositionsEntry
+	67, // 44: custody.v1.Shape.fields:type_name -> custody.v1.Shape.FieldsEntry
+	58, // 45: custody.v1.Shape.key:type_name -> custody.v1.KeyLimit
+	2,  // 46: custody.v1.CustodyService.RegisterHolder:input_type -> custody.v1.RegisterHolderRequest
+	4,  // 47: custody.v1.CustodyService.Sync:input_type -> custody.v1.SyncRequest
+	10, // 48: custody.v1.CustodyService.RetireHolder:input_type -> custody.v1.RetireHolderRequest
+	12, // 49: custody.v1.CustodyService.Declare:input_type -> custody.v1.DeclareRequest
+	14, // 50: custody.v1.CustodyService.GetRules:input_type -> custody.v1.GetRulesRequest
+	16, // 51: custody.v1.CustodyService.Claim:input_type -> custody.v1.ClaimRequest
+	19, // 52: custody.v1.CustodyService.Surrender:input_type -> custody.v1.SurrenderRequest
+	21, // 53: custody.v1.CustodyService.Get:input_type -> custody.v1.GetRequest
+	23, // 54: custody.v1.CustodyService.List:input_type -> custody.v1.ListRequest
+	25, // 55: custody.v1.CustodyService.ListMail:input_type -> custody.v1.ListMailRequest
+	28, // 56: custody.v1.CustodyService.ListMailboxes:input_type -> custody.v1.ListMailboxesRequest
+	30, // 57: custody.v1.CustodyService.GetOnce:input_type -> custody.v1.GetOnceRequest
+	44, // 58: custody.v1.CustodyService.Find:input_type -> custody.v1.FindRequest
+	47, // 59: custody.v1.CustodyService.Count:input_type -> custody.v1.CountRequest
+	49, // 60: custody.v1.CustodyService.Rank:input_type -> custody.v1.RankRequest
+	51, // 61: custody.v1.CustodyService.ListIndexes:input_type -> custody.v1.ListIndexesRequest
+	32, // 62: custody.v1.CustodyService.Commit:input_type -> custody.v1.CommitRequest
+	3,  // 63: custody.v1.CustodyService.RegisterHolder:output_type -> custody.v1.RegisterHolderResponse
+	7,  // 64: custody.v1.CustodyService.Sync:output_type -> custody.v1.SyncResponse
+	11, // 65: custody.v1.CustodyService.RetireHolder:output_type -> custody.v1.RetireHolderResponse
+	13, // 66: custody.v1.CustodyService.Declare:output_type -> custody.v1.DeclareResponse
+	15, // 67: custody.v1.CustodyService.GetRules:output_type -> custody.v1.GetRulesResponse
+	18, // 68: custody.v1.CustodyService.Claim:output_type -> custody.v1.ClaimResponse
+	20, // 69: custody.v1.CustodyService.Surrender:output_type -> custody.v1.SurrenderResponse
+	22, // 70: custody.v1.CustodyService.Get:output_type -> custody.v1.GetResponse
+	24, // 71: custody.v1.CustodyService.List:output_type -> custody.v1.ListResponse
+	26, // 72: custody.v1.CustodyService.ListMail:output_type -> custody.v1.ListMailResponse
+	29, // 73: custody.v1.CustodyService.ListMailboxes:output_type -> custody.v1.ListMailboxesResponse
+	31, // 74: custody.v1.CustodyService.GetOnce:output_type -> custody.v1.GetOnceResponse
+	45, // 75: custody.v1.CustodyService.Find:output_type -> custody.v1.FindResponse
+	48, // 76: custody.v1.CustodyService.Count:output_type -> custody.v1.CountResponse
+	50, // 77: custody.v1.CustodyService.Rank:output_type -> custody.v1.RankResponse
+	52, // 78: custody.v1.CustodyService.ListIndexes:output_type -> custody.v1.ListIndexesResponse
+	33, // 79: custody.v1.CustodyService.Commit:output_type -> custody.v1.CommitResponse
+	63, // [63:80] is the sub-list for method output_type
+	46, // [46:63] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_custody_v1_custody_proto_init() }
@@ -4463,15 +4581,16 @@ func file_custody_v1_custody_proto_init() {
 	}
 	file_custody_v1_custody_proto_msgTypes[12].OneofWrappers = []any{}
 	file_custody_v1_custody_proto_msgTypes[14].OneofWrappers = []any{}
-	file_custody_v1_custody_proto_msgTypes[35].OneofWrappers = []any{}
-	file_custody_v1_custody_proto_msgTypes[36].OneofWrappers = []any{}
+	file_custody_v1_custody_proto_msgTypes[16].OneofWrappers = []any{}
+	file_custody_v1_custody_proto_msgTypes[37].OneofWrappers = []any{}
+	file_custody_v1_custody_proto_msgTypes[38].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_custody_v1_custody_proto_rawDesc), len(file_custody_v1_custody_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   66,
+			NumMessages:   68,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -35,6 +35,8 @@ const (
 	CustodyServiceRetireHolderProcedure = "/custody.v1.CustodyService/RetireHolder"
 	// CustodyServiceDeclareProcedure is the procedure name of the CustodyService's Declare RPC.
 	CustodyServiceDeclareProcedure = "/custody.v1.CustodyService/Declare"
+	// CustodyServiceGetRulesProcedure is the procedure name of the CustodyService's GetRules RPC.
+	CustodyServiceGetRulesProcedure = "/custody.v1.CustodyService/GetRules"
 	// CustodyServiceClaimProcedure is the procedure name of the CustodyService's Claim RPC.
 	CustodyServiceClaimProcedure = "/custody.v1.CustodyService/Claim"
 	// CustodyServiceSurrenderProcedure is the procedure name of the CustodyService's Surrender RPC.
@@ -89,6 +91,13 @@ var (
 			StreamType: connect.StreamTypeUnary,
 			Schema:     v1.File_custody_v1_custody_proto.Services().ByName("CustodyService").Methods().ByName("Declare"),
 			Procedure:  CustodyServiceDeclareProcedure,
+		}
+	})
+	custodyServiceGetRulesSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_custody_v1_custody_proto.Services().ByName("CustodyService").Methods().ByName("GetRules"),
+			Procedure:  CustodyServiceGetRulesProcedure,
 		}
 	})
 	custodyServiceClaimSpec = sync.OnceValue(func() connect.Spec {
@@ -188,6 +197,8 @@ type CustodyServiceClient interface {
 	RetireHolder(context.Context, *v1.RetireHolderRequest) (*v1.RetireHolderResponse, error)
 	// Declare states the type that the caller reads a kind or a mailbox as, so that other writers are held to it.
 	Declare(context.Context, *v1.DeclareRequest) (*v1.DeclareResponse, error)
+	// GetRules returns what a claim would, for a client that needs a kind's rules without a session.
+	GetRules(context.Context, *v1.GetRulesRequest) (*v1.GetRulesResponse, error)
 	// Claim takes custody of a record.
 	Claim(context.Context, *v1.ClaimRequest) (*v1.ClaimResponse, error)
 	// Surrender releases a claim without saving. It does nothing if the claim is not current.
@@ -231,6 +242,8 @@ type CustodyServiceHandler interface {
 	RetireHolder(context.Context, *v1.RetireHolderRequest) (*v1.RetireHolderResponse, error)
 	// Declare states the type that the caller reads a kind or a mailbox as, so that other writers are held to it.
 	Declare(context.Context, *v1.DeclareRequest) (*v1.DeclareResponse, error)
+	// GetRules returns what a claim would, for a client that needs a kind's rules without a session.
+	GetRules(context.Context, *v1.GetRulesRequest) (*v1.GetRulesResponse, error)
 	// Claim takes custody of a record.
 	Claim(context.Context, *v1.ClaimRequest) (*v1.ClaimResponse, error)
 	// Surrender releases a claim without saving. It does nothing if the claim is not current.
@@ -266,6 +279,7 @@ func RegisterCustodyServiceHandler(server *connect.Server, svc CustodyServiceHan
 		connect.Method{Spec: custodyServiceSyncSpec(), Handler: adapter.sync},
 		connect.Method{Spec: custodyServiceRetireHolderSpec(), Handler: adapter.retireHolder},
 		connect.Method{Spec: custodyServiceDeclareSpec(), Handler: adapter.declare},
+		connect.Method{Spec: custodyServiceGetRulesSpec(), Handler: adapter.getRules},
 		connect.Method{Spec: custodyServiceClaimSpec(), Handler: adapter.claim},
 		connect.Method{Spec: custodyServiceSurrenderSpec(), Handler: adapter.surrender},
 		connect.Method{Spec: custodyServiceGetSpec(), Handler: adapter.get},
@@ -298,6 +312,10 @@ func (UnimplementedCustodyServiceHandler) RetireHolder(context.Context, *v1.Reti
 
 func (UnimplementedCustodyServiceHandler) Declare(context.Context, *v1.DeclareRequest) (*v1.DeclareResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "custody.v1.CustodyService.Declare is not implemented")
+}
+
+func (UnimplementedCustodyServiceHandler) GetRules(context.Context, *v1.GetRulesRequest) (*v1.GetRulesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "custody.v1.CustodyService.GetRules is not implemented")
 }
 
 func (UnimplementedCustodyServiceHandler) Claim(context.Context, *v1.ClaimRequest) (*v1.ClaimResponse, error) {
@@ -379,6 +397,14 @@ func (c *custodyServiceClient) RetireHolder(ctx context.Context, req *v1.RetireH
 func (c *custodyServiceClient) Declare(ctx context.Context, req *v1.DeclareRequest) (*v1.DeclareResponse, error) {
 	var res v1.DeclareResponse
 	if err := c.client.CallUnary(ctx, custodyServiceDeclareSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *custodyServiceClient) GetRules(ctx context.Context, req *v1.GetRulesRequest) (*v1.GetRulesResponse, error) {
+	var res v1.GetRulesResponse
+	if err := c.client.CallUnary(ctx, custodyServiceGetRulesSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -524,6 +550,18 @@ func (h custodyServiceHandler) declare(ctx context.Context, _ connect.Spec, stre
 		return err
 	}
 	res, err := h.svc.Declare(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h custodyServiceHandler) getRules(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.GetRulesRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.GetRules(ctx, &req)
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file custody/v1/custody.proto.
  */
 export const file_custody_v1_custody: GenFile = /*@__PURE__*/
-  fileDesc("ChhjdXN0b2R5L3YxL2N1c3RvZHkucHJvdG8SCmN1c3RvZHkudjEidAoFRXJyb3ISDAoEY29kZRgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEgwKBGtpbmQYAyABKAkSCgoCaWQYBCABKAkSDgoGaG9sZGVyGAUgASgJEg4KBnJlcGVhdBgGIAEoCBISCgpjb25zdHJhaW50GAcgASgJIr4BCgZSZWNvcmQSDAoEa2luZBgBIAEoCRIKCgJpZBgCIAEoCRIPCgd2ZXJzaW9uGAMgASgDEg0KBXN0YW1wGAQgASgJEg4KBnNjaGVtYRgFIAEoBRIsCgVwYXJ0cxgGIAMoCzIdLmN1c3RvZHkudjEuUmVjb3JkLlBhcnRzRW50cnkSDgoGaG9sZGVyGAcgASgJGiwKClBhcnRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASI3ChVSZWdpc3RlckhvbGRlclJlcXVlc3QSDAoEbmFtZRgBIAEoCRIQCghsZWFzZV9tcxgCIAEoBSJWChZSZWdpc3RlckhvbGRlclJlc3BvbnNlEg4KBmhvbGRlchgBIAEoCRIUCgxoZWFydGJlYXRfbXMYAiABKAUSEAoIY29tcGxldGUYZCABKAhKBAgDEAQihwEKC1N5bmNSZXF1ZXN0Eg4KBmhvbGRlchgBIAEoCRIOCgZjdXJzb3IYAiABKAkSIQoGY2hlY2tzGAMgAygLMhEuY3VzdG9keS52MS5DaGVjaxIOCgZoZWVkZWQYBCABKAMSJQoFcnVsZXMYBSABKAsyFi5jdXN0b2R5LnYxLktub3duUnVsZXMiGQoKS25vd25SdWxlcxILCgNpZHMYASADKAkiJwoFQ2hlY2sSDQoFbGVhc2UYASABKAkSDwoHdmVyc2lvbhgCIAEoAyLBAQoMU3luY1Jlc3BvbnNlEg4KBmN1cnNvchgBIAEoCRIqCghzZXNzaW9ucxgCIAMoCzIYLmN1c3RvZHkudjEuU2Vzc2lvblN0YXRlEhEKCWNoZWNrX2FsbBgDIAEoCBIuCgxyZWRlZmluaXRpb24YBCABKAsyGC5jdXN0b2R5LnYxLlJlZGVmaW5pdGlvbhIgCgVydWxlcxgFIAMoCzIRLmN1c3RvZHkudjEuUnVsZXMSEAoIY29tcGxldGUYZCABKAgiWQoMUmVkZWZpbml0aW9uEgoKAmlkGAEgASgDEgwKBGtpbmQYAiABKAkSLwoNdW5pcXVlX2ZpZWxkcxgDIAEoCzIYLmN1c3RvZHkudjEuVW5pcXVlRmllbGRzImMKDFNlc3Npb25TdGF0ZRINCgVsZWFzZRgBIAEoCRIMCgRraW5kGAIgASgJEgoKAmlkGAMgASgJEgwKBGxvc3QYBCABKAgSDgoGd2FudGVkGAUgASgIEgwKBG1haWwYBiABKAgiJQoTUmV0aXJlSG9sZGVyUmVxdWVzdBIOCgZob2xkZXIYASABKAkiKAoUUmV0aXJlSG9sZGVyUmVzcG9uc2USEAoIY29tcGxldGUYZCABKAgidAoORGVjbGFyZVJlcXVlc3QSDgoGaG9sZGVyGAEgASgJEgwKBGtpbmQYAiABKAkSDwoHbWFpbGJveBgDIAEoCRITCgZzY2hlbWEYBCABKAVIAIgBARITCgtqc29uX3NjaGVtYRgFIAEoCUIJCgdfc2NoZW1hIkUKD0RlY2xhcmVSZXNwb25zZRIgCgVydWxlcxgBIAEoCzIRLmN1c3RvZHkudjEuUnVsZXMSEAoIY29tcGxldGUYZCABKAgiuQEKDENsYWltUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEg4KBmhvbGRlchgCIAEoCRIMCgRraW5kGAMgASgJEgoKAmlkGAQgASgJEhMKBnNjaGVtYRgFIAEoBUgAiAEBEg8KB3dhaXRfbXMYBiABKAUSJQoGY3JlYXRlGAcgASgLMhUuY3VzdG9keS52MS5OZXdSZWNvcmQSEwoLa25vd25fcnVsZXMYCCABKAlCCQoHX3NjaGVtYSJqCglOZXdSZWNvcmQSLwoFcGFydHMYASADKAsyIC5jdXN0b2R5LnYxLk5ld1JlY29yZC5QYXJ0c0VudHJ5GiwKClBhcnRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASK5AQoNQ2xhaW1SZXNwb25zZRINCgVsZWFzZRgBIAEoCRIiCgZyZWNvcmQYAiABKAsyEi5jdXN0b2R5LnYxLlJlY29yZBIQCghoYXNfbWFpbBgDIAEoCBIvCg11bmlxdWVfZmllbGRzGAQgASgLMhguY3VzdG9keS52MS5VbmlxdWVGaWVsZHMSIAoFcnVsZXMYBSABKAsyES5jdXN0b2R5LnYxLlJ1bGVzEhAKCGNvbXBsZXRlGGQgASgIIiEKEFN1cnJlbmRlclJlcXVlc3QSDQoFbGVhc2UYASABKAkiJQoRU3VycmVuZGVyUmVzcG9uc2USEAoIY29tcGxldGUYZCABKAgiJgoKR2V0UmVxdWVzdBIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJIkMKC0dldFJlc3BvbnNlEiIKBnJlY29yZBgBIAEoCzISLmN1c3RvZHkudjEuUmVjb3JkEhAKCGNvbXBsZXRlGGQgASgIIkkKC0xpc3RSZXF1ZXN0EgwKBGtpbmQYASABKAkSDgoGcHJlZml4GAIgASgJEg0KBWFmdGVyGAMgASgJEg0KBWxpbWl0GAQgASgFIlMKDExpc3RSZXNwb25zZRIjCgdyZWNvcmRzGAEgAygLMhIuY3VzdG9keS52MS5SZWNvcmQSDAoEbmV4dBgCIAEoCRIQCghjb21wbGV0ZRhkIAEoCCJaCg9MaXN0TWFpbFJlcXVlc3QSDAoEa2luZBgBIAEoCRIKCgJpZBgCIAEoCRIPCgdtYWlsYm94GAMgASgJEg0KBWFmdGVyGAQgASgJEg0KBWxpbWl0GAUgASgFIlcKEExpc3RNYWlsUmVzcG9uc2USIwoHbGV0dGVycxgBIAMoCzISLmN1c3RvZHkudjEuTGV0dGVyEgwKBG5leHQYAiABKAkSEAoIY29tcGxldGUYZCABKAgiRAoGTGV0dGVyEgoKAmlkGAEgASgJEg8KB3NlbnRfdXMYAiABKAMSDQoFdmFsdWUYAyABKAkSDgoGc2NoZW1hGAQgASgFIj8KFExpc3RNYWlsYm94ZXNSZXF1ZXN0EgwKBGtpbmQYASABKAkSCgoCaWQYAiABKAkSDQoFYWZ0ZXIYAyABKAkiSgoVTGlzdE1haWxib3hlc1Jlc3BvbnNlEhEKCW1haWxib3hlcxgBIAMoCRIMCgRuZXh0GAIgASgJEhAKCGNvbXBsZXRlGGQgASgIIi4KDkdldE9uY2VSZXF1ZXN0EgsKA2tleRgBIAEoCRIPCgdyZXF1ZXN0GAIgASgJIjMKD0dldE9uY2VSZXNwb25zZRIOCgZyZXN1bHQYASABKAkSEAoIY29tcGxldGUYZCABKAgiTgoNQ29tbWl0UmVxdWVzdBItCgx0cmFuc2FjdGlvbnMYASADKAsyFy5jdXN0b2R5LnYxLlRyYW5zYWN0aW9uEg4KBmhvbGRlchgCIAEoCSJJCg5Db21taXRSZXNwb25zZRIlCghvdXRjb21lcxgBIAMoCzITLmN1c3RvZHkudjEuT3V0Y29tZRIQCghjb21wbGV0ZRhkIAEoCCKPAgoLVHJhbnNhY3Rpb24SEgoKcmVxdWVzdF9pZBgBIAEoCRIhCgZ3cml0ZXMYAiADKAsyES5jdXN0b2R5LnYxLldyaXRlEiEKBmNoZWNrcxgDIAMoCzIRLmN1c3RvZHkudjEuQmFzaXMSHwoFc2VuZHMYBCADKAsyEC5jdXN0b2R5LnYxLlNlbmQSHwoFdGFrZXMYBSADKAsyEC5jdXN0b2R5LnYxLlRha2USHgoEb25jZRgGIAEoCzIQLmN1c3RvZHkudjEuT25jZRIhCgVtaW50cxgHIAMoCzISLmN1c3RvZHkudjEuQW1vdW50EiEKBWJ1cm5zGAggAygLMhIuY3VzdG9keS52MS5BbW91bnQiNwoGQW1vdW50Eg0KBWFzc2V0GAEgASgJEg4KBmFtb3VudBgCIAEoAxIOCgZyZWFzb24YAyABKAkiUAoFQmFzaXMSDQoFbGVhc2UYASABKAkSDAoEa2luZBgCIAEoCRIKCgJpZBgDIAEoCRIPCgd2ZXJzaW9uGAQgASgDEg0KBXN0YW1wGAUgASgJIr0DCgVXcml0ZRIdCgJvbhgBIAEoCzIRLmN1c3RvZHkudjEuQmFzaXMSEwoGc2NoZW1hGAIgASgFSACIAQESJwoDc2V0GAMgAygLMhouY3VzdG9keS52MS5Xcml0ZS5TZXRFbnRyeRIOCgZyZW1vdmUYBCADKAkSDwoHcmVsZWFzZRgFIAEoCBIOCgZkZWxldGUYBiABKAgSOgoNYXNzZXRzX2JlZm9yZRgHIAMoCzIjLmN1c3RvZHkudjEuV3JpdGUuQXNzZXRzQmVmb3JlRW50cnkSOAoMYXNzZXRzX2FmdGVyGAggAygLMiIuY3VzdG9keS52MS5Xcml0ZS5Bc3NldHNBZnRlckVudHJ5EhAKCGFjY2VwdGVkGAkgASgIGioKCFNldEVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaMwoRQXNzZXRzQmVmb3JlRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgDOgI4ARoyChBBc3NldHNBZnRlckVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAzoCOAFCCQoHX3NjaGVtYSK9AQoEU2VuZBIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJEg8KB21haWxib3gYAyABKAkSDQoFdmFsdWUYBCABKAkSEwoGc2NoZW1hGAUgASgFSACIAQESLAoGYXNzZXRzGAYgAygLMhwuY3VzdG9keS52MS5TZW5kLkFzc2V0c0VudHJ5Gi0KC0Fzc2V0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAzoCOAFCCQoHX3NjaGVtYSKhAQoEVGFrZRIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJEg8KB21haWxib3gYAyABKAkSEQoJbGV0dGVyX2lkGAQgASgJEiwKBmFzc2V0cxgFIAMoCzIcLmN1c3RvZHkudjEuVGFrZS5Bc3NldHNFbnRyeRotCgtBc3NldHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAM6AjgBIjQKBE9uY2USCwoDa2V5GAEgASgJEg8KB3JlcXVlc3QYAiABKAkSDgoGcmVzdWx0GAMgASgJIn0KB091dGNvbWUSIAoFZXJyb3IYASABKAsyES5jdXN0b2R5LnYxLkVycm9yEiMKBndyaXRlcxgCIAMoCzITLmN1c3RvZHkudjEuV3JpdHRlbhISCgpsZXR0ZXJfaWRzGAMgAygJEhcKD3JlcGxheWVkX3Jlc3VsdBgEIAEoCSIpCgdXcml0dGVuEg8KB3ZlcnNpb24YASABKAMSDQoFc3RhbXAYAiABKAkiYQoFUXVlcnkSDAoEa2luZBgBIAEoCRINCgVpbmRleBgCIAEoCRINCgVlcXVhbBgDIAMoCRIMCgRmcm9tGAQgASgJEgoKAnRvGAUgASgJEhIKCmRlc2NlbmRpbmcYBiABKAgiYAoLRmluZFJlcXVlc3QSIAoFcXVlcnkYASABKAsyES5jdXN0b2R5LnYxLlF1ZXJ5Eg0KBWFmdGVyGAIgASgJEg0KBWxpbWl0GAMgASgFEhEKCWtleXNfb25seRgEIAEoCCJSCgxGaW5kUmVzcG9uc2USIgoHbWF0Y2hlcxgBIAMoCzIRLmN1c3RvZHkudjEuTWF0Y2gSDAoEbmV4dBgCIAEoCRIQCghjb21wbGV0ZRhkIAEoCCJUCgVNYXRjaBIKCgJpZBgBIAEoCRILCgNrZXkYAiADKAkSDgoGY3Vyc29yGAMgASgJEiIKBnJlY29yZBgEIAEoCzISLmN1c3RvZHkudjEuUmVjb3JkIjAKDENvdW50UmVxdWVzdBIgCgVxdWVyeRgBIAEoCzIRLmN1c3RvZHkudjEuUXVlcnkiMAoNQ291bnRSZXNwb25zZRINCgVjb3VudBgBIAEoAxIQCghjb21wbGV0ZRhkIAEoCCI7CgtSYW5rUmVxdWVzdBIgCgVxdWVyeRgBIAEoCzIRLmN1c3RvZHkudjEuUXVlcnkSCgoCaWQYAiABKAkiLgoMUmFua1Jlc3BvbnNlEgwKBHJhbmsYASABKAMSEAoIY29tcGxldGUYZCABKAgiIgoSTGlzdEluZGV4ZXNSZXF1ZXN0EgwKBGtpbmQYASABKAkifAoTTGlzdEluZGV4ZXNSZXNwb25zZRIiCgdpbmRleGVzGAEgAygLMhEuY3VzdG9keS52MS5JbmRleBIvCg11bmlxdWVfZmllbGRzGAIgASgLMhguY3VzdG9keS52MS5VbmlxdWVGaWVsZHMSEAoIY29tcGxldGUYZCABKAgiYAoFSW5kZXgSDAoEbmFtZRgBIAEoCRINCgVwYXRocxgCIAMoCRINCgV0eXBlcxgDIAMoCRIOCgZ1bmlxdWUYBCABKAgSDAoEZm9sZBgFIAEoCBINCgVidWlsdBgGIAEoCCIqCgxVbmlxdWVGaWVsZHMSDQoFbmFtZXMYASADKAkSCwoDYWxsGAIgASgIInQKBVJ1bGVzEgoKAmlkGAEgASgJEgwKBGtpbmQYAiABKAkSDgoGc2NoZW1hGAMgASgFEiEKBnNoYXBlcxgEIAMoCzIRLmN1c3RvZHkudjEuU2hhcGUSDAoEcm9vdBgFIAEoBRIQCghyZXF1aXJlZBgGIAMoCSKDBAoFU2hhcGUSEAoIZXhwZWN0ZWQYASABKAkSDAoEd2hlbhgCIAEoBRINCgVzb3J0cxgDIAMoCRILCgNhbGwYBCADKAUSCwoDYW55GAUgAygFEg0KBWxlYXN0GAYgASgJEgwKBG1vc3QYByABKAkSDgoGbGVuZ3RoGAggAygFEg8KB2Nob2ljZXMYCSADKAkSJQoGc3RhdGVzGAogAygLMhUuY3VzdG9keS52MS5UZXh0U3RhdGUSMwoJcG9zaXRpb25zGAsgAygLMiAuY3VzdG9keS52MS5TaGFwZS5Qb3NpdGlvbnNFbnRyeRINCgVpdGVtcxgMIAEoBRItCgZmaWVsZHMYDSADKAsyHS5jdXN0b2R5LnYxLlNoYXBlLkZpZWxkc0VudHJ5Eg4KBm90aGVycxgOIAEoBRINCgVuYW1lcxgPIAEoBRIQCghyZXF1aXJlZBgQIAMoCRITCgtleGFjdF9uYW1lcxgRIAEoCBIhCgNrZXkYEiABKAsyFC5jdXN0b2R5LnYxLktleUxpbWl0Eg8KB3JvdW5kZWQYEyABKAgaMAoOUG9zaXRpb25zRW50cnkSCwoDa2V5GAEgASgFEg0KBXZhbHVlGAIgASgFOgI4ARotCgtGaWVsZHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAU6AjgBIisKCVRleHRTdGF0ZRIPCgdhY2NlcHRzGAEgASgIEg0KBW1vdmVzGAIgAygFIjcKCEtleUxpbWl0Eg0KBWJ5dGVzGAEgASgFEgwKBGZvbGQYAiABKAgSDgoGdmFsdWVzGAMgASgFMtwICg5DdXN0b2R5U2VydmljZRJXCg5SZWdpc3RlckhvbGRlchIhLmN1c3RvZHkudjEuUmVnaXN0ZXJIb2xkZXJSZXF1ZXN0GiIuY3VzdG9keS52MS5SZWdpc3RlckhvbGRlclJlc3BvbnNlEjkKBFN5bmMSFy5jdXN0b2R5LnYxLlN5bmNSZXF1ZXN0GhguY3VzdG9keS52MS5TeW5jUmVzcG9uc2USUQoMUmV0aXJlSG9sZGVyEh8uY3VzdG9keS52MS5SZXRpcmVIb2xkZXJSZXF1ZXN0GiAuY3VzdG9keS52MS5SZXRpcmVIb2xkZXJSZXNwb25zZRJCCgdEZWNsYXJlEhouY3VzdG9keS52MS5EZWNsYXJlUmVxdWVzdBobLmN1c3RvZHkudjEuRGVjbGFyZVJlc3BvbnNlEjwKBUNsYWltEhguY3VzdG9keS52MS5DbGFpbVJlcXVlc3QaGS5jdXN0b2R5LnYxLkNsYWltUmVzcG9uc2USSAoJU3VycmVuZGVyEhwuY3VzdG9keS52MS5TdXJyZW5kZXJSZXF1ZXN0Gh0uY3VzdG9keS52MS5TdXJyZW5kZXJSZXNwb25zZRI2CgNHZXQSFi5jdXN0b2R5LnYxLkdldFJlcXVlc3QaFy5jdXN0b2R5LnYxLkdldFJlc3BvbnNlEjkKBExpc3QSFy5jdXN0b2R5LnYxLkxpc3RSZXF1ZXN0GhguY3VzdG9keS52MS5MaXN0UmVzcG9uc2USRQoITGlzdE1haWwSGy5jdXN0b2R5LnYxLkxpc3RNYWlsUmVxdWVzdBocLmN1c3RvZHkudjEuTGlzdE1haWxSZXNwb25zZRJUCg1MaXN0TWFpbGJveGVzEiAuY3VzdG9keS52MS5MaXN0TWFpbGJveGVzUmVxdWVzdBohLmN1c3RvZHkudjEuTGlzdE1haWxib3hlc1Jlc3BvbnNlEkIKB0dldE9uY2USGi5jdXN0b2R5LnYxLkdldE9uY2VSZXF1ZXN0GhsuY3VzdG9keS52MS5HZXRPbmNlUmVzcG9uc2USOQoERmluZBIXLmN1c3RvZHkudjEuRmluZFJlcXVlc3QaGC5jdXN0b2R5LnYxLkZpbmRSZXNwb25zZRI8CgVDb3VudBIYLmN1c3RvZHkudjEuQ291bnRSZXF1ZXN0GhkuY3VzdG9keS52MS5Db3VudFJlc3BvbnNlEjkKBFJhbmsSFy5jdXN0b2R5LnYxLlJhbmtSZXF1ZXN0GhguY3VzdG9keS52MS5SYW5rUmVzcG9uc2USTgoLTGlzdEluZGV4ZXMSHi5jdXN0b2R5LnYxLkxpc3RJbmRleGVzUmVxdWVzdBofLmN1c3RvZHkudjEuTGlzdEluZGV4ZXNSZXNwb25zZRI/CgZDb21taXQSGS5jdXN0b2R5LnYxLkNvbW1pdFJlcXVlc3QaGi5jdXN0b2R5LnYxLkNvbW1pdFJlc3BvbnNlQkxQAVo7Z2l0aHViLmNvbS9zZWVkLTkzZGUyZjgyL2N1c3RvZHkvcHJvdG8vY3VzdG9keS92MTtjdXN0b2R5djGqAgpDdXN0b2R5LlYxYgZwcm90bzM");
+  fileDesc("ChhjdXN0b2R5L3YxL2N1c3RvZHkucHJvdG8SCmN1c3RvZHkudjEidAoFRXJyb3ISDAoEY29kZRgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEgwKBGtpbmQYAyABKAkSCgoCaWQYBCABKAkSDgoGaG9sZGVyGAUgASgJEg4KBnJlcGVhdBgGIAEoCBISCgpjb25zdHJhaW50GAcgASgJIr4BCgZSZWNvcmQSDAoEa2luZBgBIAEoCRIKCgJpZBgCIAEoCRIPCgd2ZXJzaW9uGAMgASgDEg0KBXN0YW1wGAQgASgJEg4KBnNjaGVtYRgFIAEoBRIsCgVwYXJ0cxgGIAMoCzIdLmN1c3RvZHkudjEuUmVjb3JkLlBhcnRzRW50cnkSDgoGaG9sZGVyGAcgASgJGiwKClBhcnRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASI3ChVSZWdpc3RlckhvbGRlclJlcXVlc3QSDAoEbmFtZRgBIAEoCRIQCghsZWFzZV9tcxgCIAEoBSJWChZSZWdpc3RlckhvbGRlclJlc3BvbnNlEg4KBmhvbGRlchgBIAEoCRIUCgxoZWFydGJlYXRfbXMYAiABKAUSEAoIY29tcGxldGUYZCABKAhKBAgDEAQihwEKC1N5bmNSZXF1ZXN0Eg4KBmhvbGRlchgBIAEoCRIOCgZjdXJzb3IYAiABKAkSIQoGY2hlY2tzGAMgAygLMhEuY3VzdG9keS52MS5DaGVjaxIOCgZoZWVkZWQYBCABKAMSJQoFcnVsZXMYBSABKAsyFi5jdXN0b2R5LnYxLktub3duUnVsZXMiGQoKS25vd25SdWxlcxILCgNpZHMYASADKAkiJwoFQ2hlY2sSDQoFbGVhc2UYASABKAkSDwoHdmVyc2lvbhgCIAEoAyLBAQoMU3luY1Jlc3BvbnNlEg4KBmN1cnNvchgBIAEoCRIqCghzZXNzaW9ucxgCIAMoCzIYLmN1c3RvZHkudjEuU2Vzc2lvblN0YXRlEhEKCWNoZWNrX2FsbBgDIAEoCBIuCgxyZWRlZmluaXRpb24YBCABKAsyGC5jdXN0b2R5LnYxLlJlZGVmaW5pdGlvbhIgCgVydWxlcxgFIAMoCzIRLmN1c3RvZHkudjEuUnVsZXMSEAoIY29tcGxldGUYZCABKAgiWQoMUmVkZWZpbml0aW9uEgoKAmlkGAEgASgDEgwKBGtpbmQYAiABKAkSLwoNdW5pcXVlX2ZpZWxkcxgDIAEoCzIYLmN1c3RvZHkudjEuVW5pcXVlRmllbGRzImMKDFNlc3Npb25TdGF0ZRINCgVsZWFzZRgBIAEoCRIMCgRraW5kGAIgASgJEgoKAmlkGAMgASgJEgwKBGxvc3QYBCABKAgSDgoGd2FudGVkGAUgASgIEgwKBG1haWwYBiABKAgiJQoTUmV0aXJlSG9sZGVyUmVxdWVzdBIOCgZob2xkZXIYASABKAkiKAoUUmV0aXJlSG9sZGVyUmVzcG9uc2USEAoIY29tcGxldGUYZCABKAgidAoORGVjbGFyZVJlcXVlc3QSDgoGaG9sZGVyGAEgASgJEgwKBGtpbmQYAiABKAkSDwoHbWFpbGJveBgDIAEoCRITCgZzY2hlbWEYBCABKAVIAIgBARITCgtqc29uX3NjaGVtYRgFIAEoCUIJCgdfc2NoZW1hIkUKD0RlY2xhcmVSZXNwb25zZRIgCgVydWxlcxgBIAEoCzIRLmN1c3RvZHkudjEuUnVsZXMSEAoIY29tcGxldGUYZCABKAgiPwoPR2V0UnVsZXNSZXF1ZXN0EgwKBGtpbmQYASABKAkSEwoGc2NoZW1hGAIgASgFSACIAQFCCQoHX3NjaGVtYSJGChBHZXRSdWxlc1Jlc3BvbnNlEiAKBXJ1bGVzGAEgASgLMhEuY3VzdG9keS52MS5SdWxlcxIQCghjb21wbGV0ZRhkIAEoCCK5AQoMQ2xhaW1SZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSDgoGaG9sZGVyGAIgASgJEgwKBGtpbmQYAyABKAkSCgoCaWQYBCABKAkSEwoGc2NoZW1hGAUgASgFSACIAQESDwoHd2FpdF9tcxgGIAEoBRIlCgZjcmVhdGUYByABKAsyFS5jdXN0b2R5LnYxLk5ld1JlY29yZBITCgtrbm93bl9ydWxlcxgIIAEoCUIJCgdfc2NoZW1hImoKCU5ld1JlY29yZBIvCgVwYXJ0cxgBIAMoCzIgLmN1c3RvZHkudjEuTmV3UmVjb3JkLlBhcnRzRW50cnkaLAoKUGFydHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIrkBCg1DbGFpbVJlc3BvbnNlEg0KBWxlYXNlGAEgASgJEiIKBnJlY29yZBgCIAEoCzISLmN1c3RvZHkudjEuUmVjb3JkEhAKCGhhc19tYWlsGAMgASgIEi8KDXVuaXF1ZV9maWVsZHMYBCABKAsyGC5jdXN0b2R5LnYxLlVuaXF1ZUZpZWxkcxIgCgVydWxlcxgFIAEoCzIRLmN1c3RvZHkudjEuUnVsZXMSEAoIY29tcGxldGUYZCABKAgiIQoQU3VycmVuZGVyUmVxdWVzdBINCgVsZWFzZRgBIAEoCSIlChFTdXJyZW5kZXJSZXNwb25zZRIQCghjb21wbGV0ZRhkIAEoCCImCgpHZXRSZXF1ZXN0EgwKBGtpbmQYASABKAkSCgoCaWQYAiABKAkiQwoLR2V0UmVzcG9uc2USIgoGcmVjb3JkGAEgASgLMhIuY3VzdG9keS52MS5SZWNvcmQSEAoIY29tcGxldGUYZCABKAgiSQoLTGlzdFJlcXVlc3QSDAoEa2luZBgBIAEoCRIOCgZwcmVmaXgYAiABKAkSDQoFYWZ0ZXIYAyABKAkSDQoFbGltaXQYBCABKAUiUwoMTGlzdFJlc3BvbnNlEiMKB3JlY29yZHMYASADKAsyEi5jdXN0b2R5LnYxLlJlY29yZBIMCgRuZXh0GAIgASgJEhAKCGNvbXBsZXRlGGQgASgIIloKD0xpc3RNYWlsUmVxdWVzdBIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJEg8KB21haWxib3gYAyABKAkSDQoFYWZ0ZXIYBCABKAkSDQoFbGltaXQYBSABKAUiVwoQTGlzdE1haWxSZXNwb25zZRIjCgdsZXR0ZXJzGAEgAygLMhIuY3VzdG9keS52MS5MZXR0ZXISDAoEbmV4dBgCIAEoCRIQCghjb21wbGV0ZRhkIAEoCCJECgZMZXR0ZXISCgoCaWQYASABKAkSDwoHc2VudF91cxgCIAEoAxINCgV2YWx1ZRgDIAEoCRIOCgZzY2hlbWEYBCABKAUiPwoUTGlzdE1haWxib3hlc1JlcXVlc3QSDAoEa2luZBgBIAEoCRIKCgJpZBgCIAEoCRINCgVhZnRlchgDIAEoCSJKChVMaXN0TWFpbGJveGVzUmVzcG9uc2USEQoJbWFpbGJveGVzGAEgAygJEgwKBG5leHQYAiABKAkSEAoIY29tcGxldGUYZCABKAgiLgoOR2V0T25jZVJlcXVlc3QSCwoDa2V5GAEgASgJEg8KB3JlcXVlc3QYAiABKAkiMwoPR2V0T25jZVJlc3BvbnNlEg4KBnJlc3VsdBgBIAEoCRIQCghjb21wbGV0ZRhkIAEoCCJOCg1Db21taXRSZXF1ZXN0Ei0KDHRyYW5zYWN0aW9ucxgBIAMoCzIXLmN1c3RvZHkudjEuVHJhbnNhY3Rpb24SDgoGaG9sZGVyGAIgASgJIkkKDkNvbW1pdFJlc3BvbnNlEiUKCG91dGNvbWVzGAEgAygLMhMuY3VzdG9keS52MS5PdXRjb21lEhAKCGNvbXBsZXRlGGQgASgIIo8CCgtUcmFuc2FjdGlvbhISCgpyZXF1ZXN0X2lkGAEgASgJEiEKBndyaXRlcxgCIAMoCzIRLmN1c3RvZHkudjEuV3JpdGUSIQoGY2hlY2tzGAMgAygLMhEuY3VzdG9keS52MS5CYXNpcxIfCgVzZW5kcxgEIAMoCzIQLmN1c3RvZHkudjEuU2VuZBIfCgV0YWtlcxgFIAMoCzIQLmN1c3RvZHkudjEuVGFrZRIeCgRvbmNlGAYgASgLMhAuY3VzdG9keS52MS5PbmNlEiEKBW1pbnRzGAcgAygLMhIuY3VzdG9keS52MS5BbW91bnQSIQoFYnVybnMYCCADKAsyEi5jdXN0b2R5LnYxLkFtb3VudCI3CgZBbW91bnQSDQoFYXNzZXQYASABKAkSDgoGYW1vdW50GAIgASgDEg4KBnJlYXNvbhgDIAEoCSJQCgVCYXNpcxINCgVsZWFzZRgBIAEoCRIMCgRraW5kGAIgASgJEgoKAmlkGAMgASgJEg8KB3ZlcnNpb24YBCABKAMSDQoFc3RhbXAYBSABKAkivQMKBVdyaXRlEh0KAm9uGAEgASgLMhEuY3VzdG9keS52MS5CYXNpcxITCgZzY2hlbWEYAiABKAVIAIgBARInCgNzZXQYAyADKAsyGi5jdXN0b2R5LnYxLldyaXRlLlNldEVudHJ5Eg4KBnJlbW92ZRgEIAMoCRIPCgdyZWxlYXNlGAUgASgIEg4KBmRlbGV0ZRgGIAEoCBI6Cg1hc3NldHNfYmVmb3JlGAcgAygLMiMuY3VzdG9keS52MS5Xcml0ZS5Bc3NldHNCZWZvcmVFbnRyeRI4Cgxhc3NldHNfYWZ0ZXIYCCADKAsyIi5jdXN0b2R5LnYxLldyaXRlLkFzc2V0c0FmdGVyRW50cnkSEAoIYWNjZXB0ZWQYCSABKAgaKgoIU2V0RW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARozChFBc3NldHNCZWZvcmVFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAM6AjgBGjIKEEFzc2V0c0FmdGVyRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgDOgI4AUIJCgdfc2NoZW1hIr0BCgRTZW5kEgwKBGtpbmQYASABKAkSCgoCaWQYAiABKAkSDwoHbWFpbGJveBgDIAEoCRINCgV2YWx1ZRgEIAEoCRITCgZzY2hlbWEYBSABKAVIAIgBARIsCgZhc3NldHMYBiADKAsyHC5jdXN0b2R5LnYxLlNlbmQuQXNzZXRzRW50cnkaLQoLQXNzZXRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgDOgI4AUIJCgdfc2NoZW1hIqEBCgRUYWtlEgwKBGtpbmQYASABKAkSCgoCaWQYAiABKAkSDwoHbWFpbGJveBgDIAEoCRIRCglsZXR0ZXJfaWQYBCABKAkSLAoGYXNzZXRzGAUgAygLMhwuY3VzdG9keS52MS5UYWtlLkFzc2V0c0VudHJ5Gi0KC0Fzc2V0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAzoCOAEiNAoET25jZRILCgNrZXkYASABKAkSDwoHcmVxdWVzdBgCIAEoCRIOCgZyZXN1bHQYAyABKAkifQoHT3V0Y29tZRIgCgVlcnJvchgBIAEoCzIRLmN1c3RvZHkudjEuRXJyb3ISIwoGd3JpdGVzGAIgAygLMhMuY3VzdG9keS52MS5Xcml0dGVuEhIKCmxldHRlcl9pZHMYAyADKAkSFwoPcmVwbGF5ZWRfcmVzdWx0GAQgASgJIikKB1dyaXR0ZW4SDwoHdmVyc2lvbhgBIAEoAxINCgVzdGFtcBgCIAEoCSJhCgVRdWVyeRIMCgRraW5kGAEgASgJEg0KBWluZGV4GAIgASgJEg0KBWVxdWFsGAMgAygJEgwKBGZyb20YBCABKAkSCgoCdG8YBSABKAkSEgoKZGVzY2VuZGluZxgGIAEoCCJgCgtGaW5kUmVxdWVzdBIgCgVxdWVyeRgBIAEoCzIRLmN1c3RvZHkudjEuUXVlcnkSDQoFYWZ0ZXIYAiABKAkSDQoFbGltaXQYAyABKAUSEQoJa2V5c19vbmx5GAQgASgIIlIKDEZpbmRSZXNwb25zZRIiCgdtYXRjaGVzGAEgAygLMhEuY3VzdG9keS52MS5NYXRjaBIMCgRuZXh0GAIgASgJEhAKCGNvbXBsZXRlGGQgASgIIlQKBU1hdGNoEgoKAmlkGAEgASgJEgsKA2tleRgCIAMoCRIOCgZjdXJzb3IYAyABKAkSIgoGcmVjb3JkGAQgASgLMhIuY3VzdG9keS52MS5SZWNvcmQiMAoMQ291bnRSZXF1ZXN0EiAKBXF1ZXJ5GAEgASgLMhEuY3VzdG9keS52MS5RdWVyeSIwCg1Db3VudFJlc3BvbnNlEg0KBWNvdW50GAEgASgDEhAKCGNvbXBsZXRlGGQgASgIIjsKC1JhbmtSZXF1ZXN0EiAKBXF1ZXJ5GAEgASgLMhEuY3VzdG9keS52MS5RdWVyeRIKCgJpZBgCIAEoCSIuCgxSYW5rUmVzcG9uc2USDAoEcmFuaxgBIAEoAxIQCghjb21wbGV0ZRhkIAEoCCIiChJMaXN0SW5kZXhlc1JlcXVlc3QSDAoEa2luZBgBIAEoCSJ8ChNMaXN0SW5kZXhlc1Jlc3BvbnNlEiIKB2luZGV4ZXMYASADKAsyES5jdXN0b2R5LnYxLkluZGV4Ei8KDXVuaXF1ZV9maWVsZHMYAiABKAsyGC5jdXN0b2R5LnYxLlVuaXF1ZUZpZWxkcxIQCghjb21wbGV0ZRhkIAEoCCJgCgVJbmRleBIMCgRuYW1lGAEgASgJEg0KBXBhdGhzGAIgAygJEg0KBXR5cGVzGAMgAygJEg4KBnVuaXF1ZRgEIAEoCBIMCgRmb2xkGAUgASgIEg0KBWJ1aWx0GAYgASgIIioKDFVuaXF1ZUZpZWxkcxINCgVuYW1lcxgBIAMoCRILCgNhbGwYAiABKAgidAoFUnVsZXMSCgoCaWQYASABKAkSDAoEa2luZBgCIAEoCRIOCgZzY2hlbWEYAyABKAUSIQoGc2hhcGVzGAQgAygLMhEuY3VzdG9keS52MS5TaGFwZRIMCgRyb290GAUgASgFEhAKCHJlcXVpcmVkGAYgAygJIoMECgVTaGFwZRIQCghleHBlY3RlZBgBIAEoCRIMCgR3aGVuGAIgASgFEg0KBXNvcnRzGAMgAygJEgsKA2FsbBgEIAMoBRILCgNhbnkYBSADKAUSDQoFbGVhc3QYBiABKAkSDAoEbW9zdBgHIAEoCRIOCgZsZW5ndGgYCCADKAUSDwoHY2hvaWNlcxgJIAMoCRIlCgZzdGF0ZXMYCiADKAsyFS5jdXN0b2R5LnYxLlRleHRTdGF0ZRIzCglwb3NpdGlvbnMYCyADKAsyIC5jdXN0b2R5LnYxLlNoYXBlLlBvc2l0aW9uc0VudHJ5Eg0KBWl0ZW1zGAwgASgFEi0KBmZpZWxkcxgNIAMoCzIdLmN1c3RvZHkudjEuU2hhcGUuRmllbGRzRW50cnkSDgoGb3RoZXJzGA4gASgFEg0KBW5hbWVzGA8gASgFEhAKCHJlcXVpcmVkGBAgAygJEhMKC2V4YWN0X25hbWVzGBEgASgIEiEKA2tleRgSIAEoCzIULmN1c3RvZHkudjEuS2V5TGltaXQSDwoHcm91bmRlZBgTIAEoCBowCg5Qb3NpdGlvbnNFbnRyeRILCgNrZXkYASABKAUSDQoFdmFsdWUYAiABKAU6AjgBGi0KC0ZpZWxkc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoBToCOAEiKwoJVGV4dFN0YXRlEg8KB2FjY2VwdHMYASABKAgSDQoFbW92ZXMYAiADKAUiNwoIS2V5TGltaXQSDQoFYnl0ZXMYASABKAUSDAoEZm9sZBgCIAEoCBIOCgZ2YWx1ZXMYAyABKAUyowkKDkN1c3RvZHlTZXJ2aWNlElcKDlJlZ2lzdGVySG9sZGVyEiEuY3VzdG9keS52MS5SZWdpc3RlckhvbGRlclJlcXVlc3QaIi5jdXN0b2R5LnYxLlJlZ2lzdGVySG9sZGVyUmVzcG9uc2USOQoEU3luYxIXLmN1c3RvZHkudjEuU3luY1JlcXVlc3QaGC5jdXN0b2R5LnYxLlN5bmNSZXNwb25zZRJRCgxSZXRpcmVIb2xkZXISHy5jdXN0b2R5LnYxLlJldGlyZUhvbGRlclJlcXVlc3QaIC5jdXN0b2R5LnYxLlJldGlyZUhvbGRlclJlc3BvbnNlEkIKB0RlY2xhcmUSGi5jdXN0b2R5LnYxLkRlY2xhcmVSZXF1ZXN0GhsuY3VzdG9keS52MS5EZWNsYXJlUmVzcG9uc2USRQoIR2V0UnVsZXMSGy5jdXN0b2R5LnYxLkdldFJ1bGVzUmVxdWVzdBocLmN1c3RvZHkudjEuR2V0UnVsZXNSZXNwb25zZRI8CgVDbGFpbRIYLmN1c3RvZHkudjEuQ2xhaW1SZXF1ZXN0GhkuY3VzdG9keS52MS5DbGFpbVJlc3BvbnNlEkgKCVN1cnJlbmRlchIcLmN1c3RvZHkudjEuU3VycmVuZGVyUmVxdWVzdBodLmN1c3RvZHkudjEuU3VycmVuZGVyUmVzcG9uc2USNgoDR2V0EhYuY3VzdG9keS52MS5HZXRSZXF1ZXN0GhcuY3VzdG9keS52MS5HZXRSZXNwb25zZRI5CgRMaXN0EhcuY3VzdG9keS52MS5MaXN0UmVxdWVzdBoYLmN1c3RvZHkudjEuTGlzdFJlc3BvbnNlEkUKCExpc3RNYWlsEhsuY3VzdG9keS52MS5MaXN0TWFpbFJlcXVlc3QaHC5jdXN0b2R5LnYxLkxpc3RNYWlsUmVzcG9uc2USVAoNTGlzdE1haWxib3hlcxIgLmN1c3RvZHkudjEuTGlzdE1haWxib3hlc1JlcXVlc3QaIS5jdXN0b2R5LnYxLkxpc3RNYWlsYm94ZXNSZXNwb25zZRJCCgdHZXRPbmNlEhouY3VzdG9keS52MS5HZXRPbmNlUmVxdWVzdBobLmN1c3RvZHkudjEuR2V0T25jZVJlc3BvbnNlEjkKBEZpbmQSFy5jdXN0b2R5LnYxLkZpbmRSZXF1ZXN0GhguY3VzdG9keS52MS5GaW5kUmVzcG9uc2USPAoFQ291bnQSGC5jdXN0b2R5LnYxLkNvdW50UmVxdWVzdBoZLmN1c3RvZHkudjEuQ291bnRSZXNwb25zZRI5CgRSYW5rEhcuY3VzdG9keS52MS5SYW5rUmVxdWVzdBoYLmN1c3RvZHkudjEuUmFua1Jlc3BvbnNlEk4KC0xpc3RJbmRleGVzEh4uY3VzdG9keS52MS5MaXN0SW5kZXhlc1JlcXVlc3QaHy5jdXN0b2R5LnYxLkxpc3RJbmRleGVzUmVzcG9uc2USPwoGQ29tbWl0EhkuY3VzdG9keS52MS5Db21taXRSZXF1ZXN0GhouY3VzdG9keS52MS5Db21taXRSZXNwb25zZUJMUAFaO2dpdGh1Yi5jb20vc2VlZC05M2RlMmY4Mi9jdXN0b2R5L3Byb3RvL2N1c3RvZHkvdjE7Y3VzdG9keXYxqgIKQ3VzdG9keS5WMWIGcHJvdG8z");
 
 /**
  * Error says why a call or a transaction failed.
@@ -909,6 +909,84 @@ export const DeclareResponseSchema: GenMessage<DeclareResponse, {jsonType: Decla
   messageDesc(file_custody_v1_custody, 13);
 
 /**
+ * @generated from message custody.v1.GetRulesRequest
+ */
+export type GetRulesRequest = Message<"custody.v1.GetRulesRequest"> & {
+  /**
+   * @generated from field: string kind = 1;
+   */
+  kind: string;
+
+  /**
+   * Required.
+   *
+   * @generated from field: optional int32 schema = 2;
+   */
+  schema?: number | undefined;
+};
+
+/**
+ * @generated from message custody.v1.GetRulesRequest
+ */
+export type GetRulesRequestJson = {
+  /**
+   * @generated from field: string kind = 1;
+   */
+  kind?: string;
+
+  /**
+   * Required.
+   *
+   * @generated from field: optional int32 schema = 2;
+   */
+  schema?: number;
+};
+
+/**
+ * Describes the message custody.v1.GetRulesRequest.
+ * Use `create(GetRulesRequestSchema)` to create a new message.
+ */
+export const GetRulesRequestSchema: GenMessage<GetRulesRequest, {jsonType: GetRulesRequestJson}> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 14);
+
+/**
+ * @generated from message custody.v1.GetRulesResponse
+ */
+export type GetRulesResponse = Message<"custody.v1.GetRulesResponse"> & {
+  /**
+   * @generated from field: custody.v1.Rules rules = 1;
+   */
+  rules?: Rules | undefined;
+
+  /**
+   * @generated from field: bool complete = 100;
+   */
+  complete: boolean;
+};
+
+/**
+ * @generated from message custody.v1.GetRulesResponse
+ */
+export type GetRulesResponseJson = {
+  /**
+   * @generated from field: custody.v1.Rules rules = 1;
+   */
+  rules?: RulesJson;
+
+  /**
+   * @generated from field: bool complete = 100;
+   */
+  complete?: boolean;
+};
+
+/**
+ * Describes the message custody.v1.GetRulesResponse.
+ * Use `create(GetRulesResponseSchema)` to create a new message.
+ */
+export const GetRulesResponseSchema: GenMessage<GetRulesResponse, {jsonType: GetRulesResponseJson}> = /*@__PURE__*/
+  messageDesc(file_custody_v1_custody, 15);
+
+/**
  * @generated from message custody.v1.ClaimRequest
  */
 export type ClaimRequest = Message<"custody.v1.ClaimRequest"> & {
@@ -1023,7 +1101,7 @@ export type ClaimRequestJson = {
  * Use `create(ClaimRequestSchema)` to create a new message.
  */
 export const ClaimRequestSchema: GenMessage<ClaimRequest, {jsonType: ClaimRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 14);
+  messageDesc(file_custody_v1_custody, 16);
 
 /**
  * NewRecord is the first value of a record.
@@ -1058,7 +1136,7 @@ export type NewRecordJson = {
  * Use `create(NewRecordSchema)` to create a new message.
  */
 export const NewRecordSchema: GenMessage<NewRecord, {jsonType: NewRecordJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 15);
+  messageDesc(file_custody_v1_custody, 17);
 
 /**
  * @generated from message custody.v1.ClaimResponse
@@ -1139,7 +1217,7 @@ export type ClaimResponseJson = {
  * Use `create(ClaimResponseSchema)` to create a new message.
  */
 export const ClaimResponseSchema: GenMessage<ClaimResponse, {jsonType: ClaimResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 16);
+  messageDesc(file_custody_v1_custody, 18);
 
 /**
  * @generated from message custody.v1.SurrenderRequest
@@ -1166,7 +1244,7 @@ export type SurrenderRequestJson = {
  * Use `create(SurrenderRequestSchema)` to create a new message.
  */
 export const SurrenderRequestSchema: GenMessage<SurrenderRequest, {jsonType: SurrenderRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 17);
+  messageDesc(file_custody_v1_custody, 19);
 
 /**
  * @generated from message custody.v1.SurrenderResponse
@@ -1193,7 +1271,7 @@ export type SurrenderResponseJson = {
  * Use `create(SurrenderResponseSchema)` to create a new message.
  */
 export const SurrenderResponseSchema: GenMessage<SurrenderResponse, {jsonType: SurrenderResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 18);
+  messageDesc(file_custody_v1_custody, 20);
 
 /**
  * @generated from message custody.v1.GetRequest
@@ -1230,7 +1308,7 @@ export type GetRequestJson = {
  * Use `create(GetRequestSchema)` to create a new message.
  */
 export const GetRequestSchema: GenMessage<GetRequest, {jsonType: GetRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 19);
+  messageDesc(file_custody_v1_custody, 21);
 
 /**
  * @generated from message custody.v1.GetResponse
@@ -1267,7 +1345,7 @@ export type GetResponseJson = {
  * Use `create(GetResponseSchema)` to create a new message.
  */
 export const GetResponseSchema: GenMessage<GetResponse, {jsonType: GetResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 20);
+  messageDesc(file_custody_v1_custody, 22);
 
 /**
  * @generated from message custody.v1.ListRequest
@@ -1336,7 +1414,7 @@ export type ListRequestJson = {
  * Use `create(ListRequestSchema)` to create a new message.
  */
 export const ListRequestSchema: GenMessage<ListRequest, {jsonType: ListRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 21);
+  messageDesc(file_custody_v1_custody, 23);
 
 /**
  * @generated from message custody.v1.ListResponse
@@ -1387,7 +1465,7 @@ export type ListResponseJson = {
  * Use `create(ListResponseSchema)` to create a new message.
  */
 export const ListResponseSchema: GenMessage<ListResponse, {jsonType: ListResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 22);
+  messageDesc(file_custody_v1_custody, 24);
 
 /**
  * @generated from message custody.v1.ListMailRequest
@@ -1458,7 +1536,7 @@ export type ListMailRequestJson = {
  * Use `create(ListMailRequestSchema)` to create a new message.
  */
 export const ListMailRequestSchema: GenMessage<ListMailRequest, {jsonType: ListMailRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 23);
+  messageDesc(file_custody_v1_custody, 25);
 
 /**
  * @generated from message custody.v1.ListMailResponse
@@ -1509,7 +1587,7 @@ export type ListMailResponseJson = {
  * Use `create(ListMailResponseSchema)` to create a new message.
  */
 export const ListMailResponseSchema: GenMessage<ListMailResponse, {jsonType: ListMailResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 24);
+  messageDesc(file_custody_v1_custody, 26);
 
 /**
  * Letter is a letter that waits.
@@ -1582,7 +1660,7 @@ export type LetterJson = {
  * Use `create(LetterSchema)` to create a new message.
  */
 export const LetterSchema: GenMessage<Letter, {jsonType: LetterJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 25);
+  messageDesc(file_custody_v1_custody, 27);
 
 /**
  * @generated from message custody.v1.ListMailboxesRequest
@@ -1633,7 +1711,7 @@ export type ListMailboxesRequestJson = {
  * Use `create(ListMailboxesRequestSchema)` to create a new message.
  */
 export const ListMailboxesRequestSchema: GenMessage<ListMailboxesRequest, {jsonType: ListMailboxesRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 26);
+  messageDesc(file_custody_v1_custody, 28);
 
 /**
  * @generated from message custody.v1.ListMailboxesResponse
@@ -1684,7 +1762,7 @@ export type ListMailboxesResponseJson = {
  * Use `create(ListMailboxesResponseSchema)` to create a new message.
  */
 export const ListMailboxesResponseSchema: GenMessage<ListMailboxesResponse, {jsonType: ListMailboxesResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 27);
+  messageDesc(file_custody_v1_custody, 29);
 
 /**
  * @generated from message custody.v1.GetOnceRequest
@@ -1725,7 +1803,7 @@ export type GetOnceRequestJson = {
  * Use `create(GetOnceRequestSchema)` to create a new message.
  */
 export const GetOnceRequestSchema: GenMessage<GetOnceRequest, {jsonType: GetOnceRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 28);
+  messageDesc(file_custody_v1_custody, 30);
 
 /**
  * @generated from message custody.v1.GetOnceResponse
@@ -1766,7 +1844,7 @@ export type GetOnceResponseJson = {
  * Use `create(GetOnceResponseSchema)` to create a new message.
  */
 export const GetOnceResponseSchema: GenMessage<GetOnceResponse, {jsonType: GetOnceResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 29);
+  messageDesc(file_custody_v1_custody, 31);
 
 /**
  * @generated from message custody.v1.CommitRequest
@@ -1811,7 +1889,7 @@ export type CommitRequestJson = {
  * Use `create(CommitRequestSchema)` to create a new message.
  */
 export const CommitRequestSchema: GenMessage<CommitRequest, {jsonType: CommitRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 30);
+  messageDesc(file_custody_v1_custody, 32);
 
 /**
  * @generated from message custody.v1.CommitResponse
@@ -1852,7 +1930,7 @@ export type CommitResponseJson = {
  * Use `create(CommitResponseSchema)` to create a new message.
  */
 export const CommitResponseSchema: GenMessage<CommitResponse, {jsonType: CommitResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 31);
+  messageDesc(file_custody_v1_custody, 33);
 
 /**
  * Transaction commits whole or not at all. A record may be in only one of its writes and checks.
@@ -1967,7 +2045,7 @@ export type TransactionJson = {
  * Use `create(TransactionSchema)` to create a new message.
  */
 export const TransactionSchema: GenMessage<Transaction, {jsonType: TransactionJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 32);
+  messageDesc(file_custody_v1_custody, 34);
 
 /**
  * Amount is a mint or a burn.
@@ -2022,7 +2100,7 @@ export type AmountJson = {
  * Use `create(AmountSchema)` to create a new message.
  */
 export const AmountSchema: GenMessage<Amount, {jsonType: AmountJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 33);
+  messageDesc(file_custody_v1_custody, 35);
 
 /**
  * Basis names a record and the state in which it must be. It is one of:
@@ -2101,7 +2179,7 @@ export type BasisJson = {
  * Use `create(BasisSchema)` to create a new message.
  */
 export const BasisSchema: GenMessage<Basis, {jsonType: BasisJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 34);
+  messageDesc(file_custody_v1_custody, 36);
 
 /**
  * Write changes, creates, releases or deletes a record.
@@ -2244,7 +2322,7 @@ export type WriteJson = {
  * Use `create(WriteSchema)` to create a new message.
  */
 export const WriteSchema: GenMessage<Write, {jsonType: WriteJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 35);
+  messageDesc(file_custody_v1_custody, 37);
 
 /**
  * Send posts a letter to a record, whoever holds it.
@@ -2337,7 +2415,7 @@ export type SendJson = {
  * Use `create(SendSchema)` to create a new message.
  */
 export const SendSchema: GenMessage<Send, {jsonType: SendJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 36);
+  messageDesc(file_custody_v1_custody, 38);
 
 /**
  * Take removes a letter, which must still be waiting.
@@ -2412,7 +2490,7 @@ export type TakeJson = {
  * Use `create(TakeSchema)` to create a new message.
  */
 export const TakeSchema: GenMessage<Take, {jsonType: TakeJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 37);
+  messageDesc(file_custody_v1_custody, 39);
 
 /**
  * Once makes a transaction commit at most once for a key, whichever process sends it.
@@ -2471,7 +2549,7 @@ export type OnceJson = {
  * Use `create(OnceSchema)` to create a new message.
  */
 export const OnceSchema: GenMessage<Once, {jsonType: OnceJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 38);
+  messageDesc(file_custody_v1_custody, 40);
 
 /**
  * Outcome is what became of a transaction.
@@ -2548,7 +2626,7 @@ export type OutcomeJson = {
  * Use `create(OutcomeSchema)` to create a new message.
  */
 export const OutcomeSchema: GenMessage<Outcome, {jsonType: OutcomeJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 39);
+  messageDesc(file_custody_v1_custody, 41);
 
 /**
  * Written is the basis for the next write to a record.
@@ -2593,7 +2671,7 @@ export type WrittenJson = {
  * Use `create(WrittenSchema)` to create a new message.
  */
 export const WrittenSchema: GenMessage<Written, {jsonType: WrittenJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 40);
+  messageDesc(file_custody_v1_custody, 42);
 
 /**
  * Query selects the entries of an index, in the order of their keys and then of their records' IDs.
@@ -2684,7 +2762,7 @@ export type QueryJson = {
  * Use `create(QuerySchema)` to create a new message.
  */
 export const QuerySchema: GenMessage<Query, {jsonType: QueryJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 41);
+  messageDesc(file_custody_v1_custody, 43);
 
 /**
  * @generated from message custody.v1.FindRequest
@@ -2753,7 +2831,7 @@ export type FindRequestJson = {
  * Use `create(FindRequestSchema)` to create a new message.
  */
 export const FindRequestSchema: GenMessage<FindRequest, {jsonType: FindRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 42);
+  messageDesc(file_custody_v1_custody, 44);
 
 /**
  * @generated from message custody.v1.FindResponse
@@ -2804,7 +2882,7 @@ export type FindResponseJson = {
  * Use `create(FindResponseSchema)` to create a new message.
  */
 export const FindResponseSchema: GenMessage<FindResponse, {jsonType: FindResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 43);
+  messageDesc(file_custody_v1_custody, 45);
 
 /**
  * Match is one entry of an index.
@@ -2869,7 +2947,7 @@ export type MatchJson = {
  * Use `create(MatchSchema)` to create a new message.
  */
 export const MatchSchema: GenMessage<Match, {jsonType: MatchJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 44);
+  messageDesc(file_custody_v1_custody, 46);
 
 /**
  * @generated from message custody.v1.CountRequest
@@ -2896,7 +2974,7 @@ export type CountRequestJson = {
  * Use `create(CountRequestSchema)` to create a new message.
  */
 export const CountRequestSchema: GenMessage<CountRequest, {jsonType: CountRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 45);
+  messageDesc(file_custody_v1_custody, 47);
 
 /**
  * @generated from message custody.v1.CountResponse
@@ -2933,7 +3011,7 @@ export type CountResponseJson = {
  * Use `create(CountResponseSchema)` to create a new message.
  */
 export const CountResponseSchema: GenMessage<CountResponse, {jsonType: CountResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 46);
+  messageDesc(file_custody_v1_custody, 48);
 
 /**
  * @generated from message custody.v1.RankRequest
@@ -2970,7 +3048,7 @@ export type RankRequestJson = {
  * Use `create(RankRequestSchema)` to create a new message.
  */
 export const RankRequestSchema: GenMessage<RankRequest, {jsonType: RankRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 47);
+  messageDesc(file_custody_v1_custody, 49);
 
 /**
  * @generated from message custody.v1.RankResponse
@@ -3011,7 +3089,7 @@ export type RankResponseJson = {
  * Use `create(RankResponseSchema)` to create a new message.
  */
 export const RankResponseSchema: GenMessage<RankResponse, {jsonType: RankResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 48);
+  messageDesc(file_custody_v1_custody, 50);
 
 /**
  * @generated from message custody.v1.ListIndexesRequest
@@ -3038,7 +3116,7 @@ export type ListIndexesRequestJson = {
  * Use `create(ListIndexesRequestSchema)` to create a new message.
  */
 export const ListIndexesRequestSchema: GenMessage<ListIndexesRequest, {jsonType: ListIndexesRequestJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 49);
+  messageDesc(file_custody_v1_custody, 51);
 
 /**
  * @generated from message custody.v1.ListIndexesResponse
@@ -3085,7 +3163,7 @@ export type ListIndexesResponseJson = {
  * Use `create(ListIndexesResponseSchema)` to create a new message.
  */
 export const ListIndexesResponseSchema: GenMessage<ListIndexesResponse, {jsonType: ListIndexesResponseJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 50);
+  messageDesc(file_custody_v1_custody, 52);
 
 /**
  * Index is the definition of an index.
@@ -3174,7 +3252,7 @@ export type IndexJson = {
  * Use `create(IndexSchema)` to create a new message.
  */
 export const IndexSchema: GenMessage<Index, {jsonType: IndexJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 51);
+  messageDesc(file_custody_v1_custody, 53);
 
 /**
  * UniqueFields names the top-level fields under a kind's unique indexes. A write of one can be refused with "exists",
@@ -3221,7 +3299,7 @@ export type UniqueFieldsJson = {
  * Use `create(UniqueFieldsSchema)` to create a new message.
  */
 export const UniqueFieldsSchema: GenMessage<UniqueFields, {jsonType: UniqueFieldsJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 52);
+  messageDesc(file_custody_v1_custody, 54);
 
 /**
  * Rules are the declared types and the index limits of a kind, compiled so that a holder can check an update at once.
@@ -3314,7 +3392,7 @@ export type RulesJson = {
  * Use `create(RulesSchema)` to create a new message.
  */
 export const RulesSchema: GenMessage<Rules, {jsonType: RulesJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 53);
+  messageDesc(file_custody_v1_custody, 55);
 
 /**
  * Shape is what is asked of one value. A field that is empty asks nothing, and nor does one about another sort of value.
@@ -3583,7 +3661,7 @@ export type ShapeJson = {
  * Use `create(ShapeSchema)` to create a new message.
  */
 export const ShapeSchema: GenMessage<Shape, {jsonType: ShapeJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 54);
+  messageDesc(file_custody_v1_custody, 56);
 
 /**
  * TextState is a state of an automaton that reads a string.
@@ -3628,7 +3706,7 @@ export type TextStateJson = {
  * Use `create(TextStateSchema)` to create a new message.
  */
 export const TextStateSchema: GenMessage<TextState, {jsonType: TextStateJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 55);
+  messageDesc(file_custody_v1_custody, 57);
 
 /**
  * KeyLimit bounds what one path of an index selects.
@@ -3691,7 +3769,7 @@ export type KeyLimitJson = {
  * Use `create(KeyLimitSchema)` to create a new message.
  */
 export const KeyLimitSchema: GenMessage<KeyLimit, {jsonType: KeyLimitJson}> = /*@__PURE__*/
-  messageDesc(file_custody_v1_custody, 56);
+  messageDesc(file_custody_v1_custody, 58);
 
 /**
  * CustodyService keeps no state between calls: any instance answers any of them, and every call may be repeated.
@@ -3741,6 +3819,16 @@ export const CustodyService: GenService<{
     methodKind: "unary";
     input: typeof DeclareRequestSchema;
     output: typeof DeclareResponseSchema;
+  },
+  /**
+   * GetRules returns what a claim would, for a client that needs a kind's rules without a session.
+   *
+   * @generated from rpc custody.v1.CustodyService.GetRules
+   */
+  getRules: {
+    methodKind: "unary";
+    input: typeof GetRulesRequestSchema;
+    output: typeof GetRulesResponseSchema;
   },
   /**
    * Claim takes custody of a record.

@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ncruces/go-sqlite3"
@@ -37,13 +38,13 @@ type writer struct {
 	openFiles   *openFiles
 	life        context.Context // ends when the writer begins to close
 	stop        context.CancelFunc
-	maintaining sync.WaitGroup // of maintainLog
+	maintaining sync.WaitGroup            // of maintainLog
+	blocked     atomic.Pointer[time.Time] // since when other processes have had the lock, or nil
 
 	// The rest belongs to whoever is past the writers' queue.
 	conn      *conn // nil once closed
 	unflushed bool  // conn does not flush its commits
 	queueFile queueFile
-	blocked   time.Time // since when other processes have had the lock, or zero
 	logState
 }
 
@@ -110,8 +111,8 @@ func (w *writer) configure(c *conn) error {
 // The caller must then call release.
 func (w *writer) acquire(ctx context.Context, headStart time.Duration, try func() error) error {
 	arrived, r := time.Now(), rankNow(headStart)
-	if err := w.writerQueue.enter(ctx, r); err != nil {
-		return err
+	if w.writerQueue.enter(ctx, r) != nil {
+		return w.gaveUp(ctx)
 	}
 	for {
 		done, err := w.attempt(ctx, r, arrived, try)
@@ -124,11 +125,20 @@ func (w *writer) acquire(ctx context.Context, headStart time.Duration, try func(
 		time.Sleep(lockPoll)
 		if w.writerQueue.outranked(r) {
 			w.writerQueue.leave()
-			if err := w.writerQueue.enter(ctx, r); err != nil {
-				return err
+			if w.writerQueue.enter(ctx, r) != nil {
+				return w.gaveUp(ctx)
 			}
 		}
 	}
+}
+
+// gaveUp returns the error of a wait that ctx has ended, which names another process if one is in the way.
+func (w *writer) gaveUp(ctx context.Context) error {
+	ended := fault.Context(ctx)
+	if w.blocked.Load() != nil {
+		ended.Detail = fmt.Sprintf("another process holds the write lock on %s; if it is frozen, resume or end it", w.at)
+	}
+	return ended
 }
 
 // attempt tries once for SQLite's lock, and reports whether the wait is over.
@@ -137,11 +147,7 @@ func (w *writer) attempt(ctx context.Context, r rank, arrived time.Time, try fun
 		return true, fault.Closed()
 	}
 	if ctx.Err() != nil {
-		ended := fault.Context(ctx)
-		if !w.blocked.IsZero() {
-			ended.Detail = fmt.Sprintf("another process holds the write lock on %s", w.at)
-		}
-		return true, ended
+		return true, w.gaveUp(ctx)
 	}
 	if !w.queueFile.ahead(r) {
 		if err := w.openFiles.check(); err != nil {
@@ -149,7 +155,7 @@ func (w *writer) attempt(ctx context.Context, r rank, arrived time.Time, try fun
 			return true, err
 		}
 		if err := try(); !errors.Is(err, sqlite3.BUSY) {
-			w.blocked = time.Time{}
+			w.blocked.Store(nil)
 			if w.queueFile.own == r {
 				w.queueFile.withdraw()
 			}
@@ -157,10 +163,10 @@ func (w *writer) attempt(ctx context.Context, r rank, arrived time.Time, try fun
 		}
 		w.queueFile.post(r)
 	}
-	if w.blocked.IsZero() {
-		w.blocked = time.Now()
+	if w.blocked.Load() == nil {
+		w.blocked.Store(new(time.Now()))
 	}
-	if patience := 2 * w.limit; min(time.Since(arrived), time.Since(w.blocked)) > patience {
+	if patience := 2 * w.limit; min(time.Since(arrived), time.Since(*w.blocked.Load())) > patience {
 		return true, fault.New(fault.Unavailable,
 			"another process has held the write lock on %s for over %v; if it is frozen, resume or end it", w.at, patience)
 	}

@@ -2,6 +2,7 @@ package retry
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/custody/custody/internal/fault"
@@ -14,7 +15,11 @@ func Within(ctx context.Context, limit time.Duration, call func(context.Context)
 	defer cancel()
 	err := call(bounded)
 	if code := fault.CodeOf(err); (code == fault.Timeout || code == fault.Canceled) && bounded.Err() != nil && ctx.Err() == nil {
-		return fault.New(fault.Unavailable, "the database did not answer within %v", limit)
+		silent := fault.New(fault.Unavailable, "the database did not answer within %v", limit)
+		if e, _ := errors.AsType[*fault.Error](err); e.Detail != "" { // the engine knows what it waited for
+			silent.Detail += ": " + e.Detail
+		}
+		return silent
 	}
 	return err
 }

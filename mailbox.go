@@ -22,11 +22,11 @@ import (
 // Mailbox carries letters of type M to the records of one kind, whether they are offline or held anywhere.
 // A letter stays until a transaction takes it. Anyone may take it, so a letter is also an escrow.
 type Mailbox[M any] struct {
-	store               *Store
-	kind, name          string
-	letters             *schema.Letters[M]
-	declaration         *catalog.Declaration
-	send, take, discard operation
+	store                        *Store
+	kind, name                   string
+	letters                      *schema.Letters[M]
+	declaration                  *catalog.Declaration
+	send, sendAll, take, discard operation
 }
 
 // MailboxOptions configure a Mailbox.
@@ -58,7 +58,7 @@ func NewMailbox[M, T any](k *Kind[T], name string, options ...MailboxOptions) (*
 	}
 	op := func(method string) operation { return k.store.operation(k.name, name+"."+method) }
 	declaration := k.declaration.Mailbox(name, letters.Number(), letters.JSONSchema)
-	return &Mailbox[M]{k.store, k.name, name, letters, declaration, op("Send"), op("Take"), op("Discard")}, nil
+	return &Mailbox[M]{k.store, k.name, name, letters, declaration, op("Send"), op("SendAll"), op("Take"), op("Discard")}, nil
 }
 
 // Mailboxes returns the sorted names of the mailboxes in which letters wait for a record, whether or not this build

@@ -44,21 +44,28 @@ func openInput(stdin io.Reader, path string) (io.ReadCloser, error) {
 	return f, nil
 }
 
-// readDocument makes e the edit that a file asks for.
-func readDocument(stdin io.Reader, path string, e *admin.Edit) error {
+// readText reads a text file that the user named, as UTF-8.
+func readText(stdin io.Reader, path string) ([]byte, error) {
 	f, err := openInput(stdin, path)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer f.Close()
 	text, err := io.ReadAll(io.LimitReader(dump.Text(f), maxDocument+1))
+	if len(text) > maxDocument {
+		return nil, fault.New(fault.Invalid, "the file is larger than %d MiB", maxDocument>>20)
+	}
+	return text, err
+}
+
+// readDocument makes e the edit that a file asks for.
+func readDocument(stdin io.Reader, path string, e *admin.Edit) error {
+	text, err := readText(stdin, path)
 	if err != nil {
 		return err
 	}
 	var doc document
-	if len(text) > maxDocument {
-		return fault.New(fault.Invalid, "the file is larger than %d MiB", maxDocument>>20)
-	} else if err := json.Unmarshal(text, &doc); err != nil {
+	if err := json.Unmarshal(text, &doc); err != nil {
 		return fault.New(fault.Invalid, "%s", admin.Explain(text, err))
 	} else if doc.Read == "" || doc.Value == nil {
 		return fault.New(fault.Invalid, `the file needs "read" and "value", as custody get --json prints them`)

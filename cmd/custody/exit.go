@@ -28,7 +28,7 @@ func exitCode(err error) int {
 		return exitUsage
 	case fault.NotFound:
 		return exitNotFound
-	case fault.Conflict, fault.Held, fault.HasMail, fault.Exists, fault.Schema, fault.Lost:
+	case fault.Conflict, fault.Held, fault.HasMail, fault.Exists, fault.Schema, fault.Lost, fault.KeyReused:
 		return exitRefused
 	case fault.Unavailable, fault.Timeout, fault.Busy:
 		return exitUnavailable

@@ -220,26 +220,6 @@ func (o *operation) findServer(name string) (int64, error) {
 	return 0, fault.New(fault.NotFound, "no server is named %q; see custody status", name)
 }
 
-func mailCommand(a *app) *cobra.Command {
-	return a.onRecord(&cobra.Command{
-		Use:     "mail KIND ID",
-		Short:   "Show the letters that wait for a record",
-		Example: "  custody mail player alice",
-		RunE: a.operate(toRead, func(o *operation) error {
-			n, err := printEach(o, o.Mail(o.ctx, o.args[0], o.args[1]), 0, []any{"MAILBOX", "LETTER", "SENT", "VALUE"}, func(t table, l admin.Letter) {
-				if l.Former {
-					l.Mailbox += " (to a deleted record)"
-				}
-				t.row(l.Mailbox, l.ID, clock(l.Sent), string(l.Value))
-			})
-			if n == 0 && err == nil { // a mistyped ID must not pass for an empty mailbox
-				_, err = o.Get(o.ctx, o.args[0], o.args[1])
-			}
-			return err
-		}),
-	})
-}
-
 func auditCommand(a *app) *cobra.Command {
 	var (
 		filter admin.AuditFilter
@@ -247,7 +227,7 @@ func auditCommand(a *app) *cobra.Command {
 	)
 	cmd := a.onRecord(&cobra.Command{
 		Use:     "audit [KIND ID]",
-		Short:   "Show the edits, deletions, takeovers and forced releases, newest first",
+		Short:   "Show operators' changes and letters, newest first",
 		Example: "  custody audit\n  custody audit player alice --json | jq .old",
 		RunE: a.operate(toRead, func(o *operation) error {
 			if len(o.args) == 2 {

@@ -44,8 +44,7 @@ var (
 // operate returns a RunE that runs fn on the open store.
 func (a *app) operate(config core.Config, fn func(*operation) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		host, _ := os.Hostname()
-		config.Server = fmt.Sprintf("custody %s on %s:%d", cmd.Name(), host, os.Getpid())
+		config.Server = admin.CommandName(cmd.Name())
 		c, err := a.open(cmd.Context(), config)
 		if err != nil {
 			return err

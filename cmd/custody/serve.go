@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/custody/custody/internal/admin"
 	"github.com/custody/custody/internal/console"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/fault"
@@ -108,7 +109,7 @@ func (a *app) serve(ctx context.Context, f serveFlags, out, logs io.Writer) (err
 		return fault.Wrap(fault.Config, err, "--listen")
 	}
 	defer l.Close()
-	c, err := a.open(ctx, core.Config{Logger: logger})
+	c, err := a.open(ctx, core.Config{Server: admin.CommandName("serve"), Logger: logger})
 	if err != nil {
 		return err
 	}

@@ -2,11 +2,7 @@ package main
 
 import (
 	"bufio"
-	"crypto/x509"
-	"encoding/pem"
 	"net/http"
-	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -104,16 +100,10 @@ func TestTokenCommands(t *testing.T) {
 func TestServeWithTLS(t *testing.T) {
 	t.Parallel()
 	s := onSQLite(t)
-	donor := httptest.NewTLSServer(nil) // for its certificate, and a client that trusts it
-	defer donor.Close()
-	key, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
-	require.NoError(t, err)
-	for name, block := range map[string]*pem.Block{"cert.pem": {Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}, "key.pem": {Type: "PRIVATE KEY", Bytes: key}} {
-		require.NoError(t, os.WriteFile(filepath.Join(s.folder, name), pem.EncodeToMemory(block), 0o600))
-	}
+	client := writeCertificate(t, s.folder)
 	server := s.serving("--tls-cert", "cert.pem", "--tls-key", "key.pem")
 	assert.True(t, strings.HasPrefix(server.URL, "https://"))
-	assert.Equal(t, 200, server.status(t, donor.Client(), server.Token))
+	assert.Equal(t, 200, server.status(t, client, server.Token))
 }
 
 func TestServeRefusesBadFlags(t *testing.T) {

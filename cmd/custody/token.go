@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/custody/custody/internal/admin"
 	"github.com/custody/custody/internal/auth"
 	"github.com/custody/custody/internal/core"
 )
@@ -50,7 +51,7 @@ func tokenCommand(a *app) *cobra.Command {
 	// Requiring the store keeps a mistyped --db from yielding a token that no server knows.
 	withTokens := func(run func(*cobra.Command, []string, *auth.Tokens) error) func(*cobra.Command, []string) error {
 		return func(cmd *cobra.Command, args []string) error {
-			c, err := a.open(cmd.Context(), core.Config{Existing: true})
+			c, err := a.open(cmd.Context(), core.Config{Server: admin.CommandName("token"), Existing: true})
 			if err != nil {
 				return err
 			}

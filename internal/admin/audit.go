@@ -29,6 +29,8 @@ const (
 	Deleted    Action = "delete"
 	Erased     Action = "erase"
 	RolledBack Action = "rollback"
+	Mailed     Action = "mail"
+	Released   Action = "release" // a holder was asked to let go, and did
 	Fenced     Action = "fence"
 	TakenOver  Action = "takeover" // a release, an edit or a deletion took the record from a holder that had expired
 )
@@ -69,6 +71,8 @@ type Entry struct {
 	Erased   bool           `json:"erased,omitzero"`   // the record has been erased since, and Old and New with it
 	Commit   string         `json:"commit,omitzero"`   // a rollback's ID in the log of commits
 	To       time.Time      `json:"to,omitzero"`       // and the time that it went back to
+	Mailbox  string         `json:"mailbox,omitzero"`  // a letter's, under which name New has it
+	Mailing  string         `json:"mailing,omitzero"`  // set if the letter goes to every record of the kind
 
 	Repeated bool `json:"-"` // an earlier call made the change, and the one that returns this entry changed nothing
 }

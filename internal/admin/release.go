@@ -32,14 +32,17 @@ var errEnded = errors.New("the claim has ended")
 
 // Release asks the holder of a record to save it and let go, and waits as a claim does. claim is the Record.Claim that
 // the operator saw, or "" for the current one; any other claim is left alone. It returns fault.Held if the claim goes on.
-// A record whose holder has expired is taken over and freed. The audit entry is set for Seized alone.
+// A record whose holder has expired is taken over and freed. The audit entry is set for Seized alone,
+// though a handoff is audited too if it has a reason.
 func (a *Admin) Release(ctx context.Context, kind, id, claim string, by By) (Ending, *Entry, error) {
 	key, err := record.KeyOf(kind, id)
 	if err != nil {
 		return "", nil, err
 	}
 	var ending Ending
+	var asked, seen record.Record // when the claim was last current, and at the last look
 	c, err := a.claim(ctx, key, by, func(r record.Record) error {
+		seen = r
 		switch claim = cmp.Or(claim, claimName(r.Head)); {
 		case claim == "":
 			ending = WasFree
@@ -48,6 +51,7 @@ func (a *Admin) Release(ctx context.Context, kind, id, claim string, by By) (End
 		case r.Holder == 0:
 			ending = HandedOver
 		default:
+			asked = r
 			return nil
 		}
 		return errEnded
@@ -61,14 +65,34 @@ func (a *Admin) Release(ctx context.Context, kind, id, claim string, by By) (End
 		return Seized, c.takeover, nil
 	case !errors.Is(err, errEnded):
 		return "", nil, record.About(err, key)
-	case ending != Superseded:
+	case ending == Superseded:
+		if entry, err := a.committedEntry(ctx, key, endClaimRequest(claim)); entry != nil {
+			return Seized, entry, nil
+		} else if err != nil {
+			return ending, nil, err
+		}
+	}
+	if asked.Holder == 0 || by.Reason == "" {
 		return ending, nil, nil
 	}
-	entry, err := a.committedEntry(ctx, key, endClaimRequest(claim))
-	if entry != nil {
-		ending = Seized
+	return ending, nil, a.noteRelease(ctx, asked, seen.Version, by)
+}
+
+// noteRelease puts the reason why a holder was asked to let go in the audit log. The holder's own commit cannot carry it.
+func (a *Admin) noteRelease(ctx context.Context, asked record.Record, version int64, by By) (err error) {
+	ctx = context.WithoutCancel(ctx)
+	e := Entry{Action: Released, By: by, Schema: asked.Schema}
+	var steps []write.Step
+	if e.Holder, err = a.core.HolderName(ctx, asked.Holder); err == nil {
+		steps, err = e.complete(asked.Key, version, time.Now().UnixMicro(), newRequest(string(Released), claimName(asked.Head)))
 	}
-	return ending, entry, err
+	if err == nil {
+		err = a.core.Retry.Do(ctx, func() error { return a.core.CommitSteps(ctx, by.cause(Released), steps...) })
+	}
+	if err != nil {
+		return fault.Wrap(cmp.Or(fault.CodeOf(err), fault.Database), err, "the session has ended, but the audit log may lack its entry")
+	}
+	return nil
 }
 
 // Loss says what Fence would lose, in sentences for the operator. It is "" for a free record.

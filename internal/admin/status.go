@@ -3,7 +3,10 @@ package admin
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
+	"os"
+	"regexp"
 	"slices"
 	"time"
 
@@ -48,6 +51,17 @@ func newServer(h engine.Holder) Server {
 	}
 	return Server{h.ID, h.Name, state, h.Started.UTC(), h.Lease.Milliseconds(), h.Age.Milliseconds()}
 }
+
+// CommandName returns the server name of this process while it runs one of the commands of custody.
+func CommandName(command string) string {
+	host, _ := os.Hostname()
+	return fmt.Sprintf("custody %s on %s:%d", command, host, os.Getpid())
+}
+
+var commandName = regexp.MustCompile(`^custody [a-z]+ on .*:\d+$`)
+
+// IsGame reports whether the server is neither a rollback's hold nor one of the commands, such as custody serve.
+func (s Server) IsGame() bool { return s.State != RollingBack && !commandName.MatchString(s.Name) }
 
 // HasLease reports whether the server has a row, with a lease and a heartbeat.
 func (s Server) HasLease() bool { return s.State != Gone && s.State != RollingBack }

@@ -80,6 +80,11 @@ type cached struct {
 // New returns the tokens of a store.
 func New(c *core.Core) *Tokens { return &Tokens{core: c, runner: txn.NewRunner(c)} }
 
+var tokenText = regexp.MustCompile(prefix + `[A-Za-z0-9.-]+_\w+`)
+
+// Pasted returns the token in text that a person has pasted, such as a shell's line that sets CUSTODY_TOKEN, or "".
+func Pasted(text string) string { return tokenText.FindString(text) }
+
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9.-]{0,63}$`)
 
 func keyOf(name string) (record.Key, error) {

@@ -150,7 +150,7 @@ func TestInChromium(t *testing.T) {
 		s.create("albert", player{})
 		s.create("alma", player{})
 		s.create("bob", player{})
-		result(b, chromedp.Poll[bool](`document.getElementById("total").textContent === "3"`, chromedp.WithPollingTimeout(0)))
+		b.until(`document.getElementById("total")?.textContent === "3"`)
 	})
 
 	step("search", func(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"embed"
 	"errors"
+	"io/fs"
 	"log/slog"
 	"net/http"
 	"net/netip"
@@ -21,7 +22,7 @@ import (
 	"github.com/custody/custody/internal/txn"
 )
 
-//go:embed templates static
+//go:embed templates static snippets
 var files embed.FS
 
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
@@ -30,17 +31,19 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 // Limits of a form's body.
 const (
 	maxLoginForm = 4 << 10
-	maxForm      = 8 * maxEditable // a browser sends a line break as six bytes
+	maxKeptForm  = 256 << 10        // from someone who is not let in, so that the page can give the text back
+	maxForm      = 12 * maxEditable // a text and earlier ones; a browser sends a line break as six bytes
 )
 
 type console struct {
-	core    *core.Core
-	admin   *admin.Admin
-	logins  logins
-	census  *census
-	history *history
-	hosts   []string
-	origins *http.CrossOriginProtection
+	core     *core.Core
+	admin    *admin.Admin
+	logins   logins
+	census   *census
+	history  *history
+	mailings *mailings
+	hosts    []string
+	origins  *http.CrossOriginProtection
 }
 
 // New returns the console of s, to be mounted at "/". It keeps its charts' history until c closes.
@@ -51,7 +54,8 @@ func New(c *core.Core, s *server.Server, hosts []string) http.Handler {
 	con := &console{
 		core: c, admin: a, logins: logins{c, txn.NewRunner(c), s.Tokens()},
 		census: &census{admin: a, background: c.Background}, history: &history{stats: s.Stats},
-		hosts: []string{"localhost"}, origins: http.NewCrossOriginProtection(),
+		mailings: &mailings{core: c, admin: a, runs: map[string]*problem{}},
+		hosts:    []string{"localhost"}, origins: http.NewCrossOriginProtection(),
 	}
 	for _, host := range hosts {
 		con.hosts = append(con.hosts, hostName(host))
@@ -62,6 +66,8 @@ func New(c *core.Core, s *server.Server, hosts []string) http.Handler {
 	for pattern, r := range con.routes() {
 		mux.Handle(pattern, con.guard(r))
 	}
+	mux.Handle("GET /", con.guard(route{handle: con.missing}))
+	mux.Handle("/", http.NotFoundHandler()) // from which a gRPC client learns that its service is unknown
 	return mux
 }
 
@@ -73,7 +79,7 @@ type route struct {
 
 func (c *console) routes() map[string]route {
 	return map[string]route{
-		"GET /static/{file}":   {"", static},
+		"GET /static/{file}":   {"", c.static},
 		"GET /login":           {"", c.loginPage},
 		"POST /login":          {"", c.login},
 		"POST /logout":         {"", c.logout},
@@ -88,6 +94,14 @@ func (c *console) routes() map[string]route {
 		"GET /audit":           {auth.ReadOnly, c.audit},
 		"GET /audit/entry":     {auth.ReadOnly, c.entry},
 		"GET /audit/json":      {auth.ReadOnly, c.entryJSON},
+		"GET /start":           {auth.ReadOnly, c.startPage},
+		"GET /mailings":        {auth.ReadOnly, c.mailingsPage},
+		"GET /mailings/one":    {auth.ReadOnly, c.mailingPage},
+		"POST /mailings/one":   {auth.Admin, c.resumeMailing},
+		"GET /mailings/send":   {auth.Admin, c.sendPage(true)},
+		"POST /mailings/send":  {auth.Admin, c.send(true)},
+		"GET /record/send":     {auth.Admin, c.sendPage(false)},
+		"POST /record/send":    {auth.Admin, c.send(false)},
 		"GET /record/edit":     {auth.Admin, c.editPage},
 		"POST /record/edit":    {auth.Admin, c.edit},
 		"GET /record/release":  {auth.Admin, c.releasePage},
@@ -132,7 +146,7 @@ func (c *console) guard(route route) http.HandlerFunc {
 		if _, worded := errors.AsType[*problem](err); !worded && v.user.Name == "" && p.Status != http.StatusBadRequest {
 			p.Text = "The console cannot check who you are just now. The log of custody serve has the cause."
 		}
-		if err := v.refuse(p, "problem", p.Title, nil); err != nil {
+		if err := v.refuse(p, "problem", p.Title, v.typed()); err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 		}
 	}
@@ -144,11 +158,13 @@ func (c *console) admit(v *visit, role auth.Role) (err error) {
 	}
 	limit := int64(maxLoginForm)
 	if role != "" {
-		if v.user, err = c.logins.check(v.Context(), v.secret()); err != nil {
-			return err
+		if v.user, err = c.logins.check(v.Context(), v.secret()); err == nil && !v.user.Role.Allows(role) {
+			err = &problem{http.StatusForbidden, "Not allowed", "This takes an admin token, and yours has the role " + string(v.user.Role) + "."}
 		}
-		if !v.user.Role.Allows(role) {
-			return &problem{http.StatusForbidden, "Not allowed", "This takes an admin token, and yours has the role " + string(v.user.Role) + "."}
+		if err != nil {
+			v.Body = http.MaxBytesReader(v.w, v.Body, maxKeptForm)
+			_ = v.ParseForm() // the browser still has a larger one
+			return err
 		}
 		limit = maxForm
 	}
@@ -173,9 +189,20 @@ func (c *console) answersTo(host string) bool {
 	return err == nil || slices.Contains(c.hosts, host) || slices.Contains(c.hosts, "*."+parent)
 }
 
-func static(v *visit) error {
-	http.ServeFileFS(v.w, v.Request, files, "static/"+v.PathValue("file"))
+func (c *console) static(v *visit) error {
+	name := "static/" + v.PathValue("file")
+	if _, err := fs.Stat(files, name); errors.Is(err, fs.ErrNotExist) && fs.ValidPath(name) {
+		return c.missing(v)
+	}
+	http.ServeFileFS(v.w, v.Request, files, name)
 	return nil
+}
+
+// missing is the page of an unknown path. It needs no sign-in, but has the navigation of one.
+func (c *console) missing(v *visit) error {
+	v.user, _ = c.logins.check(v.Context(), v.secret())
+	path, _ := cut(v.URL.Path, 200)
+	return v.refuse(&problem{Status: http.StatusNotFound}, "missing", "No such page", path)
 }
 
 // problem is an error as the operator sees it.
@@ -191,6 +218,8 @@ var problems = map[fault.Code]problem{
 	fault.NotFound:       {Status: http.StatusNotFound, Title: "Not found", Text: "It does not exist."},
 	fault.Conflict:       {Status: http.StatusConflict, Title: "Refused: the record has changed"},
 	fault.Held:           {Status: http.StatusConflict, Title: "Nothing was changed: the holder may be stuck"},
+	fault.KeyReused:      {Status: http.StatusConflict, Title: "Refused: the key is in use"},
+	fault.Busy:           {Status: http.StatusServiceUnavailable, Title: "The record is busy"},
 	fault.HasMail:        {Status: http.StatusConflict, Title: "Refused: mail is waiting"},
 	fault.Schema:         {Status: http.StatusUnprocessableEntity, Title: "Refused: this changes the record's shape"},
 	fault.Unavailable:    {Status: http.StatusServiceUnavailable, Title: "The database is unavailable"},

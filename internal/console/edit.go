@@ -3,6 +3,7 @@ package console
 import (
 	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -20,7 +21,8 @@ type editor struct {
 	Part         string // "" for the whole record
 	Read         admin.Stamp
 	Text, Reason string
-	Stale        string // what was typed, once Text has had to start afresh
+	Typed        []string // what was typed before Text had to start afresh, newest first
+	Aftermath    string   // what a refused save means for the player, and what to do
 	Diffs        []diff
 	Misfits      []string
 }
@@ -38,6 +40,22 @@ func (e *editor) open(v *visit, r admin.Record) error {
 	}
 	e.Summary, e.Read, e.Text = r.Summary, r.Read, src
 	return nil
+}
+
+// keep puts a text in front of those that were typed before, and drops the oldest past what a form can carry.
+func (e *editor) keep(text string) {
+	typed, room := []string{text}, maxEditable-len(text)
+	for _, earlier := range e.Typed {
+		if room -= len(earlier); room >= 0 && earlier != text {
+			typed = append(typed, earlier)
+		}
+	}
+	e.Typed = typed
+}
+
+// typed returns the texts in the form that was sent, for a page that has no editor to give them back in.
+func (v *visit) typed() []string {
+	return slices.DeleteFunc(slices.Concat(v.PostForm["text"], v.PostForm["typed"]), func(text string) bool { return text == "" })
 }
 
 func (e *editor) parts() ([]record.Part, error) {
@@ -65,7 +83,7 @@ func (c *console) editPage(v *visit) error {
 
 // edit takes the form at each of its steps. Whatever goes wrong, the page that it shows has what was typed.
 func (c *console) edit(v *visit) error {
-	e := &editor{Part: v.query.Get("part"), Read: admin.Stamp(v.PostForm.Get("read")), Text: v.PostForm.Get("text"), Reason: v.reason()}
+	e := &editor{Part: v.query.Get("part"), Read: admin.Stamp(v.PostForm.Get("read")), Text: v.PostForm.Get("text"), Typed: v.PostForm["typed"], Reason: v.reason()}
 	e.Kind, e.ID = v.target()
 	err := c.advance(v, e)
 	if err == nil {
@@ -79,8 +97,11 @@ func (c *console) edit(v *visit) error {
 		// The old text under a new stamp would undo what the game has done since, so the editor starts from the saved value.
 		typed := e.Text
 		if r, err := c.get(v); err == nil && e.open(v, r) == nil {
-			e.Stale = typed
+			e.keep(typed)
 		}
+	}
+	if e.Aftermath == "" && fault.CodeOf(err) == fault.Conflict {
+		e.Aftermath = undisturbed(e.Holder) + remedy(err)
 	}
 	return v.refuse(p, "edit", "Edit "+e.ID, e)
 }
@@ -120,12 +141,15 @@ func (c *console) advance(v *visit, e *editor) error {
 		default:
 			entry, err := c.admin.Edit(ctx, edit)
 			if err != nil {
+				e.Aftermath = c.aftermath(v, r, err)
 				return err
 			}
 			return v.announce(entry)
 		}
 	}
-	e.Misfits = plan.Misfits
+	if e.Misfits = plan.Misfits; refusal != nil {
+		e.Aftermath = undisturbed(e.Holder)
+	}
 	if e.Diffs, err = diffs(plan.Changes); err != nil {
 		return err
 	}

@@ -121,9 +121,13 @@ func (v *visit) setSecret(secret string, lasts time.Duration) {
 	http.SetCookie(v.w, &http.Cookie{
 		Name: cookieName, Value: secret, Path: "/", MaxAge: int(lasts.Seconds()), HttpOnly: true,
 		SameSite: http.SameSiteLaxMode, // so that a link in a ticket works; no GET changes anything
-		// Behind a proxy that ends TLS, only the browser knows the scheme.
-		Secure: v.TLS != nil || strings.HasPrefix(v.Header.Get("Origin"), "https://"),
+		Secure:   v.overTLS(),
 	})
+}
+
+// overTLS reports whether the browser uses HTTPS, which a proxy may have ended. A false claim harms only its sender.
+func (v *visit) overTLS() bool {
+	return v.TLS != nil || strings.HasPrefix(v.Header.Get("Origin"), "https://") || strings.HasPrefix(v.Header.Get("X-Forwarded-Proto"), "https")
 }
 
 func signInFirst(v *visit) error {
@@ -143,7 +147,7 @@ var ownPage = regexp.MustCompile(`^/[a-z][a-z/]*(\?[!-~]*)?$`)
 
 func (c *console) login(v *visit) error {
 	next := v.query.Get("next")
-	secret, err := c.logins.start(v.Context(), strings.TrimSpace(v.PostForm.Get("token")))
+	secret, err := c.logins.start(v.Context(), auth.Pasted(v.PostForm.Get("token")))
 	if errors.Is(err, auth.ErrBadToken) {
 		return v.refuse(&problem{http.StatusUnauthorized, "Not signed in", sentence(err.Error())}, "login", "Sign in", next)
 	} else if err != nil {

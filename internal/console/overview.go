@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/custody/custody/internal/admin"
@@ -16,11 +15,17 @@ import (
 const overviewRows = 6
 
 func (c *console) overview(v *visit) error {
+	if kinds, err := c.admin.Kinds(v.Context()); err != nil {
+		return err
+	} else if kinds == nil {
+		return c.start(v, true)
+	}
 	t := c.census.read()
 	servers, err := c.holders(v.Context(), t)
 	if err != nil {
 		return err
 	}
+	servers = slices.DeleteFunc(servers, func(h holder) bool { return !h.Game })
 	page := struct {
 		Tally        tally
 		Instance     string
@@ -32,13 +37,7 @@ func (c *console) overview(v *visit) error {
 		Kinds        []admin.KindCount
 		Live, Silent int64
 	}{Tally: t, Instance: c.core.Server, Engine: c.core.Traits.Dialect}
-	for _, s := range servers {
-		if s.State == admin.Live {
-			page.Live++
-		} else {
-			page.Silent++
-		}
-	}
+	page.Live, page.Silent = countGames(servers)
 	kinds := slices.SortedStableFunc(slices.Values(t.Kinds), func(a, b admin.KindCount) int { return cmp.Compare(b.Records, a.Records) })
 	page.Servers, page.Kinds = servers[:min(len(servers), overviewRows)], kinds[:min(len(kinds), overviewRows)]
 
@@ -62,9 +61,29 @@ func (c *console) overview(v *visit) error {
 type holder struct {
 	admin.ServerCount
 	Counted, Self bool
+	Game          bool // it is neither an instance of custody serve, nor a command, nor a rollback
 }
 
-// holders returns every server. Those that have gone silent on records come first, and then the busiest.
+// Idle reports whether it has gone silent and is not known to hold anything, so that no player waits for it.
+func (h holder) Idle() bool {
+	return h.State != admin.Live && h.State != admin.RollingBack && h.Held == 0
+}
+
+// countGames counts the game servers that are live, and those that have gone silent on records.
+func countGames(all []holder) (live, silent int64) {
+	for _, h := range all {
+		switch {
+		case !h.Game || h.Idle():
+		case h.State == admin.Live:
+			live++
+		default:
+			silent++
+		}
+	}
+	return live, silent
+}
+
+// holders returns every server. Those that have gone silent on records come first, then the busiest, and the idle last.
 func (c *console) holders(ctx context.Context, t tally) ([]holder, error) {
 	servers, err := c.admin.Servers(ctx)
 	if err != nil {
@@ -74,24 +93,26 @@ func (c *console) holders(ctx context.Context, t tally) ([]holder, error) {
 	held := map[int64]int64{}
 	for _, s := range t.Servers {
 		if !s.HasLease() {
-			all = append(all, holder{ServerCount: s, Counted: true})
+			all = append(all, holder{ServerCount: s, Counted: true, Game: s.IsGame()})
 		} else {
 			held[s.ID] = s.Held
 		}
 	}
 	for _, s := range servers {
 		n, counted := held[s.ID]
-		all = append(all, holder{admin.ServerCount{Server: s, Held: n}, counted, s.ID == c.core.ID})
+		self := s.ID == c.core.ID
+		all = append(all, holder{admin.ServerCount{Server: s, Held: n}, counted, self, s.IsGame() && !self})
 	}
-	stranded := func(h holder) int64 {
-		if h.State == admin.Live {
+	urgency := func(h holder) int {
+		switch {
+		case h.Idle():
 			return 0
+		case h.State == admin.Live:
+			return 1
 		}
-		return h.Held
+		return 2
 	}
-	slices.SortStableFunc(all, func(a, b holder) int {
-		return cmp.Or(cmp.Compare(stranded(b), stranded(a)), cmp.Compare(b.Held, a.Held))
-	})
+	slices.SortStableFunc(all, func(a, b holder) int { return cmp.Or(cmp.Compare(urgency(b), urgency(a)), cmp.Compare(b.Held, a.Held)) })
 	return all, nil
 }
 
@@ -101,10 +122,10 @@ func (c *console) servers(v *visit) error {
 	if err != nil {
 		return err
 	}
-	rest := all[min(v.skip(), len(all)):]
+	rows, pages := pageOf(v, all)
 	return v.show("servers", "Servers", struct {
 		Tally   tally
 		Servers []holder
 		Pager   pager
-	}{t, rest[:min(pageRows, len(rest))], v.pager("skip", strconv.Itoa(v.skip()+pageRows), len(rest) > pageRows)})
+	}{t, rows, pages})
 }

@@ -69,10 +69,12 @@ var outcomes = map[string]string{
 	string(admin.HandedOver): "The holder has let go.",
 	string(admin.WasFree):    "The record was free already.",
 	string(admin.Superseded): admin.SupersededText,
+	string(admin.Mailed):     "The letter is sent, and is in the audit log.",
+	resumed:                  "This letter had been sent to all before, for the same reason. Nobody gets it a second time.",
 	repeated:                 "This had been done already, as the entry below shows. It was not done again.",
 }
 
-const repeated = "repeated"
+const repeated, resumed = "repeated", "resumed"
 
 // announce leads to the outcome of a change: the record, or the audit entry if that has more to tell.
 func (v *visit) announce(e admin.Entry) error {
@@ -91,7 +93,7 @@ func (v *visit) show(name, title string, data any) error { return v.refuse(nil, 
 func (v *visit) refuse(p *problem, name, title string, data any) error {
 	section, _, _ := strings.Cut(v.URL.Path[1:], "/")
 	var page bytes.Buffer
-	err := pages()[name].Execute(&page, frame{title, section, v.user, v.user.Role.Allows(auth.Admin), outcomes[v.query.Get("done")], p, data})
+	err := pages()[name].Execute(&page, frame{title, section, v.user, v.user.Role.Allows(auth.Admin), v.outcome(), p, data})
 	if err != nil {
 		return err
 	}
@@ -106,11 +108,6 @@ func (v *visit) refuse(p *problem, name, title string, data any) error {
 func (v *visit) showJSON(data []byte) error {
 	v.w.Header().Set("Content-Type", "text/plain; charset=utf-8") // a browser's JSON viewer would round numbers
 	_, _ = io.WriteString(v.w, source(data)+"\n")
-	return nil
-}
-
-func (v *visit) redirect(to string) error {
-	http.Redirect(v.w, v.Request, to, http.StatusSeeOther)
 	return nil
 }
 
@@ -132,6 +129,12 @@ func about(page, kind, id string, pairs ...string) string {
 
 // pager has the addresses of a list's first and next page, where the list has such a page other than this one.
 type pager struct{ First, Next string }
+
+// pageOf returns the rows of a list in memory that the query's "skip" asks for.
+func pageOf[T any](v *visit, all []T) ([]T, pager) {
+	rest := all[min(v.skip(), len(all)):]
+	return rest[:min(pageRows, len(rest))], v.pager("skip", strconv.Itoa(v.skip()+pageRows), len(rest) > pageRows)
+}
 
 // pager pages by one name of the query, whose value on the next page is next.
 func (v *visit) pager(name, next string, more bool) (p pager) {

@@ -60,11 +60,14 @@ func (c *console) delete(v *visit) error {
 	if err != nil {
 		return c.confirm(v, "delete", "Delete", err)
 	}
+	before, _ := c.get(v) // Delete meets any error too
 	e, err := c.admin.Delete(v.Context(), admin.Deletion{
 		Kind: kind, ID: id, Read: admin.Stamp(v.PostForm.Get("read")), Force: v.PostForm.Has("force"), By: by,
 	})
 	if err != nil {
-		return c.confirm(v, "delete", "Delete", err)
+		p := describe(err)
+		p.Text += " " + c.aftermath(v, before, err)
+		return c.confirm(v, "delete", "Delete", p)
 	}
 	return v.announce(e)
 }

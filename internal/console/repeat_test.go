@@ -109,7 +109,7 @@ func TestOldFormsLeaveANewerSessionAlone(t *testing.T) {
 		alice = s.play("alice", player{})
 		u.follow(page("delete"), "read", read).is(200, "had been done already")
 		require.NoError(s, alice.Err())
-		assert.Equal(s, []string{"fence", "delete"}, s.actions("alice"))
+		assert.Equal(s, []string{"release", "fence", "delete"}, s.actions("alice"))
 	})
 }
 

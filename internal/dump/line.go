@@ -33,14 +33,15 @@ const (
 
 // The types of line.
 const (
-	headerType = "header"
-	recordType = "record"
-	letterType = "letter"
-	onceType   = "once"
-	auditType  = "audit"
-	typesType  = "types"
-	indexType  = "index"
-	endType    = "end"
+	headerType  = "header"
+	recordType  = "record"
+	letterType  = "letter"
+	onceType    = "once"
+	auditType   = "audit"
+	mailingType = "mailing"
+	typesType   = "types"
+	indexType   = "index"
+	endType     = "end"
 )
 
 // line has the fields of every type of line.
@@ -81,6 +82,8 @@ func lineOf(r record.Record) (l line, exported bool, err error) {
 	case l.Type == typesType:
 		subject, _ := catalog.SubjectOf(r.Key)
 		l.Kind, l.ID, l.Mailbox, l.Value = subject.Kind, "", subject.Mailbox, record.PartData(r.Parts, record.ValuePart)
+	case l.Type == mailingType:
+		l.Kind, l.Value = "", record.PartData(r.Parts, record.ValuePart)
 	case l.Type == auditType:
 		l.Kind, l.Value = "", admin.Join(r.Parts)
 	case r.Key.Reserved():
@@ -167,6 +170,9 @@ func (l line) item() (it item, err error) {
 			return it, invalid(`"request" must be one SHA-256 or two, as 64 or 128 hex digits`)
 		}
 		parts = append(parts, record.Part{Name: record.RequestPart, Data: []byte(`"` + hex.EncodeToString(hash) + `"`)})
+	case mailingType:
+		key, parts = record.NewKey(record.MailingKind, l.ID), []record.Part{{Name: record.ValuePart, Data: l.Value}}
+		err = record.CheckID(`"id"`, l.ID)
 	case indexType:
 		key, parts, err = l.indexItem()
 	case typesType:
@@ -191,7 +197,7 @@ func (l line) item() (it item, err error) {
 // checkFields refuses a field that the line's type would ignore, and the lack of one that it needs.
 func (l line) checkFields() error {
 	record, letter, types := l.Type == recordType, l.Type == letterType, l.Type == typesType
-	if !record && !letter && !types && l.Type != indexType && l.Type != onceType && l.Type != auditType {
+	if !record && !letter && !types && l.Type != indexType && l.Type != onceType && l.Type != auditType && l.Type != mailingType {
 		return invalid(`the type %.64q is unknown; a record's line needs no "type"`, l.Type)
 	}
 	for _, f := range []struct {

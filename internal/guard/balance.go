@@ -41,6 +41,23 @@ func Declared(asset string, n int64, reason string, burn bool) (Declaration, err
 	return Declaration{Asset: asset, Amount: n, Reason: reason}, err
 }
 
+// AppendDeclared appends a mint, or a burn, of everything in a tally.
+func AppendDeclared(declared []Declaration, assets *Tally, reason string, burn bool) ([]Declaration, error) {
+	for asset, n := range assets.All() {
+		d, err := Declared(asset, n, reason, burn)
+		if err != nil {
+			return nil, err
+		}
+		if n > 0 {
+			declared = append(declared, d)
+		}
+	}
+	if len(declared) > MaxDeclared {
+		return nil, fault.New(fault.Invalid, "a Tx may mint and burn at most %d times", MaxDeclared)
+	}
+	return declared, nil
+}
+
 // change is how much of an asset a member gains. Its member is nil for a mint or a burn.
 type change struct {
 	asset  string

@@ -8,6 +8,7 @@ import (
 // The kinds that Custody reserves. A game's kind cannot start with '$'.
 const (
 	MailKind     = "$mail"     // letters
+	MailingKind  = "$mailing"  // letters that have been sent once for a key, and the cursors of those to a whole kind
 	OnceKind     = "$once"     // results of Once
 	RequestKind  = "$request"  // outcomes of remote requests, kept so that a repeat changes nothing
 	AuditKind    = "$audit"    // entries of the audit log
@@ -37,6 +38,7 @@ type Reserved struct {
 var reserved = map[string]Reserved{
 	MailKind:     {Line: "letter", Counter: "letters", Parts: []string{ValuePart}, History: true},
 	OnceKind:     {Line: "once", Counter: "once_keys", Parts: []string{RequestPart, ValuePart}, History: true},
+	MailingKind:  {Line: "mailing"},
 	RequestKind:  {MaxAge: 15 * time.Minute},
 	AuditKind:    {Line: "audit", Counter: "audit_entries"},
 	AuditOfKind:  {},

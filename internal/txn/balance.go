@@ -3,7 +3,6 @@ package txn
 import (
 	"context"
 
-	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/guard"
 )
 
@@ -26,21 +25,11 @@ func Declare(ctx context.Context, assets *guard.Tally, reason string, burn bool)
 // Declare notes a mint or a burn of everything in a tally, which it frees. After an error it has noted nothing.
 func (t *Tx) Declare(assets *guard.Tally, reason string, burn bool) error {
 	defer assets.Free()
-	declared := t.declared
-	for asset, n := range assets.All() {
-		d, err := guard.Declared(asset, n, reason, burn)
-		if err != nil {
-			return err
-		}
-		if n > 0 {
-			declared = append(declared, d)
-		}
+	declared, err := guard.AppendDeclared(t.declared, assets, reason, burn)
+	if err == nil {
+		t.declared = declared
 	}
-	if len(declared) > guard.MaxDeclared {
-		return fault.New(fault.Invalid, "a Tx may mint and burn at most %d times", guard.MaxDeclared)
-	}
-	t.declared = declared
-	return nil
+	return err
 }
 
 // Guarded reports whether the transaction must balance.

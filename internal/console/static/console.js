@@ -42,6 +42,7 @@ async function refresh() {
       if (response.redirected) throw new Error("you are signed out"); // a reload could lose a form
       const page = new DOMParser().parseFromString(await response.text(), "text/html");
       if (!response.ok) throw new Error(page.querySelector("[role=alert] strong")?.textContent ?? `the server answers ${response.status}`);
+      if (!source && parts.some((part) => !page.getElementById(part.id))) return location.reload(); // the store has its first record
       for (const part of parts) part.replaceChildren(...page.getElementById(part.id).childNodes);
       updated = Date.now();
       show("live", "live");
@@ -87,5 +88,6 @@ window.navigation?.addEventListener("navigateerror", idle);
 const address = new URL(location.href);
 if (address.searchParams.has("done")) {
   address.searchParams.delete("done");
+  address.searchParams.delete("proof");
   history.replaceState(null, "", address);
 }

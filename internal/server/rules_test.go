@@ -78,3 +78,30 @@ func TestARepeatedClaimNamesUniqueFieldsOnAnyInstance(t *testing.T) {
 		}
 	})
 }
+
+func TestWhatRefusesAnAcceptedWriteNamesItsRecord(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, a, _ *instance) {
+		a.create("ada")
+		a.must(writes(set(missing("bob"), parts{"gold": "11"})))
+		holder := a.register("remote")
+		c := a.claim(holder, "ada")
+		// An index does not wait for a holder without a lease.
+		_, err := a.RetireHolder(t.Context(), &pb.RetireHolderRequest{Holder: holder})
+		require.NoError(t, err)
+		_, players := a.goServer()
+		_, err = custody.NewIndex(t.Context(), players, "gold", custody.IndexOptions{Paths: []string{"$.gold"}, Unique: true})
+		require.NoError(t, err)
+		_, err = a.core.ReloadIndexes(t.Context())
+		require.NoError(t, err)
+		many := parts{}
+		for i := range 256 {
+			many[strconv.Itoa(i)] = "1"
+		}
+		for code, change := range map[string]parts{"exists": {"gold": "11"}, "invalid": many} {
+			w := set(held(c, 0), change)
+			w.Accepted = true
+			refusal := a.commit(writes(w)).GetError()
+			assert.Equal(t, []string{code, "player", "ada"}, []string{refusal.GetCode(), refusal.GetKind(), refusal.GetId()}, refusal.GetMessage())
+		}
+	})
+}

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { test } from "node:test";
-import { flaky, game, until } from "./helpers.js";
+import { flaky, game, until, urls } from "./helpers.js";
+import { next, proxy } from "./proxy.js";
 
 test("a claim that was given up during an outage is surrendered after it", async (t) => {
   const link = await flaky(t);
@@ -41,6 +42,18 @@ test("a call that is refused for one transaction's sake costs the others nothing
   assert.equal((await players.get(ada.id)).value.gold, 11n);
 });
 
+test("a save that can never succeed ends its session, and says why", async (t) => {
+  const [way, errors] = [await proxy(t, urls[0]), [] as unknown[]];
+  const { players, create } = await game(t, { url: way.url, onError: (error) => errors.push(error) });
+  const ada = await players.claim(await create());
+  await ada.update((p) => p.gold++);
+  const error = { code: "exists", message: "bob has that name", kind: "player", id: ada.id };
+  way.before = next("Commit", { status: 200, body: JSON.stringify({ complete: true, outcomes: [{ error }] }) });
+  await assert.rejects(ada.release(), { code: "lost", message: /bob has that name/ });
+  assert.ok(errors.includes(ada.ended));
+  await until(async () => (await players.get(ada.id)).holder === "");
+});
+
 test("a type is declared again after an outage", async (t) => {
   const link = await flaky(t);
   const { custody } = await game(t, { url: link.url, leaseMs: 500 });
@@ -67,7 +80,7 @@ test("the limit of size counts the parts as they are stored", async (t) => {
   const { custody } = await game(t);
   const kind = randomUUID();
   const write = { on: { kind, id: "ada" }, schema: 0, set: { padded: `[${" ".repeat(15 << 20)}]` } };
-  await fetch(`${process.env.CUSTODY_URLS!.split(",")[0]}/custody.v1.CustodyService/Commit`, {
+  await fetch(`${urls[0]}/custody.v1.CustodyService/Commit`, {
     method: "POST",
     headers: { authorization: `Bearer ${process.env.CUSTODY_TOKEN}`, "content-type": "application/json" },
     body: JSON.stringify({ transactions: [{ requestId: kind, writes: [write] }] }),

@@ -31,7 +31,10 @@ func (t *tx) Lock(ctx context.Context, keys []record.Key, lock engine.Lock) ([]r
 	}
 	heads := make([]record.Head, len(keys))
 	found := func(r row) {
-		if at, ok := slices.BinarySearch(keys, record.Key(r[0])); ok {
+		switch at, ok := slices.BinarySearch(keys, record.Key(r[0])); {
+		case ok && lock == engine.Pin:
+			heads[at] = record.Head{Version: r.int8(1), Token: r.int8(2), Holder: r.int8(3), Deleted: r.bool(4)}
+		case ok:
 			heads[at] = r.head(1)
 		}
 	}
@@ -64,15 +67,15 @@ func (t *tx) Lock(ctx context.Context, keys []record.Key, lock engine.Lock) ([]r
 // lockSQL locks heads in key order, in one index scan, which is cheaper than a lookup for each.
 func (b bucketScope) lockSQL(lock engine.Lock) string {
 	// A Write locks FOR UPDATE, which conflicts with KEY SHARE. A Save locks FOR NO KEY UPDATE, which does not.
-	strength := "KEY SHARE"
+	strength, columns := "KEY SHARE", "h.version, h.token, h.holder, h.deleted"
 	if lock == engine.Exclusive {
-		strength = "UPDATE"
+		strength, columns = "UPDATE", headColumns
 	}
 	confined := ""
 	if b != everyBucket {
 		confined = " AND " + b.is()
 	}
-	return "SELECT h.key, " + headColumns + " FROM custody_heads h WHERE key = ANY ($1::text[])" + confined + " ORDER BY key FOR " + strength
+	return "SELECT h.key, " + columns + " FROM custody_heads h WHERE key = ANY ($1::text[])" + confined + " ORDER BY key FOR " + strength
 }
 
 // staleSnapshot is the fault of a serializable transaction whose snapshot is too old to show a record as it is.

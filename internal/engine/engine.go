@@ -172,7 +172,7 @@ type Statements interface {
 	// Raw calls fn with the driver's connection, as sql.Conn.Raw does.
 	Raw(fn func(driverConn any) error) error
 	// Lock waits for the heads of keys, which are sorted and distinct, and returns them as they are once locked.
-	// Only Version may be out of date under a Pin.
+	// A Pin need give only Token, Holder, Deleted and Version, of which the last may be out of date.
 	Lock(ctx context.Context, keys []record.Key, l Lock) ([]record.Head, error)
 	// MayHaveWritten reports false only if it is certain that no statement of the transaction has changed a row.
 	MayHaveWritten(ctx context.Context) bool

@@ -12,12 +12,24 @@ import (
 	"github.com/custody/custody/internal/record"
 )
 
+// pinned returns what a Pin must tell of heads.
+func pinned(heads []record.Head) (told []record.Head) {
+	for _, h := range heads {
+		told = append(told, record.Head{Version: h.Version, Token: h.Token, Holder: h.Holder, Deleted: h.Deleted})
+	}
+	return told
+}
+
 var lockCases = []testCase{
 	{"Lock returns a head for each key", func(f *fixture) {
 		a, c := f.do(claim(alice, f.create(alice), 1)), f.do(remove(carol, f.create(carol)))
 		for _, l := range []engine.Lock{engine.Pin, engine.Exclusive} {
 			tx := f.begin(engine.TxOptions{})
-			assert.Equal(f, []record.Head{a, {}, c}, f.lock(tx, l, alice, bob, carol))
+			want, got := []record.Head{a, {}, c}, f.lock(tx, l, alice, bob, carol)
+			if l == engine.Pin {
+				want, got = pinned(want), pinned(got)
+			}
+			assert.Equal(f, want, got)
 			require.NoError(f, tx.Rollback())
 		}
 	}},

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -60,6 +62,12 @@ type bearer struct {
 
 func (b bearer) Do(r *http.Request) (*http.Response, error) {
 	r.Header.Set("Authorization", b.authorization)
+	// Unless it can tell that the body is in memory, net/http sends the head in a packet of its own.
+	body, err := io.ReadAll(r.Body)
+	if err = errors.Join(err, r.Body.Close()); err != nil {
+		return nil, err
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
 	return b.RoundTrip(r)
 }
 

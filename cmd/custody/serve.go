@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -20,6 +21,9 @@ import (
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/server"
 )
+
+// ballast is memory that is never touched. The server keeps so little that the collector would otherwise run without a pause.
+const ballast = 32 << 20
 
 type serveFlags struct {
 	listen, cert, key, logLevel string
@@ -114,6 +118,7 @@ func (a *app) serve(ctx context.Context, f serveFlags, out, logs io.Writer) (err
 		return err
 	}
 	defer func() { err = errors.Join(err, c.Close()) }()
+	defer runtime.KeepAlive(make([]byte, ballast))
 	s := server.New(c, f.options)
 	s.Handle("/", console.New(c, s, hosts))
 	// A signal must not come between storing the token and showing it.

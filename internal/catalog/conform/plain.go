@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -15,7 +16,8 @@ import (
 // The validator costs several times a whole save for those, and still judges everything that this does not pass.
 // The zero plain passes nothing.
 type plain struct {
-	types         map[string]bool
+	takes         [128]bool // by the kind of a JSON value; a number must be whole unless fractions is set
+	fractions     bool
 	least, most   float64
 	exclusive     bool
 	fields        map[string]*plain
@@ -33,7 +35,7 @@ func newPlain(schema any, definitions map[string]any, named map[string]*plain) *
 		}
 		return named[name]
 	}
-	p := &plain{types: map[string]bool{}, least: math.Inf(-1), most: math.Inf(1), fields: map[string]*plain{}}
+	p := &plain{least: math.Inf(-1), most: math.Inf(1), fields: map[string]*plain{}}
 	for keyword, value := range keywords {
 		members, _ := value.(map[string]any)
 		number, _ := value.(json.Number)
@@ -46,7 +48,10 @@ func newPlain(schema any, definitions map[string]any, named map[string]*plain) *
 			}
 			for _, name := range names {
 				text, _ := name.(string)
-				p.types[text] = true
+				for _, kind := range kindsOf[text] {
+					p.takes[kind] = true
+				}
+				p.fractions = p.fractions || text == "number"
 			}
 		case "minimum", "exclusiveMinimum":
 			bound, _ := number.Float64()
@@ -88,21 +93,29 @@ func (p *plain) next(d *jsontext.Decoder) bool {
 	if p == nil {
 		return false
 	} else if kind == '[' || kind == '{' {
-		return p.types[typeNames[kind]] && p.container(d, kind)
+		return p.takes[kind] && p.container(d, kind)
 	}
 	text, err := d.ReadValue()
 	if err != nil || kind != '0' {
-		return err == nil && p.types[typeNames[kind]]
+		return err == nil && p.takes[kind]
 	}
-	// Rounding keeps order, so only a number that is equal to a bound has to be exact.
-	const exactDigits = 15
-	n, err := strconv.ParseFloat(string(text), 64)
-	whole := !bytes.ContainsAny(text, ".eE")
-	within := p.least < n && n < p.most || whole && len(text) <= exactDigits && !p.exclusive && p.least <= n && n <= p.most
-	return err == nil && within && (p.types["number"] || whole && p.types["integer"])
+	return p.takes[kind] && p.admits(text)
 }
 
-var typeNames = map[jsontext.Kind]string{'n': "null", 't': "boolean", 'f': "boolean", '"': "string", '[': "array", '{': "object"}
+// admits reports whether a number plainly fits.
+func (p *plain) admits(text []byte) bool {
+	// Rounding keeps order, so only a number that is equal to a bound has to be exact.
+	const exactDigits = 15
+	whole := !slices.ContainsFunc(text, func(c byte) bool { return c == '.' || c == 'e' || c == 'E' })
+	if whole && len(text) <= exactDigits && !p.exclusive {
+		n, err := strconv.Atoi(string(text))
+		return err == nil && p.least <= float64(n) && float64(n) <= p.most
+	}
+	n, err := strconv.ParseFloat(string(text), 64)
+	return err == nil && p.least < n && n < p.most && (whole || p.fractions)
+}
+
+var kindsOf = map[string]string{"null": "n", "boolean": "tf", "string": `"`, "array": "[", "object": "{", "number": "0", "integer": "0"}
 
 func (p *plain) container(d *jsontext.Decoder, kind jsontext.Kind) bool {
 	_, err := d.ReadToken()

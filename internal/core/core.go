@@ -29,8 +29,9 @@ type Core struct {
 	Hooks      testhook.Hooks
 	Background *background.Group // work that ends when the core closes
 
-	db     engine.Engine
-	loader *batch.Loader
+	db       engine.Engine
+	loader   *batch.Loader
+	refusals refusalBook
 }
 
 // Open opens the database and starts to keep this process's lease.
@@ -85,6 +86,7 @@ func (c *Config) openEngine(ctx context.Context, db engine.Database) (e engine.E
 
 func (c *Core) stop() {
 	c.Background.Stop()
+	c.storeLastRefusals()
 	c.Committer.Close()
 	c.loader.Close()
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/history"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/retry"
 	"github.com/custody/custody/internal/write"
 )
@@ -51,6 +52,9 @@ func (c *Core) startHistory(ctx context.Context) error {
 				settings = latest
 				c.FollowHistory(settings)
 				_, err = c.PruneHistory(ctx)
+			}
+			if err == nil {
+				_, err = c.Prune(ctx, record.RefusedKind, settings.Keep)
 			}
 			if err != nil && ctx.Err() == nil && !fault.Transient(err) && fault.CodeOf(err) != fault.Busy {
 				c.Logger.Warn("custody: history could not be pruned", slog.Any("error", err))

@@ -15,7 +15,8 @@ const (
 	AuditOfKind  = "$audit-of" // a head for each entry, under the key of the record that the entry is about
 	HistoryKind  = "$history"  // the settings of history
 	TypesKind    = "$types"    // the catalog: the types declared for one kind or mailbox
-	RollbackKind = "$rollback" // the rollback that is under way
+	RefusedKind  = "$refused"  // counts of the transactions that the guard has refused
+	RollbackKind = "$rollback" // the rollback that is under way, and how each earlier one ended
 	TokenKind    = "$token"    // access tokens
 	LoginKind    = "$login"    // sign-ins to the console
 	IndexKind    = "$index"    // the definitions of indexes, and the progress of their builds
@@ -43,6 +44,7 @@ var reserved = map[string]Reserved{
 	AuditKind:    {Line: "audit", Counter: "audit_entries"},
 	AuditOfKind:  {},
 	HistoryKind:  {},
+	RefusedKind:  {},
 	RollbackKind: {},
 	TypesKind:    {Line: "types"},
 	TokenKind:    {},

@@ -167,6 +167,9 @@ func (r *Runner) outermost(ctx context.Context, p *plan, fn func(context.Context
 				return err
 			}
 		default:
+			if e, ok := errors.AsType[*fault.Error](err); ok && e.Code == fault.Unbalanced {
+				r.core.CountRefusal(p.Name, p.Server, e.Detail)
+			}
 			return err
 		}
 		if conflicts >= lease.OptimisticTries {

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/custody/custody/internal/admin"
 )
 
 // spanFlag is a flag that holds a length of time. Unlike time.ParseDuration, it takes days too, as in 7d or 1d12h.
@@ -27,22 +29,11 @@ func (s *spanFlag) String() string {
 }
 
 func (s *spanFlag) Set(text string) error {
-	var days, rest time.Duration
-	var badDays, badRest error
-	count, after, hasDays := strings.Cut(text, "d")
-	if hasDays {
-		days, badDays = time.ParseDuration(count + "h")
-		text = after
-	}
-	if !hasDays || text != "" {
-		rest, badRest = time.ParseDuration(text)
-	}
-	const century = 100 * 365 * 24 * time.Hour
-	if badDays != nil || badRest != nil || strings.Trim(count, "0123456789.") != "" && hasDays ||
-		days < 0 || rest < 0 || days > century/24 || rest > century {
+	span, ok := admin.ParseSpan(text)
+	if !ok {
 		return errors.New("it takes a length of time of up to 100 years, such as 90s, 2h or 7d")
 	}
-	*s = spanFlag(24*days + rest)
+	*s = spanFlag(span)
 	return nil
 }
 
@@ -62,18 +53,12 @@ func (f *timeFlag) String() string {
 }
 
 func (f *timeFlag) Set(text string) error {
-	var age spanFlag
-	if age.Set(text) == nil {
-		f.Time = time.Now().Add(-time.Duration(age))
-		return nil
+	t, ok := admin.ParseTime(text, time.Local)
+	if !ok {
+		return errors.New("it takes a time" + timeUsage)
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if t, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), time.Local); err == nil && !t.IsZero() {
-			f.Time = t
-			return nil
-		}
-	}
-	return errors.New("it takes a time" + timeUsage)
+	f.Time = t
+	return nil
 }
 
 // exact prints a time so that a timeFlag reads the same moment back.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/history"
 )
 
@@ -37,9 +38,12 @@ func newAssets(stored history.Assets) Assets {
 	return a
 }
 
-// about leaves a commit with only what concerns one asset, or a family such as "item/*", and reports whether there is any.
-func (c *Commit) about(asset string) bool {
-	differs := func(name string) bool { return name != asset && familyOf(name) != asset }
+// about leaves a commit with only what concerns the asset of f, which may be a family such as "item/*", and reports whether there is any.
+func (c *Commit) about(f LogFilter) bool {
+	differs := func(name string) bool {
+		_, id, _ := strings.Cut(name, "/")
+		return name != f.Asset && familyOf(name) != f.Asset && (!f.AnyFamily || id != f.Asset)
+	}
 	other := func(s history.Supply) bool { return differs(s.Asset) }
 	for i := range c.Transactions {
 		a := &c.Transactions[i].Assets
@@ -115,4 +119,42 @@ func (a *Admin) Economy(ctx context.Context, f LogFilter, period time.Duration) 
 	return slices.SortedFunc(maps.Values(flows), func(x, y Flow) int {
 		return cmp.Or(x.Start.Compare(y.Start), cmp.Compare(x.Asset, y.Asset), cmp.Compare(x.Reason, y.Reason))
 	}), nil
+}
+
+// Refused is how many transactions the guard has refused, as far as the processes that ran them have stored it.
+type Refused struct {
+	ByPeriod map[time.Time]int64 // by the period's start, in UTC
+	ByName   []core.Refusals     // for each operation and server, the most first
+	Since    time.Time           // from when it counts, which is later than asked if the deadline ended the reading
+}
+
+// Refused sums the refusals in each core.RefusalPeriod that overlaps a span of time. period is a multiple of that.
+func (a *Admin) Refused(ctx context.Context, since, until time.Time, period time.Duration, deadline time.Time) (Refused, error) {
+	sum := Refused{ByPeriod: map[time.Time]int64{}, Since: since.Truncate(core.RefusalPeriod)}
+	byName := map[[2]string]core.Refusals{}
+	var previous time.Time
+	for r, err := range a.core.StoredRefusals(ctx, until) {
+		if err != nil {
+			return Refused{}, err
+		}
+		start := r.Last.Truncate(core.RefusalPeriod)
+		if start.Before(sum.Since) {
+			break
+		} else if start.Before(previous) && time.Now().After(deadline) {
+			sum.Since = previous
+			break
+		}
+		previous = start
+		sum.ByPeriod[start.Truncate(period).UTC()] += r.Count
+		names := [2]string{r.Name, r.Server}
+		known := byName[names]
+		if r.Count += known.Count; known.Last.After(r.Last) {
+			r.Last, r.Detail = known.Last, known.Detail
+		}
+		byName[names] = r
+	}
+	sum.ByName = slices.SortedFunc(maps.Values(byName), func(x, y core.Refusals) int {
+		return cmp.Or(cmp.Compare(y.Count, x.Count), cmp.Compare(x.Name, y.Name), cmp.Compare(x.Server, y.Server))
+	})
+	return sum, nil
 }

@@ -13,7 +13,7 @@ func TestLogSelectsAFamilyAsTheEconomyNamesIt(t *testing.T) {
 		Moved:  []Move{{Asset: "item/1"}, {Asset: "items/2"}, {Asset: "item"}},
 		Minted: []history.Supply{{Asset: "gold"}, {Asset: "item/1"}},
 	}}}}
-	if assert.True(t, c.about("item/*")) {
+	if assert.True(t, c.about(LogFilter{Asset: "item/*"})) {
 		assert.Equal(t, Assets{Moved: []Move{{Asset: "item/1"}}, Minted: []history.Supply{{Asset: "item/1"}}}, c.Transactions[0].Assets)
 	}
 }

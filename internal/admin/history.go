@@ -33,12 +33,17 @@ type Revision struct {
 	Old     jsontext.Value `json:"old"` // an object of the parts that were changed or removed
 	New     jsontext.Value `json:"new"` // an object of the parts that were changed or added
 	Changes []Change       `json:"-"`   // the same, in name order
+	Parts   []record.Part  `json:"-"`   // the whole value, in name order
+	Ended   time.Time      `json:"-"`   // when the record was next written; zero for its current state
+	Gap     bool           `json:"-"`   // it was then written without history
+	Oldest  bool           `json:"-"`
 }
 
 // pastValue is a point and its parts.
 type pastValue struct {
 	Point
-	parts []record.Part
+	stored history.Point
+	parts  []record.Part
 }
 
 // pastValues streams a key's points that began before a time, newest first, with their parts.
@@ -52,7 +57,7 @@ func (a *Admin) pastValues(ctx context.Context, key record.Key, before int64) it
 				}
 			}
 			sortParts(r.Parts)
-			if !yield(pastValue{newPoint(s), r.Parts}, record.About(err, key)) || err != nil {
+			if !yield(pastValue{newPoint(s), s.Point, r.Parts}, record.About(err, key)) || err != nil {
 				return
 			}
 		}
@@ -79,7 +84,9 @@ func (a *Admin) History(ctx context.Context, kind, id string, before time.Time) 
 			newer = &older
 		}
 		if newer != nil {
-			yield(newer.since(nil), nil)
+			oldest := newer.since(nil)
+			oldest.Oldest = true
+			yield(oldest, nil)
 		} else if before.IsZero() {
 			yield(Revision{}, record.About(fault.New(fault.NotFound, ""), key))
 		}
@@ -90,6 +97,9 @@ func (v *pastValue) since(older []record.Part) Revision {
 	changed := record.Diff(older, v.parts)
 	sortParts(changed)
 	r := Revision{Point: v.Point, Old: Join(partsNamed(older, changed)), New: Join(partsNamed(v.parts, changed))}
+	if r.Parts, r.Gap = v.parts, v.stored.Gap; v.stored.Ended != 0 {
+		r.Ended = history.Time(v.stored.Ended)
+	}
 	for _, p := range changed {
 		r.Changes = append(r.Changes, Change{p.Name, record.PartData(older, p.Name), p.Data})
 	}
@@ -135,6 +145,18 @@ type HistorySettings struct {
 // NewHistorySettings describes stored settings.
 func NewHistorySettings(s history.Settings) HistorySettings {
 	return HistorySettings{s.Off, s.Keep.Milliseconds(), s.Interval.Milliseconds(), s.Except}
+}
+
+// Retention is the settings of history, and the earliest time that it answers for.
+type Retention struct {
+	HistorySettings
+	Horizon time.Time
+}
+
+// Retention costs one read.
+func (a *Admin) Retention(ctx context.Context) (Retention, error) {
+	s, err := a.core.History.Settings(ctx)
+	return Retention{NewHistorySettings(s), history.Time(s.Horizon(time.Now()))}, err
 }
 
 // HistoryStatus describes a store's history.

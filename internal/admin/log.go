@@ -76,16 +76,37 @@ func NewCommit(stored history.Commit) Commit {
 type LogFilter struct {
 	Since, Until time.Time // both inclusive
 	Asset        string    // only the transactions that moved, minted or burned it, and of their assets only this one
+	AnyFamily    bool      // an Asset such as "7f3a" also stands for "item/7f3a" and its like
 	After        string    // the ID at which the previous page ended
+	Descending   bool      // newest first
+	Bound        *Bound    // nil for none
 }
 
-// Log streams logged commits, oldest first.
+// Bound ends a reading of the log at a deadline, though never between two commits of one time or before the first.
+type Bound struct {
+	Deadline time.Time
+	Unread   time.Time // set if the deadline ended it: the time of the next commit
+}
+
+// Log streams logged commits, oldest first unless f is Descending.
 func (a *Admin) Log(ctx context.Context, f LogFilter) iter.Seq2[Commit, error] {
 	return func(yield func(Commit, error) bool) {
-		for stored, err := range a.core.History.Log(ctx, history.LogRange{Since: micros(f.Since), Until: micros(f.Until), After: f.After}) {
-			if c := NewCommit(stored); (err != nil || f.Asset == "" || c.about(f.Asset)) && !yield(c, err) {
+		var previous int64
+		for stored, err := range a.core.History.Log(ctx, history.LogRange{Since: micros(f.Since), Until: micros(f.Until), After: f.After, Descending: f.Descending}) {
+			if err == nil && f.Bound != nil && previous != 0 && stored.At != previous && time.Now().After(f.Bound.Deadline) {
+				f.Bound.Unread = history.Time(stored.At)
+				return
+			}
+			previous = stored.At
+			if c := NewCommit(stored); (err != nil || f.Asset == "" || c.about(f)) && !yield(c, err) {
 				return
 			}
 		}
 	}
+}
+
+// Commit returns the logged commit with this ID, or fault.NotFound.
+func (a *Admin) Commit(ctx context.Context, id string) (Commit, error) {
+	stored, err := a.core.History.Commit(ctx, id)
+	return NewCommit(stored), err
 }

@@ -1,7 +1,9 @@
 package admin
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"iter"
 	"strconv"
 	"time"
@@ -17,6 +19,20 @@ import (
 
 // Erase is core.Erase with an entry in the audit log, which holds no value.
 func (a *Admin) Erase(ctx context.Context, kind, id string, by By) (Entry, error) {
+	return a.erase(ctx, kind, id, "", by)
+}
+
+// EraseSeen is Erase of the record whose Found.Life the operator was shown. It returns fault.Conflict if that has been
+// deleted or brought back since, or another has its ID. Sent again, it finishes the work of the first call, spares any
+// later record, and returns the first entry marked as Repeated.
+func (a *Admin) EraseSeen(ctx context.Context, kind, id, life string, by By) (Entry, error) {
+	if life == "" {
+		return Entry{}, fault.New(fault.Invalid, "an erasure must say which record was seen")
+	}
+	return a.erase(ctx, kind, id, life, by)
+}
+
+func (a *Admin) erase(ctx context.Context, kind, id, life string, by By) (Entry, error) {
 	key, err := record.KeyOf(kind, id)
 	if err == nil {
 		err = by.Check()
@@ -25,9 +41,32 @@ func (a *Admin) Erase(ctx context.Context, kind, id string, by By) (Entry, error
 		return Entry{}, err
 	}
 	e := Entry{Action: Erased, By: by}
-	err = a.core.Erase(ctx, core.Erasure{Key: key, Cause: by.cause(Erased), With: func(s write.Step) ([]write.Step, error) {
-		return e.complete(key, s.After.Version, s.After.Changed, newRequest(string(Erased), strconv.FormatInt(s.After.Token, 10)))
-	}})
+	erasure := core.Erasure{Key: key, Cause: by.cause(Erased), With: func(s write.Step) ([]write.Step, error) {
+		return e.complete(key, s.After.Version, s.After.Changed, newRequest(string(Erased), cmp.Or(life, strconv.FormatInt(s.After.Token, 10))))
+	}}
+	if life != "" {
+		erasure.Accept = func(h record.Head) error {
+			if lifeOf(h) != life {
+				return fault.New(fault.Conflict, "it has been deleted, erased, brought back or created anew since you looked")
+			}
+			return nil
+		}
+		erasure.Done = func() (bool, error) {
+			earlier, err := a.committedEntry(ctx, key, newRequest(string(Erased), life))
+			if earlier == nil {
+				return false, err
+			}
+			e = *earlier
+			now, err := a.Look(ctx, kind, id)
+			if err == nil && now.Gone == Deleted { // finishing would take the history of a later record
+				err = errRepeated
+			}
+			return err == nil, err
+		}
+	}
+	if err = a.core.Erase(ctx, erasure); errors.Is(err, errRepeated) {
+		err = nil
+	}
 	return e, record.About(err, key)
 }
 

@@ -24,6 +24,8 @@ type Erasure struct {
 	With func(write.Step) ([]write.Step, error)
 	// Done, if set, reports whether an earlier call has erased the value, so that only the rest is left to do.
 	Done func() (bool, error)
+	// Accept, if set, may refuse the head whose value is about to be erased.
+	Accept func(record.Head) error
 }
 
 // settleGap is the least time between two rounds of settleMail in a store. Each round makes the open database
@@ -83,13 +85,15 @@ func (c *Core) head(ctx context.Context, key record.Key) (r record.Record, err e
 }
 
 func (c *Core) eraseValue(ctx context.Context, e Erasure) error {
-	accept := func(record.Record) (err error) {
+	accept := func(r record.Record) (err error) {
 		var done bool
 		if e.Done != nil {
 			done, err = e.Done()
 		}
 		if done {
 			return errErased
+		} else if err == nil && e.Accept != nil {
+			err = e.Accept(r.Head)
 		}
 		return err
 	}

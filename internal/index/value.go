@@ -74,7 +74,7 @@ func encode(v jsontext.Value, t Type, fold bool) (stored string, as Type) {
 		return string(binary.BigEndian.AppendUint32(out, uint32(at.Nanosecond()))), Time
 	}
 	if fold {
-		text = norm.NFKC.Bytes(cases.Fold().Bytes(norm.NFKD.Bytes(text)))
+		text = Fold(text)
 	}
 	escaped := escaper.Replace(string(text))
 	if len(escaped) > MaxValue {
@@ -82,6 +82,9 @@ func encode(v jsontext.Value, t Type, fold bool) (stored string, as Type) {
 	}
 	return string(rune(tagText)) + escaped + "\x00", Text
 }
+
+// Fold returns text without its case and its Unicode form.
+func Fold(text []byte) []byte { return norm.NFKC.Bytes(cases.Fold().Bytes(norm.NFKD.Bytes(text))) }
 
 // encodeNumber writes a JSON number as 0.digits times ten to an exponent, which loses nothing.
 func encodeNumber(number []byte) string {

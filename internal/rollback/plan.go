@@ -136,9 +136,12 @@ func (c Clash) String() string {
 // Size returns how many records, letters and Once keys the rollback writes.
 func (p *Plan) Size() int { return len(p.Records) + len(p.Letters) + len(p.Once) }
 
-// Refusal returns fault.Exists if the plan has a clash, and fault.Conflict if it needs Force and lacks it.
+// Refusal returns ErrChanged if the plan is not the one that was seen, fault.Exists if it has a clash, and fault.Conflict
+// if it needs Force and lacks it.
 func (p *Plan) Refusal() error {
 	switch {
+	case p.differs():
+		return ErrChanged
 	case len(p.Clashes) > 0:
 		return fault.New(fault.Exists, "%s%s; change that value first", p.Clashes[0], more(len(p.Clashes)))
 	case len(p.Obstacles) > 0 && !p.Request.Force:

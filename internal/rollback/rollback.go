@@ -44,6 +44,10 @@ type Request struct {
 	Alone bool      `json:"alone,omitzero"` // restore only the one record, which duplicates what it has traded
 	Force bool      `json:"force,omitzero"` // go ahead in spite of obstacles
 	admin.By
+	// Name, if set, becomes the rollback's ID. A store runs at most one rollback of each name.
+	Name string `json:"name,omitzero"`
+	// Seen, if set, is what the operator agreed to. A rollback that would do anything else is refused with ErrChanged.
+	Seen Digest `json:"seen,omitzero"`
 }
 
 func (r *Request) check() error {
@@ -54,6 +58,8 @@ func (r *Request) check() error {
 		return fault.New(fault.Invalid, "a rollback needs a time to go back to")
 	case r.To.After(time.Now()):
 		return fault.New(fault.Invalid, "%s has not come yet", r.To.Format(time.RFC3339))
+	case r.Name == leftOver || record.CheckText("", r.Name, record.MaxName) != nil:
+		return fault.New(fault.Invalid, "%.64q cannot name a rollback", r.Name)
 	case r.All:
 		return nil
 	}

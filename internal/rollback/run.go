@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/custody/custody/internal/admin"
@@ -25,7 +26,8 @@ type Result struct {
 	Plan *Plan `json:"plan,omitzero"`
 }
 
-// Run carries out a plan's request. It returns fault.Busy while another rollback is under way, and the plan's Refusal.
+// Run carries out a plan's request. It returns fault.Busy while another rollback is under way, fault.Exists if one of
+// its Name has ended, and the plan's Refusal. The first thing that o is told is that the rollback has begun.
 // If it fails or ctx ends while it is Holding, it tries to abandon the rollback. From then on, it leaves it to Resume.
 func (b *Rollbacks) Run(ctx context.Context, p *Plan, o Observer) (Result, error) {
 	if err := cmp.Or(p.Request.check(), p.Request.Check(), p.Refusal()); err != nil {
@@ -39,10 +41,13 @@ func (b *Rollbacks) Run(ctx context.Context, p *Plan, o Observer) (Result, error
 	}
 	r.Runner, r.observer = record.Random(), o
 	first := Status{
-		ID: fmt.Sprintf("%08x", uint32(record.Random())), Request: p.Request, Progress: Progress{Phase: Holding, Total: p.Size()}, Started: time.Now().UTC(),
+		ID: cmp.Or(p.Request.Name, fmt.Sprintf("%08x", uint32(record.Random()))), Request: p.Request,
+		Progress: Progress{Phase: Holding, Total: p.Size()}, Started: time.Now().UTC(),
 	}
-	if err := r.commit(ctx, first, untracked); errors.Is(err, ErrTakenOver) {
+	if err := r.commit(ctx, first, untracked, write.Check(endedPrefix+record.Key(first.ID), write.State{})); errors.Is(err, ErrTakenOver) {
 		return Result{}, fault.New(fault.Busy, "another rollback has just begun")
+	} else if errors.Is(err, write.ErrStale) {
+		return Result{}, fault.New(fault.Exists, "rollback %s has ended already", first.ID)
 	} else if err != nil {
 		return Result{}, err
 	}
@@ -62,17 +67,20 @@ func (b *Rollbacks) Resume(ctx context.Context, id string, o Observer) (Result, 
 // Abandon frees the records of a rollback that has changed none, and stops any process that is still running it.
 // It returns fault.Conflict for one that is past Holding, and fault.NotFound for one that has ended.
 func (b *Rollbacks) Abandon(ctx context.Context, id string, o Observer) (Result, error) {
-	return b.abandon(ctx, id, 0, o)
+	return b.abandon(ctx, id, 0, nil, o)
 }
 
-// abandon is Abandon, but only if runner was the last to run it, unless that is 0.
-func (b *Rollbacks) abandon(ctx context.Context, id string, runner int64, o Observer) (Result, error) {
+// abandon is Abandon, but only if runner was the last to run it, unless that is 0. The Status keeps failure, which may be nil.
+func (b *Rollbacks) abandon(ctx context.Context, id string, runner int64, failure error, o Observer) (Result, error) {
 	r, err := b.takeOver(ctx, id, o, func(r *run) (Phase, error) {
 		switch {
 		case runner != 0 && runner != r.Runner:
 			return "", ErrTakenOver
 		case r.Phase != Holding && r.Phase != Abandoning:
 			return "", fault.New(fault.Conflict, "rollback %s has begun to restore records; resume it, and then roll it back if it was a mistake", id)
+		}
+		if failure != nil {
+			r.Failure, r.Outdated = strings.ToValidUTF8(strings.TrimPrefix(failure.Error(), "custody: "), "?"), errors.Is(failure, ErrChanged)
 		}
 		return Abandoning, nil
 	})
@@ -107,7 +115,7 @@ func (b *Rollbacks) takeOver(ctx context.Context, id string, o Observer, choose 
 func (r *run) finish(ctx context.Context, expected *Plan) (result Result, err error) {
 	if r.Phase == Holding {
 		if result.Plan, err = r.decide(ctx, expected); err != nil {
-			result.Status = r.giveUp(context.WithoutCancel(ctx))
+			result.Status = r.giveUp(context.WithoutCancel(ctx), err)
 			return result, err
 		}
 	}
@@ -124,8 +132,8 @@ func (r *run) finish(ctx context.Context, expected *Plan) (result Result, err er
 }
 
 // giveUp abandons the rollback if it can, so that a failure locks nobody out.
-func (r *run) giveUp(ctx context.Context) Status {
-	result, err := r.abandon(ctx, r.ID, r.Runner, r.observer)
+func (r *run) giveUp(ctx context.Context, cause error) Status {
+	result, err := r.abandon(ctx, r.ID, r.Runner, cause, r.observer)
 	if fault.CodeOf(err) == fault.NotFound { // whoever ended it may have done so before this call held the horizon
 		_ = r.core.ReleaseHorizon(ctx, r.horizonHold())
 	}

@@ -16,6 +16,8 @@ import (
 
 const (
 	stateKey record.Key = record.RollbackKind + "/current"
+	// endedPrefix and a rollback's ID are the key of its last Status.
+	endedPrefix record.Key = record.RollbackKind + "/ended/"
 	// operation names a rollback in history and the log.
 	operation = "rollback"
 	// leftOver is the ID of the holds that no rollback accounts for.
@@ -27,10 +29,12 @@ type Status struct {
 	ID      string  `json:"id"`
 	Request Request `json:"request"`
 	Progress
-	Commit  string    `json:"commit,omitzero"` // its ID in the log, from Restoring on
-	Server  string    `json:"server"`          // the process that last ran it
-	Started time.Time `json:"started"`
-	Updated time.Time `json:"updated"` // if this stands still, that process may have died
+	Commit   string    `json:"commit,omitzero"` // its ID in the log, from Restoring on
+	Server   string    `json:"server"`          // the process that last ran it
+	Started  time.Time `json:"started"`
+	Updated  time.Time `json:"updated"`           // if this stands still, that process may have died
+	Failure  string    `json:"failure,omitzero"`  // why it gave up, unless an operator abandoned it
+	Outdated bool      `json:"outdated,omitzero"` // that was ErrChanged
 	// Suspended has the indexes whose queries are refused, since only some of their records have been restored.
 	Suspended []int64 `json:"suspended_indexes,omitempty"`
 }
@@ -57,10 +61,8 @@ func (b *Rollbacks) current(ctx context.Context) (*run, error) {
 	}
 	r := &run{Rollbacks: b, stored: write.StateOf(found[0])}
 	if found[0].Exists() {
-		if err := json.Unmarshal(record.PartData(found[0].Parts, record.ValuePart), &r.state); err != nil {
-			return nil, fault.Wrap(fault.Database, err, "the state of the rollback is damaged")
-		}
-		return r, nil
+		r.state, err = decodeState(found[0])
+		return r, err
 	}
 	// Across shards, a hold that was still committing can show only after its rollback has been abandoned.
 	for _, err := range b.core.Scan(ctx, frozen) {
@@ -68,6 +70,13 @@ func (b *Rollbacks) current(ctx context.Context) (*run, error) {
 		return r, err
 	}
 	return r, nil
+}
+
+func decodeState(r record.Record) (s state, err error) {
+	if err := json.Unmarshal(record.PartData(r.Parts, record.ValuePart), &s); err != nil {
+		return s, fault.Wrap(fault.Database, err, "the state of the rollback is damaged")
+	}
+	return s, nil
 }
 
 var frozen = engine.Range{Holder: record.RollbackHolder, Tombstones: true}
@@ -81,6 +90,27 @@ func (b *Rollbacks) UnderWay(ctx context.Context) ([]Status, error) {
 	return []Status{r.Status}, nil
 }
 
+// Lookup returns how the rollback with this ID stands, or how it ended. It returns fault.NotFound if none began.
+func (b *Rollbacks) Lookup(ctx context.Context, id string) (Status, error) {
+	if err := record.CheckID("the rollback's ID", id); err != nil {
+		return Status{}, err
+	}
+	r, err := b.current(ctx)
+	if err != nil {
+		return Status{}, err
+	} else if r.ID == id {
+		return r.Status, nil
+	}
+	found, err := b.load(ctx, true, endedPrefix+record.Key(id))
+	if err != nil {
+		return Status{}, err
+	} else if !found[0].Exists() {
+		return Status{}, fault.New(fault.NotFound, "the store knows of no rollback %.64q", id)
+	}
+	ended, err := decodeState(found[0])
+	return ended.Status, err
+}
+
 // ErrTakenOver is the fault.Conflict of a call whose rollback another call has taken up.
 var ErrTakenOver error = fault.New(fault.Conflict, "someone else has resumed or abandoned the rollback")
 
@@ -92,9 +122,12 @@ func (r *run) commit(ctx context.Context, next Status, cause write.Cause, steps 
 	if err != nil {
 		return err
 	}
-	own := write.Replace(stateKey, r.stored, r.stored.Written(0), []record.Part{{Name: record.ValuePart, Data: data}})
+	parts := []record.Part{{Name: record.ValuePart, Data: data}}
+	own := write.Replace(stateKey, r.stored, r.stored.Written(0), parts)
 	if next.Phase == Finished || next.Phase == Abandoned {
-		own = write.Purge(stateKey, r.stored)
+		if own = write.Purge(stateKey, r.stored); next.ID != leftOver {
+			steps = append(steps, write.Create(endedPrefix+record.Key(next.ID), 0, parts))
+		}
 	}
 	for _, id := range slices.Concat(r.Suspended, next.Suspended) {
 		if suspended := slices.Contains(next.Suspended, id); suspended != slices.Contains(r.Suspended, id) {

@@ -20,8 +20,7 @@ func (c chart) draw(s series, now time.Time, gap time.Duration) chart {
 	for _, p := range s {
 		highest = max(highest, p.value)
 	}
-	step := math.Pow(10, math.Floor(math.Log10(highest)))
-	top := step * math.Ceil(highest/step)
+	top := roundUp(highest)
 	c.Now, c.Top = "–", figure(top)
 	for i, p := range s {
 		x, y := 100-100*now.Sub(p.at).Seconds()/window.Seconds(), 100-100*p.value/top
@@ -39,6 +38,12 @@ func (c chart) draw(s series, now time.Time, gap time.Duration) chart {
 		c.Now = figure(p.value)
 	}
 	return c
+}
+
+// roundUp returns the least number with one significant digit that is not below v, which is at least 1.
+func roundUp(v float64) float64 {
+	step := math.Pow(10, math.Floor(math.Log10(v)))
+	return step * math.Ceil(v/step)
 }
 
 func figure(v float64) string {

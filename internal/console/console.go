@@ -13,11 +13,13 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/custody/custody/internal/admin"
 	"github.com/custody/custody/internal/auth"
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/rollback"
 	"github.com/custody/custody/internal/server"
 	"github.com/custody/custody/internal/txn"
 )
@@ -44,6 +46,9 @@ type console struct {
 	mailings *mailings
 	hosts    []string
 	origins  *http.CrossOriginProtection
+
+	rollbacks *rollback.Rollbacks
+	readTime  time.Duration
 }
 
 // New returns the console of s, to be mounted at "/". It keeps its charts' history until c closes.
@@ -56,6 +61,7 @@ func New(c *core.Core, s *server.Server, hosts []string) http.Handler {
 		census: &census{admin: a, background: c.Background}, history: &history{stats: s.Stats},
 		mailings: &mailings{core: c, admin: a, runs: map[string]*problem{}},
 		hosts:    []string{"localhost"}, origins: http.NewCrossOriginProtection(),
+		rollbacks: rollback.New(c), readTime: readTime,
 	}
 	for _, host := range hosts {
 		con.hosts = append(con.hosts, hostName(host))
@@ -109,6 +115,22 @@ func (c *console) routes() map[string]route {
 		"POST /record/fence":   {auth.Admin, c.fence},
 		"GET /record/delete":   {auth.Admin, c.deletePage},
 		"POST /record/delete":  {auth.Admin, c.delete},
+
+		"GET /record/timeline":   {auth.ReadOnly, c.timeline},
+		"GET /record/point":      {auth.ReadOnly, c.point},
+		"GET /record/point/json": {auth.ReadOnly, c.pointJSON},
+		"GET /commit":            {auth.ReadOnly, c.commit},
+		"GET /asset":             {auth.ReadOnly, c.asset},
+		"GET /economy":           {auth.ReadOnly, c.economy},
+		"GET /rollback/progress": {auth.ReadOnly, c.progress},
+		"GET /rollback":          {auth.Admin, c.rollbackPage},
+		"GET /rollback/json":     {auth.Admin, c.planJSON},
+		"POST /rollback":         {auth.Admin, c.rollBack},
+		"POST /rollback/resume":  {auth.Admin, c.resume},
+		"POST /rollback/abandon": {auth.Admin, c.abandon},
+		"GET /record/undelete":   {auth.Admin, c.undeletePage},
+		"GET /record/erase":      {auth.Admin, c.erasePage},
+		"POST /record/erase":     {auth.Admin, c.erase},
 	}
 }
 

@@ -31,9 +31,12 @@ type diffLine struct {
 	HTML     template.HTML
 }
 
-func diffs(changes []admin.Change) (all []diff, err error) {
+func diffs(changes []admin.Change) ([]diff, error) { return sharedDiffs(changes, 1) }
+
+// sharedDiffs is diffs for one of several sets of changes on a page.
+func sharedDiffs(changes []admin.Change, sets int) (all []diff, err error) {
 	for _, change := range changes {
-		d, err := newDiff(change, maxDiffLines/len(changes), maxDiffBytes/len(changes))
+		d, err := newDiff(change, maxDiffLines/sets/len(changes), maxDiffBytes/sets/len(changes))
 		if err != nil {
 			return nil, err
 		}

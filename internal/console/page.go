@@ -23,8 +23,8 @@ const pageRows = 50
 var pages = sync.OnceValue(func() map[string]*template.Template {
 	layout := template.Must(template.New("layout.html").Funcs(template.FuncMap{
 		"link": link, "about": about, "text": text, "plain": plain, "sentence": sentence, "preview": newPreview,
-		"count": count, "size": size, "ago": ago, "millis": millis, "elapsed": elapsed,
-	}).ParseFS(files, "templates/layout.html"))
+		"count": count, "size": size, "ago": ago, "millis": millis, "elapsed": elapsed, "exact": exact, "signed": signed,
+	}).ParseFS(files, "templates/layout.html", "templates/*.part.html"))
 	sets := map[string]*template.Template{}
 	names, _ := fs.Glob(files, "templates/*.page.html") // the pattern is valid
 	for _, name := range names {
@@ -66,6 +66,7 @@ var outcomes = map[string]string{
 	string(admin.Edited):     "The edit is saved, and is in the audit log.",
 	string(admin.Fenced):     "The record was released by force. No later write of its old holder can land.",
 	string(admin.Deleted):    "The record is deleted. This entry keeps its last value.",
+	string(admin.Erased):     "The record is erased, with its history and its letters.",
 	string(admin.HandedOver): "The holder has let go.",
 	string(admin.WasFree):    "The record was free already.",
 	string(admin.Superseded): admin.SupersededText,
@@ -81,7 +82,7 @@ func (v *visit) announce(e admin.Entry) error {
 	switch {
 	case e.Repeated:
 		return v.redirect(link("/audit/entry", "entry", e.Entry, "done", repeated))
-	case e.Takeover || e.Action == admin.Deleted:
+	case e.Takeover || e.Action == admin.Deleted || e.Action == admin.Erased:
 		return v.redirect(link("/audit/entry", "entry", e.Entry, "done", string(e.Action)))
 	}
 	return v.redirect(about("/record", e.Kind, e.ID, "done", string(e.Action)))

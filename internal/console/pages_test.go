@@ -45,7 +45,7 @@ func TestListsArePaged(t *testing.T) {
 		held := u.get("/servers").is(200).all(`href="([^"]*)"><bdi>zone-1`)
 		assert.Equal(s, ids, u.walk(held[0], idCells))
 		assert.Equal(s, "p", u.get("/records?q=p").is(200, "Exact matches").all(idCells)[0])
-		assert.Equal(s, "/records?q=p%2F001", u.get("/records?q=+p/001%09").is(303).Header.Get("Location"))
+		assert.Equal(s, ids[1:2], u.get("/records?q=+p/001%09").is(200).all(idCells))
 		u.get("/records?holder=x").is(400, "whole number")
 
 		s.send(ids[0], ids...)

@@ -3,7 +3,7 @@ package console
 import (
 	"net/http"
 	"strconv"
-	"strings"
+	"time"
 
 	"github.com/custody/custody/internal/admin"
 	"github.com/custody/custody/internal/fault"
@@ -13,13 +13,16 @@ import (
 // glance is how many letters and audit entries a record's own page shows.
 const glance = 5
 
+var errRollingBack = &problem{http.StatusConflict, "A rollback holds this record", "It cannot be read or played until the rollback ends."}
+
+// records lists records, unless the query asks for a search.
 func (c *console) records(v *visit) (err error) {
 	ctx := v.Context()
 	page := struct {
 		admin.Filter
-		Kinds       []string
-		Exact, Rows []admin.Summary
-		Pager       pager
+		Kinds []string
+		Rows  []admin.Found
+		Pager pager
 	}{Filter: admin.Filter{Kind: v.query.Get("kind"), Prefix: v.query.Get("q"), After: v.query.Get("after")}}
 	if holder := v.query.Get("holder"); holder != "" {
 		if page.Holder, err = strconv.ParseInt(holder, 10, 64); err != nil {
@@ -29,31 +32,23 @@ func (c *console) records(v *visit) (err error) {
 	if page.Kinds, err = c.admin.Kinds(ctx); err != nil {
 		return err
 	}
-	var more bool
-	if page.Rows, more, err = take(c.admin.List(ctx, page.Filter), 0, pageRows, whole); err != nil {
-		return err
+	if page.Prefix != "" && page.Holder == 0 {
+		return c.search(v, page.Filter, page.Kinds)
 	}
-	// An ID may end in a space, but more often a pasted one has picked it up.
-	if trimmed := strings.TrimSpace(page.Prefix); page.Rows == nil && trimmed != page.Prefix && trimmed != "" {
-		return v.redirect(link("/records", "kind", page.Kind, "q", trimmed, "holder", v.query.Get("holder")))
+	filter := page.Filter
+	if filter.Prefix != "" {
+		filter.Prefix = spellings(filter.Prefix)[0]
+	}
+	var more bool
+	page.Rows, more, err = take(c.admin.List(ctx, filter), 0, pageRows, func(s admin.Summary) admin.Found { return admin.Found{Summary: s} })
+	if err != nil {
+		return err
 	}
 	end := last(page.Rows)
 	if page.Kind == "" {
 		end.ID = end.Kind + "/" + end.ID
 	}
 	page.Pager = v.pager("after", end.ID, more)
-	// The matches of one kind must not bury the very record that was asked for, in a later one.
-	if more && page.Kind == "" && page.Prefix != "" && page.After == "" && page.Holder == 0 {
-		for _, kind := range page.Kinds {
-			first, _, err := take(c.admin.List(ctx, admin.Filter{Kind: kind, Prefix: page.Prefix}), 0, 1, whole)
-			if err != nil {
-				return err
-			}
-			if last(first).ID == page.Prefix {
-				page.Exact = append(page.Exact, first...)
-			}
-		}
-	}
 	return v.show("records", "Records", page)
 }
 
@@ -65,11 +60,18 @@ func (c *console) get(v *visit) (admin.Record, error) {
 func (c *console) record(v *visit) (err error) {
 	var page struct {
 		admin.Record
+		Gone                  admin.Action
 		Letters               []letter
 		Entries               []admin.Entry
 		MoreMail, MoreEntries bool
 	}
 	kind, id := v.target()
+	found, err := c.admin.Look(v.Context(), kind, id)
+	if err != nil && fault.CodeOf(err) != fault.NotFound {
+		return err
+	} else if found.Holder != nil && found.Holder.State == admin.RollingBack {
+		return v.refuse(errRollingBack, "frozen", id, found)
+	}
 	page.Entries, page.MoreEntries, err = take(c.admin.Audit(v.Context(), admin.AuditFilter{Kind: kind, ID: id}), 0, glance, withoutValues)
 	if err != nil {
 		return err
@@ -79,8 +81,13 @@ func (c *console) record(v *visit) (err error) {
 	}
 	page.Record, err = c.get(v)
 	if fault.CodeOf(err) == fault.NotFound { // a deleted record still has its history, and perhaps mail
-		page.Kind, page.ID = kind, id
-		return v.refuse(describe(err), "record", id, page)
+		p := describe(err)
+		if page.Kind, page.ID, page.Gone = kind, id, found.Gone; found.Gone == admin.Erased {
+			p.Title, p.Text = "Erased", "It was erased at "+found.Changed.Format(time.RFC3339)+", with its history. Nothing can bring it back."
+		} else if found.Gone == admin.Deleted {
+			p.Title = "Deleted"
+		}
+		return v.refuse(p, "record", id, page)
 	} else if err != nil {
 		return err
 	}

@@ -74,6 +74,12 @@ if (editor) {
 }
 if (document.getElementById("sign-in")) sessionStorage.removeItem("draft");
 
+// A plan is confirmed with the options that it was made for, whatever has been typed over them since.
+document.getElementById("options")?.addEventListener("input", () => {
+  document.getElementById("confirm")?.setAttribute("disabled", "");
+  document.getElementById("replan")?.removeAttribute("hidden");
+});
+
 // A handoff can take a while, and a second click would hide the outcome of the first.
 addEventListener("submit", (event) => {
   if (event.target.method !== "post") return;

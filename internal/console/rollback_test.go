@@ -149,6 +149,23 @@ func TestPlanThatChangesUnderItsHoldsIsAbandoned(t *testing.T) {
 	})
 }
 
+func TestClashStopsARollbackAndLeavesNoValueBehind(t *testing.T) {
+	r := onSQLite(t).realm()
+	u, then := r.as(auth.Admin), r.market()
+	_, err := custody.NewIndex(t.Context(), r.heroes, "name", custody.IndexOptions{Paths: []string{"$.Name"}, Unique: true})
+	require.NoError(t, err)
+	r.remove("alice")
+	rollbacks := rollback.New(r.core)
+	plan, err := rollbacks.Plan(t.Context(), rollback.Request{Kind: "hero", ID: "alice", To: then, Name: "clash", By: admin.By{Actor: "ana"}}, nil)
+	require.NoError(t, err)
+	r.born("dave", hero{Name: "Alice"})
+	_, err = rollbacks.Run(t.Context(), plan, nil)
+	require.ErrorIs(t, err, custody.ErrExists)
+	assert.NotContains(t, u.get(progressAddress("clash")).is(200, "has taken a unique value").body, "Alice")
+	page := u.get(about("/record/undelete", "hero", "alice")).is(200, "These clashes stop the rollback", `hero "dave" has it`)
+	assert.NotContains(t, page.body, `id="confirm"`)
+}
+
 // stall runs a rollback of alice up to a phase, and leaves it standing there as a dead process would.
 func (r realm) stall(name string, to time.Time, phase rollback.Phase) {
 	rollbacks := rollback.New(r.core)

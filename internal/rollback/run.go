@@ -79,7 +79,9 @@ func (b *Rollbacks) abandon(ctx context.Context, id string, runner int64, failur
 		case r.Phase != Holding && r.Phase != Abandoning:
 			return "", fault.New(fault.Conflict, "rollback %s has begun to restore records; resume it, and then roll it back if it was a mistake", id)
 		}
-		if failure != nil {
+		if errors.Is(failure, fault.Exists) { // a clash quotes a player's value, and this text outlasts an erasure
+			r.Failure = "another record has taken a unique value that it would give back"
+		} else if failure != nil {
 			r.Failure, r.Outdated = strings.ToValidUTF8(strings.TrimPrefix(failure.Error(), "custody: "), "?"), errors.Is(failure, ErrChanged)
 		}
 		return Abandoning, nil

@@ -100,7 +100,7 @@ func (c *console) edit(v *visit) error {
 			e.keep(typed)
 		}
 	}
-	if e.Aftermath == "" && fault.CodeOf(err) == fault.Conflict {
+	if e.Aftermath == "" && p.Status != http.StatusBadRequest && p.Status < http.StatusInternalServerError {
 		e.Aftermath = undisturbed(e.Holder) + remedy(err)
 	}
 	return v.refuse(p, "edit", "Edit "+e.ID, e)

@@ -10,7 +10,7 @@ import (
 	"github.com/custody/custody/internal/core"
 )
 
-// mailingStall is how long a mailing that runs elsewhere may send nothing before it is shown as stopped.
+// mailingStall is how long a mailing that runs elsewhere may send nothing before it is shown as unfinished.
 const mailingStall = 10 * time.Second
 
 // mailings runs letters to all in the background, so that they outlast the request and its proxy's patience.
@@ -44,7 +44,7 @@ func (ms *mailings) run(m admin.Mailing) {
 // mailing is an admin.Mailing as a page shows it.
 type mailing struct {
 	admin.Mailing
-	State   string   // "done", "sending" or "stopped"
+	State   string   // "done", "sending" or "unfinished"
 	Failure *problem // why this instance's run stopped, if it has
 }
 
@@ -57,7 +57,7 @@ func (ms *mailings) view(m admin.Mailing) mailing {
 	case known && failure == nil, time.Since(m.Active) < mailingStall:
 		return mailing{m, "sending", failure}
 	default:
-		return mailing{m, "stopped", failure}
+		return mailing{m, "unfinished", failure}
 	}
 }
 

@@ -123,7 +123,7 @@ func TestALetterToAllIsResumedAndSentOnce(t *testing.T) {
 		begun, err := s.admin.Send(s.Context(), admin.Sending{Kind: "player", All: true, Mailbox: "presents", Value: []byte(`{"gold":2}`), By: admin.By{Actor: "ana"}})
 		require.NoError(s, err)
 		begun.Mailing.Active = time.Now().Add(-mailingStall)
-		assert.Equal(s, "stopped", new(mailings).view(begun.Mailing).State)
+		assert.Equal(s, "unfinished", new(mailings).view(begun.Mailing).State)
 		status = "/mailings/one?mailing=" + url.QueryEscape(begun.Mailing.ID)
 		assert.Contains(s, u.get("/mailings").all(`href="(/mailings/one[^"]*)"`), status)
 		s.as(auth.ReadOnly).post(status).is(403)

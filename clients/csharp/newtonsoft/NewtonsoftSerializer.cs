@@ -75,6 +75,7 @@ namespace Custody
             {
                 this.json = json;
                 DateParseHandling = DateParseHandling.None;
+                MaxDepth = Spelling.MaxDepth;
             }
 
             public string Number()
@@ -161,8 +162,9 @@ namespace Custody
             protected override JsonProperty CreateProperty(MemberInfo member, MemberSerialization memberSerialization)
             {
                 var property = base.CreateProperty(member, memberSerialization);
-                property.Writable |= member is PropertyInfo { SetMethod: not null };
-                property.ValueProvider = new KeepEmpty(property.ValueProvider!);
+                // A computed property is read and then passed over, or it would count as an unknown member.
+                property.Writable |= member is PropertyInfo;
+                property.ValueProvider = new KeepEmpty(property.ValueProvider!, settable: member is not PropertyInfo { SetMethod: null });
                 return property;
             }
         }
@@ -170,14 +172,15 @@ namespace Custody
         private sealed class KeepEmpty : IValueProvider
         {
             private readonly IValueProvider member;
+            private readonly bool settable;
 
-            public KeepEmpty(IValueProvider member) => this.member = member;
+            public KeepEmpty(IValueProvider member, bool settable) => (this.member, this.settable) = (member, settable);
 
             public object? GetValue(object target) => member.GetValue(target);
 
             public void SetValue(object target, object? value)
             {
-                if (value is not null || !Spelling.IsEmpty(member.GetValue(target))) member.SetValue(target, value);
+                if (settable && (value is not null || !Spelling.IsEmpty(member.GetValue(target)))) member.SetValue(target, value);
             }
         }
 

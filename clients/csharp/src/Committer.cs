@@ -24,22 +24,7 @@ internal sealed class Committer(Link link, string holder)
     /// <summary>Commits what needs no request ID: a save, or checks alone.</summary>
     public async Task<Outcome> SettleAsync(Transaction transaction, TimeSpan time)
     {
-        var doubt = false;
-        Outcome outcome;
-        bool Hopeless(CustodyException _)
-        {
-            doubt = true;
-            return false;
-        }
-        try
-        {
-            outcome = await link.RepeatAsync(() => Enqueue(transaction), time, default, Hopeless);
-        }
-        catch (CustodyException cause) when (doubt || cause.Repeat)
-        {
-            // The refusal of a whole call, for a revoked token say, tells nothing about the attempts before it.
-            throw new CustodyException(ErrorCode.OutcomeUnknown, $"custody: the commit was sent and may have happened ({cause.Message})", cause);
-        }
+        var outcome = await link.DecideAsync(() => Enqueue(transaction), time);
         return outcome.Error is null ? outcome : throw outcome.Error.ToException();
     }
 
@@ -100,6 +85,11 @@ internal sealed class Committer(Link link, string holder)
                     batch[i].Outcome.SetResult(reply.Outcomes[i]);
                 }
             }
+        }
+        catch (CustodyException error) when (error.Code == ErrorCode.Invalid && batch.Count > 1)
+        {
+            // The fault may lie with one of them, or with their sum.
+            await Task.WhenAll(batch.Select(queued => SendAsync([queued], time)));
         }
         catch (Exception error)
         {

@@ -1,3 +1,4 @@
+using System.Runtime.CompilerServices;
 using Custody.Wire;
 
 namespace Custody;
@@ -54,7 +55,7 @@ public sealed class CustodyClient : IAsyncDisposable
     /// <inheritdoc cref="TxAsync{T}(IEnumerable{Session}, Func{Tx, Task{T}}, CancellationToken)"/>
     public Task TxAsync(IEnumerable<Session> sessions, Func<Tx, Task> function, CancellationToken cancel = default) => TxAsync<bool>(sessions, async tx =>
     {
-        await function(tx).ConfigureAwait(false);
+        await function(tx);
         return true;
     }, cancel);
 
@@ -81,6 +82,16 @@ public sealed class CustodyClient : IAsyncDisposable
     public Task OnceAsync(string key, object? request, IEnumerable<Session> sessions, Func<Tx, Task> function, CancellationToken cancel = default) =>
         throw CustodyException.Invalid("the function of OnceAsync must return a result");
 
+    /// <summary>Streams the logged commits between two times, oldest first, each as the JSON that <c>custody log --json</c> prints.</summary>
+    public async IAsyncEnumerable<string> LogAsync(DateTimeOffset since, DateTimeOffset? until = null, [EnumeratorCancellation] CancellationToken cancel = default)
+    {
+        object Request(Page last) => new { sinceUs = Micros.Of(since), untilUs = until is { } end ? Micros.Of(end) : 0, after = last.Next };
+        await foreach (var page in holder.Link.PagesAsync("ListLog", Request, cancel, Link.History).ConfigureAwait(false))
+        {
+            foreach (var commit in page.Commits) yield return commit;
+        }
+    }
+
     /// <summary>
     /// Lets earlier calls finish, saves and releases every session, and ends the lease.
     /// It throws <see cref="ErrorCode.Lost"/> if a session could not be saved.
@@ -89,6 +100,14 @@ public sealed class CustodyClient : IAsyncDisposable
     {
         Scope.CheckOutside(nameof(CloseAsync));
         return closed.Value;
+    }
+
+    /// <summary>Does what <see cref="CloseAsync"/> does, and blocks. Meanwhile it runs callbacks on the calling thread, so a game's main thread may call it.</summary>
+    public void Close()
+    {
+        var closing = CloseAsync();
+        holder.Callbacks.ServeUntil(closing);
+        closing.GetAwaiter().GetResult();
     }
 
     /// <inheritdoc cref="CloseAsync"/>

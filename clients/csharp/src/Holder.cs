@@ -19,6 +19,7 @@ internal sealed class Holder : IDisposable
     {
         (Link, Options, Handle) = (link, options, registered.Holder);
         (Committer, Callbacks) = (new(link, Handle), new(options));
+        Catalog = new(link, Handle, Callbacks);
         syncing = Task.Run(() => KeepSyncingAsync(TimeSpan.FromMilliseconds(registered.HeartbeatMs)));
         _ = Task.Run(KeepSavingAsync);
     }
@@ -28,6 +29,7 @@ internal sealed class Holder : IDisposable
     public string Handle { get; }
     public Committer Committer { get; }
     public Callbacks Callbacks { get; }
+    public Catalog Catalog { get; }
     public ISerializer Serializer => Options.Serializer!;
 
     /// <summary>Is held while a transaction joins its sessions' lines, so that no two wait for each other.</summary>
@@ -49,11 +51,13 @@ internal sealed class Holder : IDisposable
     }
 
     /// <summary>Commits a transaction that has no session.</summary>
-    public Task CommitAsync(Transaction transaction, CancellationToken cancel)
+    public Task CommitAsync(Transaction transaction, CancellationToken cancel) => CommitAsync(() => Committer.CommitAsync(transaction), Options.Patience, cancel);
+
+    public Task CommitAsync<T>(Func<Task<T>> begin, TimeSpan patience, CancellationToken cancel)
     {
         cancel.ThrowIfCancellationRequested();
-        var commit = Start(() => Committer.CommitAsync(transaction));
-        return Task.Run(() => Waits.OutcomeAsync(commit, Options.Patience, cancel), CancellationToken.None);
+        var commit = Start(begin);
+        return Task.Run(() => Waits.OutcomeAsync(commit, patience, cancel), CancellationToken.None);
     }
 
     /// <summary>Takes a claim to its outcome, whether or not the game still waits for it.</summary>
@@ -69,6 +73,7 @@ internal sealed class Holder : IDisposable
         try
         {
             reply = await Link.RepeatAsync(() => Link.AttemptAsync<Claimed>("Claim", request, wait + Link.AttemptTime, default), Link.Remembered, default);
+            Catalog.Learn(reply.Rules);
             var session = open(reply);
             lock (sessions)
             {
@@ -88,6 +93,7 @@ internal sealed class Holder : IDisposable
         finally
         {
             lock (sessions) claiming.Remove(pending);
+            pending.Ended.SetResult(true);
         }
     }
 
@@ -100,16 +106,15 @@ internal sealed class Holder : IDisposable
         }
     }
 
-    /// <summary>Gives up a claim without saving. If this fails, the next claimant's request brings it about.</summary>
-    public Task<bool> SurrenderAsync(string lease) => Waits.EndsAsync(Link.CallAsync<Reply>("Surrender", new { lease }, default), Options.Patience);
+    /// <summary>Gives up a claim without saving. The task waits for as long as a call would, and the request goes on until the client closes.</summary>
+    public Task<bool> SurrenderAsync(string lease) => Waits.EndsAsync(
+        Task.Run(() => Link.RepeatAsync(() => Link.AttemptAsync<Reply>("Surrender", new { lease }, Link.AttemptTime, default), TimeSpan.MaxValue, default)), Options.Patience);
 
     public async Task CloseAsync()
     {
         Session[] all;
         lock (sessions) (closing, all) = (true, [.. sessions.Values]);
-        var ending = all.Select(session => session.GiveUpAsync(ErrorCode.Released)).ToList();
-        lock (work) ending.AddRange(work);
-        await Waits.EndsAsync(Task.WhenAll(ending), Options.Grace + Options.Patience);
+        await Waits.EndsAsync(FinishAsync(all), Options.Grace + Options.Patience);
         foreach (var session in all) session.Lose("the client closed before it could be released");
         stopping.Cancel();
         await syncing; // a later Sync would revive the lease
@@ -117,6 +122,18 @@ internal sealed class Holder : IDisposable
         Dispose();
         var unsaved = all.Where(session => session.Unsaved).Select(session => session.Ended.Result).ToList();
         if (unsaved.Count > 0) throw new CustodyException(ErrorCode.Lost, $"custody: {unsaved.Count} sessions could not be saved", new AggregateException(unsaved));
+    }
+
+    /// <summary>Gives the sessions up, and waits for all work, which includes what OnWanted has started.</summary>
+    private async Task FinishAsync(Session[] all)
+    {
+        var ending = all.Select(session => session.GiveUpAsync(ErrorCode.Released)).ToList();
+        do
+        {
+            await Task.WhenAny(Task.WhenAll(ending));
+            lock (work) ending = [.. work.Where(task => !task.IsCompleted)];
+        }
+        while (ending.Count > 0);
     }
 
     private async Task KeepSavingAsync()
@@ -151,8 +168,11 @@ internal sealed class Holder : IDisposable
             try
             {
                 var checks = due.ConvertAll(session => session.Basis);
-                var reply = await Link.AttemptAsync<Synced>("Sync", new { holder = Handle, cursor, checks, heeded = Interlocked.Read(ref heeded) }, time, stopping.Token);
+                var rules = new { ids = Catalog.RuleIds.Take(MaxChecks).ToList() };
+                var reply = await Link.AttemptAsync<Synced>("Sync", new { holder = Handle, cursor, checks, rules, heeded = Interlocked.Read(ref heeded) }, time, stopping.Token);
                 (cursor, failures) = (reply.Cursor, 0);
+                reply.Rules.ForEach(Catalog.Learn);
+                if (reply.CheckAll) _ = Catalog.DeclareAgainAsync(stopping.Token);
                 lock (sessions)
                 {
                     if (reply.CheckAll) unverified.UnionWith(sessions.Values);
@@ -187,7 +207,7 @@ internal sealed class Holder : IDisposable
     {
         if (!sessions.TryGetValue(state.Lease, out var session))
         {
-            if (state.Wanted && !claiming.Any(claim => claim.Kind == state.Kind && claim.Id == state.Id)) _ = Task.Run(() => SurrenderAsync(state.Lease));
+            if (state.Wanted) _ = SurrenderStrayAsync(state.Lease, [.. claiming.Where(claim => claim.Kind == state.Kind && claim.Id == state.Id)]);
             return;
         }
         if (state.Lost) _ = Task.Run(session.LoseAfterWriteAsync);
@@ -195,11 +215,22 @@ internal sealed class Holder : IDisposable
         if (state.Mail) session.AnnounceMail();
     }
 
+    /// <summary>A lease that no session has may be that of a claim whose reply is on its way, but not of one that begins later.</summary>
+    private async Task SurrenderStrayAsync(string lease, PendingClaim[] claims)
+    {
+        await Task.WhenAll(claims.Select(claim => claim.Ended.Task));
+        lock (sessions)
+        {
+            if (!sessions.ContainsKey(lease)) _ = SurrenderAsync(lease);
+        }
+    }
+
     /// <summary>A claim that has no outcome yet, and the unique fields that were announced meanwhile.</summary>
     private sealed class PendingClaim(string kind, string id)
     {
         public string Kind { get; } = kind;
         public string Id { get; } = id;
+        public TaskCompletionSource<bool> Ended { get; } = Waits.Signal<bool>();
         public UniqueFields? Unique { get; set; }
     }
 }

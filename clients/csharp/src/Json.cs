@@ -31,57 +31,80 @@ internal static class Json
         }
     }
 
-    /// <summary>Writes a value, and refuses it unless it reads back the same. The copy is what was read back.</summary>
-    public static string Encode<T>(this ISerializer serializer, T value, out T copy)
+    /// <summary>Writes a value, and refuses it unless it reads back the same.</summary>
+    public static string Encode<T>(this ISerializer serializer, T value)
     {
         var text = serializer.Describe(value);
-        copy = value;
-        if (typeof(T).IsPrimitive) return text;
+        if (!typeof(T).IsPrimitive) serializer.Verify(text, serializer.ReadBack<T>(text));
+        return text;
+    }
+
+    public static T ReadBack<T>(this ISerializer serializer, string text)
+    {
         try
         {
-            copy = serializer.Read<T>(text);
+            return serializer.Read<T>(text);
         }
         catch (Exception cause)
         {
             throw CustodyException.Invalid($"a {typeof(T).Name} could not be read back: {cause.Message}", cause);
         }
+    }
+
+    /// <summary>Throws unless the copy that was read back from a text has lost nothing of it.</summary>
+    public static void Verify<T>(this ISerializer serializer, string text, T copy)
+    {
         var again = serializer.Describe(copy);
-        if (again == text || serializer.Same(text, again)) return text;
+        try
+        {
+            if (again == text || serializer.Same(text, again)) return;
+        }
+        catch (Exception cause)
+        {
+            throw CustodyException.Invalid($"a {typeof(T).Name} cannot be stored: {cause.Message}", cause); // as with a member that it has twice
+        }
         var kept = serializer.Split(again);
         var lost = serializer.Split(text)?.FirstOrDefault(part => kept?.GetValueOrDefault(part.Key) != part.Value).Key;
         throw CustodyException.Invalid($"{typeof(T).Name}{(lost is null ? "" : ".")}{lost} would not read back as it is; give each member in it a setter, or mark the member [JsonIgnore]");
     }
 
-    /// <summary>Returns the exact text of each member of valid JSON, or null if it is no object.</summary>
-    public static Parts? Split(this ISerializer serializer, string json)
+    /// <summary>Returns the exact text of each member of valid JSON, or null if it is no object. A member that is as before is passed over at once.</summary>
+    public static Parts? Split(this ISerializer serializer, string json, Parts? before = null)
     {
         if (json.TrimStart()[0] != '{') return null;
-        var parts = new Parts();
-        for (int i = 0, depth = 0, start = 0, colon = 0; i < json.Length; i++)
+        var parts = new Parts(before?.Count ?? 0);
+        for (var at = json.IndexOf('"'); at >= 0; at = json.IndexOf('"', at))
         {
-            switch (json[i])
+            var end = EndOfText(json, at) + 1;
+            var (name, start) = (serializer.Unquote(json.AsSpan(at, end - at)), json.IndexOf(':', end) + 1);
+            if (before?.GetValueOrDefault(name) is { } known && json.AsSpan(start).StartsWith(known) && json[start + known.Length] is ',' or '}')
             {
-                case '"':
-                    while (json[++i] != '"') i += json[i] == '\\' ? 1 : 0;
-                    break;
-                case '{' or '[':
-                    if (depth++ == 0) start = i + 1;
-                    break;
-                case ':' when depth == 1:
-                    colon = i;
-                    break;
-                case ',' or '}' when depth == 1 && colon > start:
-                    var name = json[start..colon].Trim();
-                    parts[name.Contains('\\') ? serializer.Read<string>(name) : name[1..^1]] = json[(colon + 1)..i].Trim();
-                    start = i + 1;
-                    break;
-                case '}' or ']':
-                    depth--;
-                    break;
+                (parts[name], at) = (known, start + known.Length);
+                continue;
             }
+            at = start;
+            for (var depth = 0; depth > 0 || json[at] is not (',' or '}'); at++)
+            {
+                if (json[at] == '"') at = EndOfText(json, at);
+                else depth += json[at] is '{' or '[' ? 1 : json[at] is '}' or ']' ? -1 : 0;
+            }
+            parts[name] = json.AsSpan(start, at - start).Trim().ToString();
         }
         return parts;
     }
+
+    /// <summary>Returns the position of the quote that ends the string which starts at a position.</summary>
+    public static int EndOfText(string json, int at)
+    {
+        while (json[++at] != '"')
+        {
+            if (json[at] == '\\') at++;
+        }
+        return at;
+    }
+
+    public static string Unquote(this ISerializer serializer, ReadOnlySpan<char> quoted) =>
+        quoted.IndexOf('\\') < 0 ? quoted[1..^1].ToString() : serializer.Read<string>(quoted.ToString());
 
     public static string Join(this ISerializer serializer, IEnumerable<KeyValuePair<string, string>> parts)
     {

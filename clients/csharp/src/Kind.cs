@@ -35,7 +35,7 @@ public sealed class Kind<T> where T : class
         new(this, (await Holder.Link.CallAsync<Got>("Get", new { kind = Name, id = Json.Name(id) }, cancel).ConfigureAwait(false)).Record);
 
     /// <summary>Stores a snapshot's value. It throws <see cref="ErrorCode.Conflict"/> if the record has changed since, or <see cref="ErrorCode.Held"/>.</summary>
-    public Task PutAsync(Snapshot<T> snapshot, CancellationToken cancel = default) => WriteAsync(snapshot.Stored.WriteOf(snapshot.Basis, Codec.Encode(snapshot.Value, out _)), cancel);
+    public Task PutAsync(Snapshot<T> snapshot, CancellationToken cancel = default) => WriteAsync(snapshot.Stored.WriteOf(snapshot.Basis, Codec.Encode(snapshot.Value)), cancel);
 
     /// <summary>Deletes a record under the conditions of <see cref="PutAsync"/>. It throws <see cref="ErrorCode.HasMail"/> while letters wait for it.</summary>
     public Task DeleteAsync(Snapshot<T> snapshot, CancellationToken cancel = default) => WriteAsync(new(snapshot.Basis) { Delete = true }, cancel);
@@ -55,7 +55,7 @@ public sealed class Kind<T> where T : class
 
     /// <summary>Claims a record, and in the same commit creates it with this value if there is none.</summary>
     public Task<Session<T>> ClaimOrCreateAsync(string id, T value, ClaimOptions<T>? options = null, CancellationToken cancel = default) =>
-        Claim(id, new { parts = Codec.Encode(value, out _) }, options ?? new(), cancel);
+        Claim(id, new { parts = Codec.Encode(value) }, options ?? new(), cancel);
 
     /// <summary>Streams a record's restore points, newest first, starting with its current state.</summary>
     public async IAsyncEnumerable<RestorePoint> HistoryAsync(string id, [EnumeratorCancellation] CancellationToken cancel = default)
@@ -70,7 +70,19 @@ public sealed class Kind<T> where T : class
     public async Task<T> AtAsync(string id, DateTimeOffset time, CancellationToken cancel = default) =>
         Codec.Load((await Holder.Link.CallAsync<Got>("GetAt", new { kind = Name, id = Json.Name(id), atUs = Micros.Of(time) }, cancel, Link.History).ConfigureAwait(false)).Record).Value;
 
-    internal Write Creation(string id, T value) => new(new() { Kind = Name, Id = Json.Name(id) }) { Schema = Codec.Schema, Set = Codec.Encode(value, out _) };
+    /// <summary>Takes a record by handoff, and removes it for good, with its letters and its history.</summary>
+    public Task EraseAsync(string id, CancellationToken cancel = default)
+    {
+        Scope.CheckOutside(nameof(EraseAsync));
+        var request = new { requestId = Link.NewRequestId(), kind = Name, id = Json.Name(id) };
+        Task<Reply> AttemptAsync() => Holder.Link.AttemptAsync<Reply>("Erase", request, Link.LongestWait + Link.AttemptTime, default, Link.History);
+        return Holder.CommitAsync(() => Holder.Link.DecideAsync(AttemptAsync, Link.Remembered), Link.LongestWait + Holder.Options.Patience, cancel);
+    }
+
+    /// <summary>Holds operators and all servers, this one included, to the JSON Schema of a record while this process is live.</summary>
+    public Task DeclareAsync(string jsonSchema, CancellationToken cancel = default) => Holder.Catalog.DeclareAsync(Name, "", Codec.Schema, jsonSchema, cancel);
+
+    internal Write Creation(string id, T value) => new(new() { Kind = Name, Id = Json.Name(id) }) { Schema = Codec.Schema, Set = Codec.Encode(value) };
 
     private Task WriteAsync(Write write, CancellationToken cancel, [CallerMemberName] string call = "")
     {
@@ -82,16 +94,16 @@ public sealed class Kind<T> where T : class
     {
         Scope.CheckOutside(call);
         cancel.ThrowIfCancellationRequested();
-        var wait = options.Wait;
-        if (wait < TimeSpan.Zero || wait.TotalSeconds > 30) throw CustodyException.Invalid("Wait must be from 0 to 30 s");
-        var request = new { requestId = Link.NewRequestId(), holder = Holder.Handle, kind = Name, id = Json.Name(id), schema = Codec.Schema, waitMs = (int)wait.TotalMilliseconds, create };
+        var (wait, wanted, mail, knownRules) = (options.Wait, options.OnWanted, options.OnMail, Holder.Catalog.RulesOf(Name, Codec.Schema)?.Id);
+        if (wait < TimeSpan.Zero || wait > Link.LongestWait) throw CustodyException.Invalid("Wait must be from 0 to 30 s");
+        var request = new { requestId = Link.NewRequestId(), holder = Holder.Handle, kind = Name, id = Json.Name(id), schema = Codec.Schema, waitMs = (int)wait.TotalMilliseconds, create, knownRules };
         return Task.Run(async () =>
         {
             var claim = Holder.ClaimAsync(Name, id, request, wait, reply =>
             {
                 var (value, stored) = Codec.Load(reply.Record);
                 Codec.Validate(value);
-                return new Session<T>(this, reply, stored, options);
+                return new Session<T>(this, reply, stored, wanted, mail);
             });
             if (await Waits.EndsAsync(claim, wait + Holder.Options.Patience, cancel)) return await claim;
             _ = claim.ContinueWith(late => late.Result.Lose("nobody waited for its claim"), default, TaskContinuationOptions.OnlyOnRanToCompletion, TaskScheduler.Default);

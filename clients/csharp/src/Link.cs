@@ -19,6 +19,9 @@ internal sealed class Link : IDisposable
     /// <summary>Longer than the server waits for a locked record.</summary>
     public static readonly TimeSpan AttemptTime = TimeSpan.FromSeconds(15);
 
+    /// <summary>The longest that the server waits for a holder to hand over.</summary>
+    public static readonly TimeSpan LongestWait = TimeSpan.FromSeconds(30);
+
     private const string Main = "CustodyService";
     private readonly CustodyOptions options;
     private readonly string[] urls;
@@ -87,6 +90,26 @@ internal sealed class Link : IDisposable
                 await Task.Delay(Waits.Pause(failures, 500), cancel);
                 if (DateTime.UtcNow - start > time) throw;
             }
+        }
+    }
+
+    /// <summary>Repeats a change until it has an outcome. <see cref="ErrorCode.OutcomeUnknown"/> means that there never will be one.</summary>
+    public async Task<T> DecideAsync<T>(Func<Task<T>> attempt, TimeSpan time)
+    {
+        var doubt = false;
+        bool Hopeless(CustodyException _)
+        {
+            doubt = true;
+            return false;
+        }
+        try
+        {
+            return await RepeatAsync(attempt, time, default, Hopeless);
+        }
+        catch (CustodyException cause) when (doubt || cause.Repeat)
+        {
+            // The refusal of a whole call, for a revoked token say, tells nothing about the attempts before it.
+            throw new CustodyException(ErrorCode.OutcomeUnknown, $"custody: the commit was sent and may have happened ({cause.Message})", cause);
         }
     }
 

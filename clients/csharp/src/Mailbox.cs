@@ -49,7 +49,10 @@ public sealed class Mailbox<T>
         if (unread is not null) throw unread;
     }
 
-    internal Mail Sending(string to, T value) => new(kind, Json.Name(to), Name) { Schema = codec.Schema, Value = holder.Serializer.Encode(value, out _) };
+    /// <summary>Holds all senders to the JSON Schema of a letter while this process is live.</summary>
+    public Task DeclareAsync(string jsonSchema, CancellationToken cancel = default) => holder.Catalog.DeclareAsync(kind, Name, codec.Schema, jsonSchema, cancel);
+
+    internal Mail Sending(string to, T value) => new(kind, Json.Name(to), Name) { Schema = codec.Schema, Value = holder.Serializer.Encode(value) };
 
     private string Migrate(Letter letter)
     {

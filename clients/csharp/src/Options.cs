@@ -85,7 +85,7 @@ public sealed class KindOptions<T>
 public sealed class ClaimOptions<T> where T : class
 {
     /// <summary>How long to wait for a live holder to hand over: at most 30 s, the default. With zero, the holder is not asked.</summary>
-    public TimeSpan Wait { get; set; } = TimeSpan.FromSeconds(30);
+    public TimeSpan Wait { get; set; } = Link.LongestWait;
 
     /// <summary>Is called when a claimant or a shutdown wants the record. It has <see cref="CustodyOptions.Grace"/> for last updates.</summary>
     public Func<Session<T>, Task>? OnWanted { get; set; }

@@ -5,6 +5,7 @@ namespace Custody;
 /// <summary>Takes one transaction from its place in each session's line to its outcome.</summary>
 internal sealed class Runner<T>(Holder holder, Func<Tx, Task<T>> function, Once? once, CancellationToken cancel)
 {
+    private static readonly bool Awaitable = typeof(T).GetMethod(nameof(Task.GetAwaiter), []) is not null;
     private readonly TaskCompletionSource<bool> interrupted = Waits.Signal<bool>();
     private readonly List<Line.Place> places = [];
     private Session[] sessions = [];
@@ -16,6 +17,7 @@ internal sealed class Runner<T>(Holder holder, Func<Tx, Task<T>> function, Once?
     {
         Scope.CheckOutside("Another transaction");
         cancel.ThrowIfCancellationRequested();
+        if (Awaitable) throw CustodyException.Invalid($"a transaction would commit before the {typeof(T).Name} that its function returns had ended; await it in an async lambda");
         sessions = given.Distinct().ToArray();
         if (sessions.Any(session => session?.Holder != holder)) throw CustodyException.Invalid("a transaction takes sessions of its own client, and no null");
         lock (holder.Joining)
@@ -95,7 +97,7 @@ internal sealed class Runner<T>(Holder holder, Func<Tx, Task<T>> function, Once?
         Transaction plan;
         try
         {
-            (result, plan) = await tx.RunAsync(function);
+            (result, plan) = await tx.RunAsync(function, once);
         }
         catch when (!stop.IsCancellationRequested && (once is not null || tx.Reads.Count > 0))
         {
@@ -107,7 +109,6 @@ internal sealed class Runner<T>(Holder holder, Func<Tx, Task<T>> function, Once?
             if (await checking is { ReplayedResult: not "" } replayed) return Replay(replayed.ReplayedResult);
             throw;
         }
-        if (once is not null) plan.Once = new(once.Key, once.Request, holder.Serializer.Encode(result, out _));
         await TakeSlotsAsync(stop);
         var committing = holder.Start(() => CommitAsync(tx, plan));
         commit = committing;
@@ -122,7 +123,7 @@ internal sealed class Runner<T>(Holder holder, Func<Tx, Task<T>> function, Once?
         {
             stop.ThrowIfCancellationRequested();
             for (; taken < sessions.Length; taken++) await sessions[taken].Slot.WaitAsync(stop);
-            foreach (var session in sessions) _ = session.Parts; // it may have ended meanwhile
+            foreach (var session in sessions) _ = session.Memory; // it may have ended meanwhile
         }
         catch
         {

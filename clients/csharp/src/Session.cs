@@ -13,7 +13,8 @@ public abstract class Session
 {
     private readonly TaskCompletionSource<CustodyException> ended = Waits.Signal<CustodyException>();
     private readonly Lazy<Task> givingUp;
-    private volatile Parts parts;
+    private readonly Memory memory;
+    private readonly Limits limits;
     private Stored stored;
     private long version;
 
@@ -26,7 +27,10 @@ public abstract class Session
     private protected Session(Holder holder, string kind, Claimed claim, Stored stored)
     {
         (Holder, KindName, Id, Lease, Unique) = (holder, kind, claim.Record.Id, claim.Lease, claim.UniqueFields);
-        (this.stored, parts, version) = (stored, stored.Parts, claim.Record.Version);
+        (this.stored, memory, version, Line) = (stored, new(stored.Parts), claim.Record.Version, new(holder.Callbacks));
+        limits = new(this, claim.Record.Parts);
+        limits.Check(stored.Migration, Rules);
+        limits.Count(stored.Migration);
         givingUp = new(() => Task.Run(HandOverAsync));
     }
 
@@ -42,30 +46,31 @@ public abstract class Session
     internal Holder Holder { get; }
     internal string KindName { get; }
     internal UniqueFields Unique { get; set; }
-    internal Line Line { get; } = new();
+    internal Line Line { get; }
 
     /// <summary>Whoever writes has it until the outcome is known, so that one write is in flight.</summary>
     internal SemaphoreSlim Slot { get; } = new(1);
 
     internal Basis Basis => new() { Lease = Lease, Version = Interlocked.Read(ref version) };
     internal bool Unsaved => Interlocked.Read(ref unsavedAt) != 0;
-    internal Parts Parts => Ended.IsCompleted ? throw Reason(Ended.Result) : parts;
+    internal Memory Memory => Ended.IsCompleted ? throw Reason(Ended.Result) : memory;
 
     private protected abstract Func<Task>? OnWanted { get; }
     private protected abstract Func<Task>? OnMail { get; }
+    private Rules? Rules => Holder.Catalog.RulesOf(KindName, stored.Schema);
 
     /// <summary>Completes once every earlier update is durable. Cancellation ends only the wait, with <see cref="ErrorCode.OutcomeUnknown"/>.</summary>
     public Task SaveAsync(CancellationToken cancel = default)
     {
         Scope.CheckOutside(nameof(SaveAsync));
         cancel.ThrowIfCancellationRequested();
-        var place = Line.Join();
-        return Task.Run(() => Waits.OutcomeAsync(WriteInTurnAsync(place, null), Holder.Options.Patience, cancel), CancellationToken.None);
+        var turn = Line.Passed();
+        return Task.Run(() => Waits.OutcomeAsync(WriteInTurnAsync(turn, null), Holder.Options.Patience, cancel), CancellationToken.None);
     }
 
     /// <summary>
     /// Saves every earlier update and releases, in one commit. It may be called again. After <see cref="ErrorCode.OutcomeUnknown"/>
-    /// it goes on: await <see cref="Ended"/>. If the server refuses the value, the session stays open.
+    /// it goes on: await <see cref="Ended"/>.
     /// </summary>
     public Task ReleaseAsync(CancellationToken cancel = default)
     {
@@ -78,19 +83,20 @@ public abstract class Session
     /// <summary>Throws unless the session accepts new calls. The caller has the lock.</summary>
     internal void CheckOpen()
     {
-        _ = Parts;
+        _ = Memory;
         if (release is { } begun) throw Reason(begun.Reason);
     }
 
     /// <summary>Returns the write that stores these parts, or null if it would change nothing. The caller has the slot.</summary>
-    internal Write? WriteOf(Parts next, bool always) => always || Unsaved || Stored.Changed(parts, next).Any() ? stored.WriteOf(Basis, next) : null;
+    internal Write? WriteOf(Parts next, bool always) => always || Unsaved || Stored.Changes(memory.All, next).Count > 0 ? stored.WriteOf(Basis, next) : null;
 
     /// <summary>Publishes what a transaction has committed.</summary>
     internal void Committed(Parts next, long newVersion, bool ends)
     {
         lock (Line)
         {
-            (parts, dirtyAt) = (next, 0);
+            limits.Count(Stored.Changes(memory.All, next));
+            (memory.All, dirtyAt) = (next, 0);
             Saved(next, newVersion);
         }
         if (ends) End(Error(ErrorCode.Released, "a transaction released or deleted it"));
@@ -99,10 +105,11 @@ public abstract class Session
     /// <summary>Ends the session if the failure of a write shows that its memory must never be saved.</summary>
     internal void Refused(CustodyException error, bool alone)
     {
-        var mine = alone || (error.Kind == KindName && error.Id == Id);
-        if (error.Code == ErrorCode.OutcomeUnknown || (mine && error.Code is ErrorCode.Lost or ErrorCode.Conflict))
+        var named = error.Kind == KindName && error.Id == Id;
+        var hopeless = alone && named && error.Code is ErrorCode.Exists or ErrorCode.Invalid or ErrorCode.Schema; // every later save would be refused too
+        if (hopeless || error.Code == ErrorCode.OutcomeUnknown || ((alone || named) && error.Code is ErrorCode.Lost or ErrorCode.Conflict))
         {
-            Lose("its last write was refused, or has no known outcome", error);
+            Lose($"its last write was refused, or has no known outcome ({error.Message})", error);
         }
     }
 
@@ -158,7 +165,7 @@ public abstract class Session
     }
 
     /// <summary>Changes the parts at once, unless an earlier call has the session.</summary>
-    private protected bool TryChange(Func<Parts, Parts> change)
+    private protected bool TryChange(Func<Memory, Changes> change)
     {
         Scope.CheckOutside("An update");
         lock (Line)
@@ -170,76 +177,80 @@ public abstract class Session
         }
     }
 
-    private protected Task ChangeAsync(Func<Parts, Parts> change, CancellationToken cancel)
+    private protected Task ChangeAsync(Func<Memory, Changes> change, CancellationToken cancel)
     {
         cancel.ThrowIfCancellationRequested();
         Scope.CheckOutside("An update"); // before the lock, which two nested updates could take in either order
-        Line.Place place;
         lock (Line)
         {
             if (TryChange(change)) return Task.CompletedTask;
-            place = Line.Join();
+            var applied = Waits.Signal<bool>();
+            var place = Line.Queue(() =>
+            {
+                try
+                {
+                    cancel.ThrowIfCancellationRequested();
+                    Apply(change);
+                    applied.SetResult(true);
+                }
+                catch (Exception error)
+                {
+                    applied.SetException(error);
+                }
+            });
+            return Task.Run(() => AwaitChangeAsync(place, applied.Task, cancel), CancellationToken.None);
         }
-        return Task.Run(() => ChangeInTurnAsync(place, change, cancel), CancellationToken.None);
     }
 
     /// <summary>An exception gathers a stack trace when it is thrown, so each caller gets its own.</summary>
     private static CustodyException Reason(CustodyException why) => new(why.Code, why.Message, why.InnerException) { Kind = why.Kind, Id = why.Id };
 
-    private async Task ChangeInTurnAsync(Line.Place place, Func<Parts, Parts> change, CancellationToken cancel)
+    private async Task AwaitChangeAsync(Line.Place place, Task applied, CancellationToken cancel)
     {
-        var applied = Waits.Signal<bool>();
-        void Run()
+        await Waits.EndsAsync(applied, Holder.Options.Patience, cancel);
+        place.Leave();
+        try
         {
-            lock (Line)
+            if (!applied.IsCompleted)
             {
-                try
-                {
-                    if (!applied.Task.IsCompleted) Apply(change);
-                    place.Leave();
-                    applied.TrySetResult(true);
-                }
-                catch (Exception error)
-                {
-                    applied.TrySetException(error);
-                }
+                cancel.ThrowIfCancellationRequested();
+                throw Error(ErrorCode.Busy, "an update was dropped: a transaction had the session, or the game's thread stood still, for too long");
             }
+            await applied;
         }
-        _ = place.Turn.ContinueWith(_ => Holder.Callbacks.Post(Run), TaskScheduler.Default);
-        await Waits.EndsAsync(applied.Task, Holder.Options.Patience, cancel);
-        lock (Line)
+        catch (CustodyException error)
         {
-            place.Leave();
-            if (cancel.IsCancellationRequested) applied.TrySetCanceled(cancel);
-            else if (!applied.Task.IsCompleted) applied.SetException(Error(ErrorCode.Busy, "a transaction had the session, or the game's thread stood still, for too long"));
+            Holder.Callbacks.Report(error); // few games look at an update's task
+            throw;
         }
-        await applied.Task;
     }
 
     /// <summary>The caller has the lock.</summary>
-    private void Apply(Func<Parts, Parts> change)
+    private void Apply(Func<Memory, Changes> change)
     {
-        var (before, now) = (Parts, Stopwatch.GetTimestamp());
+        var (before, now) = (Memory, Stopwatch.GetTimestamp());
         if (unsavedAt != 0 && now - unsavedAt > Holder.Options.MaxUnsaved.TotalSeconds * Stopwatch.Frequency)
         {
             throw Error(ErrorCode.Unavailable, "its changes have gone unsaved for too long");
         }
-        Parts after;
+        Changes changes;
         Scope.Updating = true;
         try
         {
-            after = change(before);
+            changes = change(before);
         }
         finally
         {
             Scope.Updating = false;
         }
-        if (after == before) return;
-        if ((Unique.All || Unique.Names.Count > 0) && Stored.Changed(before, after).FirstOrDefault(name => Unique.All || Unique.Names.Contains(name)) is { } unique)
+        if (changes.Count == 0) return;
+        foreach (var (name, _) in changes)
         {
-            throw Error(ErrorCode.Invalid, $"{unique} is under a unique index, so only a transaction can change it");
+            if (Unique.All || Unique.Names.Contains(name)) throw Error(ErrorCode.Invalid, $"{name} is under a unique index, so only a transaction can change it");
         }
-        parts = after;
+        limits.Check(changes, Rules);
+        limits.Count(changes);
+        memory.Change(changes);
         if (dirtyAt == 0) dirtyAt = now;
         if (unsavedAt == 0) Interlocked.Exchange(ref unsavedAt, now);
     }
@@ -250,12 +261,12 @@ public abstract class Session
         {
             // From here no new call is accepted, so none can slip in behind the last save.
             if (release is { } begun) return begun.Done;
-            var (reason, place) = (Error(code, code == ErrorCode.Released ? "it was released" : "it was handed off"), Line.Join());
+            var (reason, turn) = (Error(code, code == ErrorCode.Released ? "it was released" : "it was handed off"), Line.Passed());
             release = (reason, Task.Run(async () =>
             {
                 try
                 {
-                    await WriteInTurnAsync(place, reason);
+                    await WriteInTurnAsync(turn, reason);
                 }
                 catch when (!Ended.IsCompleted)
                 {
@@ -297,10 +308,9 @@ public abstract class Session
         }
     }
 
-    private async Task WriteInTurnAsync(Line.Place place, CustodyException? releasing)
+    private async Task WriteInTurnAsync(Task turn, CustodyException? releasing)
     {
-        await place.Turn;
-        place.Leave();
+        await turn;
         await Slot.WaitAsync();
         await WriteAsync(releasing);
     }
@@ -315,20 +325,21 @@ public abstract class Session
             lock (Line)
             {
                 if (Ended.IsCompleted && Ended.Result.Code != ErrorCode.Lost) return; // its release saved everything
-                (next, since, dirtyAt) = (Parts, dirtyAt, 0);
+                (next, since, dirtyAt) = (Memory.All, dirtyAt, 0);
             }
             if (since == 0 && releasing is null) return;
             var transaction = new Transaction { Writes = { stored.WriteOf(Basis, next) } };
-            transaction.Writes[0].Release = releasing is not null;
+            (transaction.Writes[0].Release, transaction.Writes[0].Accepted) = (releasing is not null, true);
             var outcome = await (releasing is null ? Holder.Committer.SettleAsync(transaction, TimeSpan.MaxValue) : Holder.Committer.CommitAsync(transaction));
             lock (Line) Saved(next, outcome.Writes[0].Version);
             if (releasing is not null) End(releasing);
         }
-        catch (CustodyException error)
+        catch (Exception failure)
         {
             lock (Line) dirtyAt = since == 0 ? dirtyAt : since;
+            if (failure is not CustodyException error) throw;
             Refused(error, alone: true);
-            if (error.Code == ErrorCode.Conflict) throw Reason(Ended.Result);
+            if (Ended.IsCompleted && error.Code != ErrorCode.OutcomeUnknown) throw Reason(Ended.Result);
             throw;
         }
         finally

@@ -11,11 +11,12 @@ public sealed class Session<T> : Session where T : class
     /// <summary>A decoded copy of some parts, which nobody else has seen, for the next update.</summary>
     private (Parts Of, T Value)? spare;
 
-    internal Session(Kind<T> kind, Claimed claim, Stored stored, ClaimOptions<T> options) : base(kind.Holder, kind.Name, claim, stored)
+    internal Session(Kind<T> kind, Claimed claim, Stored stored, Func<Session<T>, Task>? wanted, Func<Session<T>, Task>? mail)
+        : base(kind.Holder, kind.Name, claim, stored)
     {
         Codec = kind.Codec;
-        if (options.OnWanted is { } wanted) OnWanted = () => wanted(this);
-        if (options.OnMail is { } mail) OnMail = () => mail(this);
+        if (wanted is not null) OnWanted = () => wanted(this);
+        if (mail is not null) OnMail = () => mail(this);
     }
 
     internal Codec<T> Codec { get; }
@@ -23,10 +24,10 @@ public sealed class Session<T> : Session where T : class
     private protected override Func<Task>? OnMail { get; }
 
     /// <summary>Returns a copy of the value. It never waits, and does not show a transaction that has yet to commit.</summary>
-    public T Read() => Codec.Decode(Parts);
+    public T Read() => Codec.Decode(Memory.All);
 
     /// <summary>Returns a copy of one field, without decoding the others.</summary>
-    public TValue Read<TValue>(Field<T, TValue> field) => field.Read(Parts);
+    public TValue Read<TValue>(Field<T, TValue> field) => field.Read(Memory.Get(field.Name));
 
     /// <summary>
     /// Changes the value in memory, in place. It runs at once on the caller's thread unless an earlier call, such as a transaction,
@@ -63,22 +64,23 @@ public sealed class Session<T> : Session where T : class
         return value;
     };
 
-    private Func<Parts, Parts> Whole(Func<T, T> change) => before =>
+    private Func<Memory, Changes> Whole(Func<T, T> change) => memory =>
     {
-        var draft = spare?.Of == before ? spare.Value.Value : Codec.Decode(before);
+        var before = memory.All;
+        var draft = spare is { } kept && Stored.Changes(kept.Of, before).Count == 0 ? kept.Value : Codec.Decode(before);
         spare = null;
-        var after = Codec.Encode(change(draft), out var copy);
-        spare = (Stored.Changed(before, after).Any() ? after : before, copy);
-        return spare.Value.Of;
+        var after = Codec.Encode(change(draft), before, out var copy);
+        spare = (after, copy);
+        return Stored.Changes(before, after);
     };
 
-    private Func<Parts, Parts> Part<TValue>(Field<T, TValue> field, Func<TValue, TValue> change) => before =>
+    private Func<Memory, Changes> Part<TValue>(Field<T, TValue> field, Func<TValue, TValue> change) => memory =>
     {
-        var text = field.Serializer.Encode(change(field.Read(before)), out _);
-        if (before.GetValueOrDefault(field.Name) == text) return before;
-        var after = new Parts(before) { [field.Name] = text };
-        if (Codec.Validates) Codec.Validate(Codec.Decode(after));
-        return after;
+        var before = memory.Get(field.Name);
+        var text = field.Serializer.Encode(change(field.Read(before)));
+        if (text == before) return [];
+        if (Codec.Validates) Codec.Validate(Codec.Decode(new Parts(memory.All) { [field.Name] = text }));
+        return [(field.Name, text)];
     };
 }
 
@@ -92,5 +94,5 @@ public sealed class Field<T, TValue>
 
     internal ISerializer Serializer { get; }
 
-    internal TValue Read(Parts parts) => parts.TryGetValue(Name, out var text) ? Serializer.Read<TValue>(text) : default!;
+    internal TValue Read(string? text) => text is null ? default! : Serializer.Read<TValue>(text);
 }

@@ -9,6 +9,9 @@ namespace Custody;
 /// <summary>The spelling of values that all of Custody's languages share, for use by serializers. Each method throws for what must be refused.</summary>
 public static class Spelling
 {
+    /// <summary>How deep a serializer must read and write: a record's own object, the deepest list in it, and that list's items.</summary>
+    public const int MaxDepth = Tree.MaxDepth + 2;
+
     private static readonly CultureInfo Invariant = CultureInfo.InvariantCulture;
     private static readonly Regex Rfc3339 = new(@"^(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:(\.\d{1,7})\d{0,2})?(Z|[+-]\d\d:\d\d)\z");
     internal static readonly UTF8Encoding Utf8 = new(false, throwOnInvalidBytes: true);

@@ -24,7 +24,7 @@ public sealed class SystemTextSerializer : ISerializer
     public SystemTextSerializer(JsonSerializerOptions? own = null)
     {
         options = own is null ? new() : new(own);
-        options.IncludeFields = true;
+        (options.IncludeFields, options.MaxDepth) = (true, Spelling.MaxDepth);
         options.Encoder ??= JavaScriptEncoder.UnsafeRelaxedJsonEscaping;
         options.TypeInfoResolver = (options.TypeInfoResolver ?? new DefaultJsonTypeInfoResolver()).WithAddedModifier(LoseNothing);
         JsonConverter[] converters =
@@ -63,7 +63,7 @@ public sealed class SystemTextSerializer : ISerializer
     public T Read<T>(string json) => JsonSerializer.Deserialize<T>(json, options)!;
 
     /// <inheritdoc/>
-    public bool Same(string first, string second) => JsonNode.DeepEquals(JsonNode.Parse(first), JsonNode.Parse(second));
+    public bool Same(string first, string second) => JsonNode.DeepEquals(Read<JsonNode>(first), Read<JsonNode>(second));
 
     /// <inheritdoc/>
     public IEnumerable<string>? NamesOf(Type type) =>

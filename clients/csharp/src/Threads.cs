@@ -33,12 +33,56 @@ public sealed class MainThread : SynchronizationContext
 }
 
 /// <summary>Runs the game's code where the game wants it, and keeps its exceptions from ending the process.</summary>
-internal sealed class Callbacks(CustodyOptions options)
+internal sealed class Callbacks(CustodyOptions options) : SynchronizationContext
 {
+    private readonly LinkedList<Action> due = new();
+
     public void Post(Action call)
     {
-        if (options.Context is { } context) context.Post(_ => call(), null);
-        else ThreadPool.UnsafeQueueUserWorkItem(_ => call(), null);
+        if (options.Context is not { } context)
+        {
+            ThreadPool.UnsafeQueueUserWorkItem(_ => call(), null);
+            return;
+        }
+        LinkedListNode<Action> node;
+        lock (due) node = due.AddLast(call);
+        try
+        {
+            context.Post(_ => Run(node), null);
+        }
+        catch (Exception)
+        {
+            // A context refuses work once its loop has ended, and the last updates must still be made.
+            ThreadPool.UnsafeQueueUserWorkItem(_ => Run(node), null);
+        }
+    }
+
+    public override void Post(SendOrPostCallback d, object? state) => Post(() => d(state));
+
+    public override SynchronizationContext CreateCopy() => this;
+
+    /// <summary>Runs callbacks on this thread until a task has ended, since this may be the thread that they wait for.</summary>
+    public void ServeUntil(Task end)
+    {
+        var outer = Current;
+        SetSynchronizationContext(this);
+        try
+        {
+            for (var ended = false; !ended;)
+            {
+                ended = Task.WaitAny([end], 1) == 0;
+                List<LinkedListNode<Action>> all = [];
+                lock (due)
+                {
+                    for (var node = due.First; node is not null; node = node.Next) all.Add(node);
+                }
+                all.ForEach(Run);
+            }
+        }
+        finally
+        {
+            SetSynchronizationContext(outer);
+        }
     }
 
     /// <summary>Returns a task that ends with the callback's, and never fails.</summary>
@@ -71,6 +115,16 @@ internal sealed class Callbacks(CustodyOptions options)
             Console.Error.WriteLine($"custody: OnError failed with {failure} when it was told of {error}");
         }
     });
+
+    private void Run(LinkedListNode<Action> node)
+    {
+        lock (due)
+        {
+            if (node.List is null) return;
+            due.Remove(node);
+        }
+        node.Value();
+    }
 }
 
 /// <summary>
@@ -80,6 +134,8 @@ internal sealed class Callbacks(CustodyOptions options)
 internal sealed class Strand(Callbacks callbacks, Action<Exception> fail) : SynchronizationContext
 {
     private int open;
+    private bool running;
+    private Action? afterPiece;
 
     public object Gate { get; } = new();
 
@@ -91,6 +147,16 @@ internal sealed class Strand(Callbacks callbacks, Action<Exception> fail) : Sync
 
     public override SynchronizationContext CreateCopy() => this;
 
+    /// <summary>Runs an action as soon as no piece is running, and before the game's thread goes on to anything else.</summary>
+    public void Between(Action action)
+    {
+        lock (Gate)
+        {
+            if (running) afterPiece = action;
+            else action();
+        }
+    }
+
     public override void Post(SendOrPostCallback d, object? state)
     {
         OperationStarted();
@@ -100,6 +166,7 @@ internal sealed class Strand(Callbacks callbacks, Action<Exception> fail) : Sync
             {
                 var outer = Current;
                 SetSynchronizationContext(this);
+                running = true;
                 try
                 {
                     d(state);
@@ -112,7 +179,9 @@ internal sealed class Strand(Callbacks callbacks, Action<Exception> fail) : Sync
                 {
                     SetSynchronizationContext(outer);
                     OperationCompleted();
+                    running = false;
                 }
+                Interlocked.Exchange(ref afterPiece, null)?.Invoke();
             }
         });
     }

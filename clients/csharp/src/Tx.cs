@@ -19,7 +19,7 @@ public sealed class Tx
     internal Tx(Holder holder, IEnumerable<Session> sessions, CancellationToken stopped)
     {
         (this.holder, this.stopped, strand) = (holder, stopped, new(holder.Callbacks, Fail));
-        members = sessions.ToDictionary(session => session, session => new Member(session, session.Parts));
+        members = sessions.ToDictionary(session => session, session => new Member(session, session.Memory.All));
     }
 
     internal bool Committed { get; set; }
@@ -56,7 +56,7 @@ public sealed class Tx
         if (records.ContainsKey((kind.Name, id))) throw CustodyException.About(ErrorCode.Invalid, kind.Name, id, "the transaction has already read or created that record");
         var write = kind.Creation(id, value);
         MustStay(value, $"the value of {kind.Name} \"{id}\" was changed after Create");
-        return records[(kind.Name, id)] = new(kind.Codec.Decode(write.Set), null, draft => kind.Codec.Encode((T)draft, out _), write.On, new([], kind.Codec.Schema));
+        return records[(kind.Name, id)] = new(kind.Codec.Decode(write.Set), null, draft => kind.Codec.Encode((T)draft), write.On, new([], kind.Codec.Schema));
     });
 
     /// <summary>Posts a letter with the commit, which is <see cref="ErrorCode.NotFound"/> if there is no such record.</summary>
@@ -91,29 +91,40 @@ public sealed class Tx
     }
 
     /// <summary>Runs the function in the game's context, and returns its result with what it staged apart from its sessions.</summary>
-    internal async Task<(T Result, Transaction Plan)> RunAsync<T>(Func<Tx, Task<T>> function)
+    internal async Task<(T Result, Transaction Plan)> RunAsync<T>(Func<Tx, Task<T>> function, Once? once)
     {
-        var called = Waits.Signal<Task<T>>();
+        var staged = Waits.Signal<T>();
         async Task<T> CallAsync()
         {
             stopped.ThrowIfCancellationRequested();
             Scope.Transaction.Value = this;
-            return await function(this).ConfigureAwait(false);
+            return await function(this);
         }
-        strand.Post(_ => called.SetResult(CallAsync()), null);
-        var running = called.Task.Unwrap();
-        if (!await Waits.EndsAsync(running, Timeout.InfiniteTimeSpan, stopped))
+        // The values are encoded as the function ends, since the game may go on to change the objects that it has put in them.
+        void Finish(Task<T> ended)
+        {
+            try
+            {
+                finished = true;
+                var result = ended.GetAwaiter().GetResult();
+                if (failure is not null) throw failure;
+                if (!strand.Idle) throw CustodyException.Invalid("the transaction's function ended before the work that it started; await every call, which List.ForEach does not");
+                Stage();
+                if (once is not null) plan.Once = new(once.Key, once.Request, holder.Serializer.Encode(result));
+                staged.SetResult(result);
+            }
+            catch (Exception error)
+            {
+                staged.SetException(error);
+            }
+        }
+        strand.Post(_ => CallAsync().ContinueWith(ended => strand.Between(() => Finish(ended)), default, TaskContinuationOptions.ExecuteSynchronously, TaskScheduler.Default), null);
+        if (!await Waits.EndsAsync(staged.Task, Timeout.InfiniteTimeSpan, stopped))
         {
             finished = true;
             stopped.ThrowIfCancellationRequested();
         }
-        bool idle;
-        lock (strand.Gate) (idle, finished) = (strand.Idle, true);
-        var result = await running;
-        if (failure is not null) throw failure;
-        if (!idle) throw CustodyException.Invalid("the transaction's function ended before the work that it started; await every call, which List.ForEach does not");
-        Stage();
-        return (result, plan);
+        return (await staged.Task, plan);
     }
 
     private void Stage()
@@ -130,7 +141,7 @@ public sealed class Tx
             if (draft.Deleted && on.Version == 0) continue;
             var parts = draft.Deleted ? stored.Parts : draft.Encode(draft.Value);
             draft.Count();
-            if (draft.Deleted || on.Version == 0 || Stored.Changed(stored.Parts, parts).Any()) plan.Writes.Add(draft.Finish(stored.WriteOf(on, parts)));
+            if (draft.Deleted || on.Version == 0 || Stored.Changes(stored.Parts, parts).Count > 0) plan.Writes.Add(draft.Finish(stored.WriteOf(on, parts)));
         }
         var written = plan.Writes.Select(write => (write.On.Kind, write.On.Id)).ToHashSet();
         plan.Checks.AddRange(reads.Values.Where(on => !written.Contains((on.Kind, on.Id))));
@@ -149,7 +160,7 @@ public sealed class Tx
                 draft = Locked(() =>
                 {
                     reads.TryAdd(key, read.Basis);
-                    records.TryAdd(key, new(read.Value, Tally.Of(read.Value), value => kind.Codec.Encode((T)value, out _), reads[key], read.Stored));
+                    records.TryAdd(key, new(read.Value, Tally.Of(read.Value), value => kind.Codec.Encode((T)value), reads[key], read.Stored));
                     return records[key];
                 });
             }
@@ -172,7 +183,7 @@ public sealed class Tx
         var member = MemberOf(session);
         if (member.Draft is not null) return member.Draft;
         var value = session.Codec.Decode(member.Parts);
-        return member.Draft = new(value, Tally.Of(value), draft => session.Codec.Encode((T)draft, out _));
+        return member.Draft = new(value, Tally.Of(value), draft => session.Codec.Encode((T)draft));
     }
 
     private Member MemberOf(Session session) =>

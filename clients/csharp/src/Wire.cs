@@ -1,5 +1,6 @@
 // The messages of proto/custody/v1 that have a part in more than one call, and the replies. Other requests are anonymous objects.
 global using Assets = System.Collections.Generic.Dictionary<string, long>;
+global using Changes = System.Collections.Generic.List<(string Name, string? Text)>;
 global using Parts = System.Collections.Generic.Dictionary<string, string>;
 
 namespace Custody.Wire;
@@ -42,6 +43,7 @@ internal sealed class Synced : Reply
     public List<SessionState> Sessions { get; set; } = [];
     public bool CheckAll { get; set; }
     public Redefinition? Redefinition { get; set; }
+    public List<Rules> Rules { get; set; } = [];
 }
 
 internal sealed class SessionState
@@ -74,6 +76,12 @@ internal sealed class Claimed : Got
     public string Lease { get; set; } = "";
     public bool HasMail { get; set; }
     public UniqueFields UniqueFields { get; set; } = new();
+    public Rules? Rules { get; set; }
+}
+
+internal sealed class Declared : Reply
+{
+    public Rules? Rules { get; set; }
 }
 
 internal sealed class Redefinition
@@ -96,6 +104,7 @@ internal sealed class Page : Reply
     public List<Letter> Letters { get; set; } = [];
     public List<Match> Matches { get; set; } = [];
     public List<Point> Points { get; set; } = [];
+    public List<string> Commits { get; set; } = [];
     public string Next { get; set; } = "";
     public string NextUs { get; set; } = "0";
 }
@@ -167,6 +176,7 @@ internal sealed class Write(Basis on)
     public Parts Set { get; set; } = [];
     public List<string> Remove { get; set; } = [];
     public bool Release { get; set; }
+    public bool Accepted { get; set; }
     public bool Delete { get; set; }
     public Assets? AssetsBefore { get; set; }
     public Assets? AssetsAfter { get; set; }

@@ -12,9 +12,11 @@ internal sealed class Driver(ISerializer serializer)
     private static readonly StreamWriter Output = new(Console.OpenStandardOutput(), Utf8) { AutoFlush = true };
     private readonly ConcurrentDictionary<long, Session<Account>> sessions = new();
     private readonly ConcurrentDictionary<long, Session<Veteran>> veteranSessions = new();
+    private readonly ConcurrentDictionary<long, Session<Dictionary<string, object?>>> looseSessions = new();
     private readonly ConcurrentDictionary<long, Snapshot<Account>> snapshots = new();
     private readonly ConcurrentDictionary<long, Inbox> inboxes = new();
     private CustodyClient client = null!;
+    private TimeSpan patience;
     private Kind<Account> accounts = null!;
     private Kind<Veteran> veterans = null!;
     private Mailbox<Account> parcels = null!;
@@ -71,7 +73,7 @@ internal sealed class Driver(ISerializer serializer)
         }
     }
 
-    private Session SessionOf(long number) => sessions.TryGetValue(number, out var session) ? session : veteranSessions[number];
+    private Session SessionOf(long number) => sessions.TryGetValue(number, out var session) ? session : looseSessions.TryGetValue(number, out var loose) ? loose : veteranSessions[number];
 
     private async Task<Reply?> DoAsync(Command c)
     {
@@ -96,6 +98,10 @@ internal sealed class Driver(ISerializer serializer)
             case ("claim", _): return await ClaimAsync(accounts, sessions, c.Value, c);
             case ("view", _): return new() { Value = sessions[c.Session].Read() };
             case ("update", _): await (sessions.TryGetValue(c.Session, out var session) ? UpdateAsync(session, c) : UpdateAsync(veteranSessions[c.Session], c)); break;
+            case ("declare", _): await client.Kind<object>("loose").DeclareAsync(c.Json!); break;
+            case ("hold", _): looseSessions[c.Id] = await client.Kind<Dictionary<string, object?>>("loose").ClaimAsync(c.Record); break;
+            case ("assign", _) when c.Json is null: await looseSessions[c.Session].UpdateAsync(value => { value.Remove(c.Field); }); break;
+            case ("assign", _): await looseSessions[c.Session].UpdateAsync(value => { value[c.Field] = serializer.Read<object?>(c.Json); }); break;
             case ("save", _): await SessionOf(c.Session).SaveAsync(); break;
             case ("release", _): await SessionOf(c.Session).ReleaseAsync(); break;
             case ("tx", _): return await TransactAsync(c);
@@ -110,7 +116,7 @@ internal sealed class Driver(ISerializer serializer)
         static TimeSpan Or(long ms, TimeSpan usual) => ms == 0 ? usual : TimeSpan.FromMilliseconds(ms);
         var o = new CustodyOptions { Urls = c.Urls, Token = c.Token, Name = c.Name, Serializer = serializer, TrustedRoot = c.Ca is null ? null : new(c.Ca) };
         (o.Lease, o.Autosave, o.Grace, o.Patience) = (Or(c.LeaseMs, o.Lease), Or(c.AutosaveMs, o.Autosave), Or(c.GraceMs, o.Grace), Or(c.PatienceMs, o.Patience));
-        client = await CustodyClient.ConnectAsync(o);
+        (client, patience) = (await CustodyClient.ConnectAsync(o), o.Patience);
         accounts = client.Kind<Account>("account");
         veterans = client.Kind<Veteran>("veteran", new() { Migrations = [fields => fields.Rename("Gold", "Purse")] });
         parcels = accounts.Mailbox<Account>("parcels");
@@ -138,7 +144,7 @@ internal sealed class Driver(ISerializer serializer)
                 Say(new() { Id = c.Id, Event = "mail done" });
             },
         };
-        if (!c.Wait) options.Wait = TimeSpan.Zero;
+        if (!c.Wait || patience < options.Wait) options.Wait = c.Wait ? patience : TimeSpan.Zero;
         var session = held[c.Id] = await (initial is null ? kind.ClaimAsync(c.Record, options) : kind.ClaimOrCreateAsync(c.Record, initial, options));
         _ = session.Ended.ContinueWith(ended => Say(new() { Id = c.Id, Event = "ended", Error = CodeOf(ended.Result) }), TaskScheduler.Default);
         return new() { Value = session.Read() };

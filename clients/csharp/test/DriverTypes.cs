@@ -29,6 +29,8 @@ internal sealed class Command
     public long Result { get; set; }
     public bool Code { get; set; }
     public bool Detach { get; set; }
+    public string Field { get; set; } = "";
+    public string? Json { get; set; }
 }
 
 internal sealed class Reply

@@ -178,6 +178,7 @@ internal sealed partial class Native
         private int level;
 
         public int Level => level;
+        public string Story { get; set; } = "";
 
         public void Raise() => level++;
     }

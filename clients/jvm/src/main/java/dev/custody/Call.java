@@ -26,6 +26,7 @@ final class Call<R extends @Nullable Object> extends CompletableFuture<R> {
 
   /** Starts a call that fails with what {@code late} gives, unless it has begun within the limit. */
   Call(Threads threads, Duration limit, Supplier<CustodyException> late) {
+    this(threads);
     Future<?> timer = threads.after(limit, () -> {
       Phase was = phase.getAndSet(Phase.OVER);
       if (was == Phase.OPEN) {
@@ -34,16 +35,25 @@ final class Call<R extends @Nullable Object> extends CompletableFuture<R> {
         result.completeExceptionally(new CustodyException(Code.OUTCOME_UNKNOWN, "no outcome within " + limit.toMillis() + " ms"));
       }
     });
-    result.whenComplete((value, failure) -> {
-      timer.cancel(false);
-      threads.callBack(() -> {
-        if (failure == null) {
-          super.complete(value);
-        } else {
-          super.completeExceptionally(failure);
-        }
-      });
-    });
+    result.whenComplete((value, failure) -> timer.cancel(false));
+  }
+
+  /** Starts a call that has no limit of time. */
+  Call(Threads threads) {
+    result.whenComplete((value, failure) -> threads.callBack(() -> {
+      if (failure == null) {
+        super.complete(value);
+      } else {
+        super.completeExceptionally(failure);
+      }
+    }));
+  }
+
+  /** Returns a call that ends with some work, and cannot be canceled. */
+  static <R extends @Nullable Object> Call<R> begun(Threads threads, CompletableFuture<R> work) {
+    Call<R> call = new Call<>(threads);
+    call.begin();
+    return call.follow(work);
   }
 
   boolean begin() {

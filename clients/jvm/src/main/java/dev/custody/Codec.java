@@ -1,6 +1,5 @@
 package dev.custody;
 
-import java.nio.charset.StandardCharsets;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -8,7 +7,6 @@ import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 import tools.jackson.core.JacksonException;
 import tools.jackson.core.JsonParser;
-import tools.jackson.core.JsonToken;
 import tools.jackson.core.io.JsonStringEncoder;
 import tools.jackson.databind.DeserializationContext;
 import tools.jackson.databind.JavaType;
@@ -22,8 +20,6 @@ import tools.jackson.databind.node.ObjectNode;
 
 /** Turns the values of one type into JSON text and into parts, and back. */
 final class Codec<T extends @Nullable Object> {
-  private static final int MAX_BYTES = 16 << 20;
-
   private final JsonMapper mapper;
   private final String name;
   private final ObjectReader reader;
@@ -63,15 +59,22 @@ final class Codec<T extends @Nullable Object> {
     return read(join(parts));
   }
 
-  /** Encodes a value, and refuses one that could not be stored or read back. */
+  /** A value's text, and the copy that was read back from it. */
+  record Written<T extends @Nullable Object>(String text, T copy) {
+  }
+
   String write(T value) {
+    return writeAndRead(value).text;
+  }
+
+  /** Encodes a value, and refuses one that could not be stored or read back. */
+  Written<T> writeAndRead(T value) {
     try {
       String text = Wire.wellFormed(writer.writeValueAsString(value));
-      if (text.length() > MAX_BYTES / 3 && text.getBytes(StandardCharsets.UTF_8).length > MAX_BYTES) {
+      if (text.length() > Limits.MAX_BYTES / 3 && Limits.sizeOf(text) > Limits.MAX_BYTES) {
         throw new CustodyException(Code.INVALID, "this " + name + " has more than 16 MiB");
       }
-      reader.readValue(text);
-      return text;
+      return new Written<>(text, reader.readValue(text));
     } catch (JacksonException | ArithmeticException | IllegalArgumentException e) {
       throw new CustodyException(Code.INVALID, "this " + name + " cannot be stored and read back: " + e.getMessage(), e);
     }
@@ -82,20 +85,50 @@ final class Codec<T extends @Nullable Object> {
   }
 
   Map<String, String> split(String object) {
+    return split(object, Map.of());
+  }
+
+  /** Returns the exact text of each member of valid JSON. A member that is as before is passed over at once, which a parser cannot do. */
+  Map<String, String> split(String object, Map<String, String> before) {
+    if (!object.stripLeading().startsWith("{")) {
+      throw new CustodyException(Code.INVALID, "a record must be a JSON object, and this " + name + " is not");
+    }
     Map<String, String> parts = new HashMap<>();
-    try (JsonParser parser = Wire.JSON.createParser(object.toCharArray())) {
-      if (parser.nextToken() != JsonToken.START_OBJECT) {
-        throw new CustodyException(Code.INVALID, "a record must be a JSON object, and this " + name + " is not");
-      }
-      while (parser.nextToken() == JsonToken.PROPERTY_NAME) {
-        String part = parser.currentName();
-        parser.nextToken();
-        int start = (int) parser.currentTokenLocation().getCharOffset();
-        parser.skipChildren().finishToken();
-        parts.put(part, object.substring(start, (int) parser.currentLocation().getCharOffset()));
-      }
+    for (int at = object.indexOf('"'); at >= 0; at = object.indexOf('"', at)) {
+      String quoted = object.substring(at, endOfText(object, at) + 1);
+      String part = quoted.contains("\\") ? Wire.JSON.readValue(quoted, String.class) : quoted.substring(1, quoted.length() - 1);
+      int start = object.indexOf(':', at + quoted.length()) + 1;
+      String known = before.get(part);
+      boolean same = known != null && object.startsWith(known, start) && endsMember(object.charAt(start + known.length()));
+      at = same ? start + known.length() : endOfMember(object, start);
+      parts.put(part, same ? known : object.substring(start, at).strip());
     }
     return parts;
+  }
+
+  private static boolean endsMember(char c) {
+    return c == ',' || c == '}';
+  }
+
+  private static int endOfMember(String json, int start) {
+    int at = start;
+    for (int depth = 0; depth > 0 || !endsMember(json.charAt(at)); at++) {
+      switch (json.charAt(at)) {
+        case '"' -> at = endOfText(json, at);
+        case '{', '[' -> depth++;
+        case '}', ']' -> depth--;
+        default -> { }
+      }
+    }
+    return at;
+  }
+
+  private static int endOfText(String json, int quote) {
+    int at = quote + 1;
+    while (json.charAt(at) != '"') {
+      at += json.charAt(at) == '\\' ? 2 : 1;
+    }
+    return at;
   }
 
   static String join(Map<String, String> parts) {
@@ -143,9 +176,7 @@ final class Codec<T extends @Nullable Object> {
   }
 
   Loaded load(JsonNode record) {
-    Map<String, String> parts = new HashMap<>();
-    record.path("parts").forEachEntry((part, text) -> parts.put(part, text.asString()));
-    String stored = join(parts);
+    String stored = join(Wire.parts(record));
     long schema = Wire.number(record, "schema");
     if (schema == schema()) {
       return new Loaded(stored, Map.of());

@@ -5,6 +5,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.TimeUnit;
 import java.util.function.BooleanSupplier;
 import tools.jackson.databind.JsonNode;
 import tools.jackson.databind.node.ObjectNode;
@@ -14,6 +15,8 @@ final class Committer {
   private static final int CALLS = 4;
   private static final int BATCH = 1000;
   private static final int BATCH_CHARS = 1 << 20;
+  /** A call that takes longer, as on a frozen instance or a locked record, holds up no others. */
+  private static final long STUCK_MS = 100;
 
   private static final class Entry {
     final CompletableFuture<JsonNode> outcome = new CompletableFuture<>();
@@ -79,16 +82,17 @@ final class Committer {
         return;
       }
     }
-    send(batch).whenCompleteAsync((result, failure) -> sendDue(), threads.pool);
+    send(batch).copy().orTimeout(STUCK_MS, TimeUnit.MILLISECONDS).whenCompleteAsync((result, failure) -> sendDue(), threads.pool);
   }
 
   private CompletableFuture<JsonNode> send(List<Entry> batch) {
     String body = opening + String.join(",", batch.stream().map(entry -> entry.text).toList()) + "]}";
-    return link.attempt("Commit", body, Link.ATTEMPT).whenComplete((reply, failure) -> {
+    int instance = link.current();
+    return link.attempt("Commit", body, Link.ATTEMPT.plusSeconds(body.length() >> 20)).whenComplete((reply, failure) -> {
       for (int i = 0; i < batch.size(); i++) {
         Entry entry = batch.get(i);
         if (failure == null) {
-          judge(entry, reply.path("outcomes").path(i));
+          judge(entry, reply.path("outcomes").path(i), instance);
         } else if (!(failure instanceof CustodyException)) {
           repeat(entry);
         } else if (batch.size() > 1) {
@@ -96,15 +100,16 @@ final class Committer {
           entry.shared = false;
           submit(entry);
         } else {
-          entry.outcome.completeExceptionally(entry.doubts == 0 ? failure : unknown(failure));
+          entry.outcome.completeExceptionally(entry.doubts == 0 ? failure : Link.unknown(failure));
         }
       }
     });
   }
 
-  private void judge(Entry entry, JsonNode outcome) {
+  private void judge(Entry entry, JsonNode outcome, int instance) {
     JsonNode error = outcome.path("error");
     if (!outcome.isObject() || Wire.flag(error, "repeat")) {
+      link.avoid(instance);
       repeat(entry);
     } else if (error.isObject()) {
       entry.outcome.completeExceptionally(new CustodyException(error));
@@ -116,14 +121,10 @@ final class Committer {
   private void repeat(Entry entry) {
     threads.after(Threads.backoff(entry.doubts++), () -> {
       if (link.isStopped() || !entry.repeatable.getAsBoolean()) {
-        entry.outcome.completeExceptionally(unknown(link.unavailable()));
+        entry.outcome.completeExceptionally(Link.unknown(link.unavailable()));
       } else {
         submit(entry);
       }
     });
-  }
-
-  private static CustodyException unknown(Throwable cause) {
-    return new CustodyException(Code.OUTCOME_UNKNOWN, "a commit had no outcome, and cannot be repeated: " + cause.getMessage(), cause);
   }
 }

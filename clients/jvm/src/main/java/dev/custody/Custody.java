@@ -1,10 +1,12 @@
 package dev.custody;
 
-import java.time.Duration;
+import java.time.Instant;
 import java.util.Collection;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
+import tools.jackson.databind.JsonNode;
+import tools.jackson.databind.node.ObjectNode;
 
 /**
  * A game server's connection to {@code custody serve}. Make one for each process. Any thread may use it.
@@ -49,15 +51,23 @@ public final class Custody implements AutoCloseable {
         () -> new Transaction.Once<>(key, holder.mapper.writeValueAsString(request), holder.<R>codec(resultType, List.of())), function);
   }
 
+  /**
+   * Reads up to 1,000 of the logged commits between two times, oldest first, each as the JSON that {@code custody log --json} prints.
+   * {@code until} may be null, and {@code after} is null for the first page.
+   */
+  public CompletableFuture<Page<String>> log(Instant since, @Nullable Instant until, @Nullable String after, int limit) {
+    ObjectNode request = Wire.object().put("sinceUs", Wire.micros(since)).put("untilUs", until == null ? 0 : Wire.micros(until))
+        .put("after", after).put("limit", limit);
+    return holder.read("HistoryService/ListLog", request, reply -> Page.of(reply, "commits", JsonNode::asString));
+  }
+
   /** Does what {@link #close} does, without blocking. */
   public CompletableFuture<@Nullable Void> closeAsync() {
     CustodyException escape = Tx.escape("close");
     if (escape != null) {
       return CompletableFuture.failedFuture(escape);
     }
-    Call<@Nullable Void> call = new Call<>(holder.threads, Duration.ofDays(1), holder.link::unavailable);
-    call.begin();
-    return call.follow(holder.close());
+    return Call.begun(holder.threads, holder.close());
   }
 
   /**

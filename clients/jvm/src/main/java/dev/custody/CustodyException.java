@@ -47,6 +47,10 @@ public final class CustodyException extends RuntimeException {
     return wrapper && failure.getCause() != null ? unwrap(failure.getCause()) : failure;
   }
 
+  boolean names(String recordKind, String recordId) {
+    return kind.equals(recordKind) && id.equals(recordId);
+  }
+
   /** Returns why the call failed. */
   public Code code() {
     return code;

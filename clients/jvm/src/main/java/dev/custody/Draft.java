@@ -81,10 +81,6 @@ public final class Draft<T> {
     return value != null;
   }
 
-  boolean isNamedBy(CustodyException failure) {
-    return failure.kind().equals(kind.name()) && failure.id().equals(id);
-  }
-
   /** Encodes the value as the function left it. */
   void seal() {
     after = value == null ? Map.of() : kind.codec.parts(value);

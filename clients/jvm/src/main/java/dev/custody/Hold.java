@@ -2,7 +2,6 @@ package dev.custody;
 
 import java.util.HashMap;
 import java.util.Map;
-import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
@@ -13,6 +12,9 @@ import tools.jackson.databind.node.ObjectNode;
 
 /** A session's claim and its memory, as parts. Nothing here runs the game's code. */
 final class Hold {
+  /** The refusals of a save that every later one would get too. */
+  private static final Set<Code> HOPELESS = Set.of(Code.EXISTS, Code.INVALID, Code.SCHEMA);
+
   final String kind;
   final String id;
   final String lease;
@@ -28,21 +30,27 @@ final class Hold {
   private final int schema;
   private final Map<String, String> parts;
   private final Map<String, @Nullable String> unsaved;
+  private final Limits limits;
   private final AtomicBoolean autosaving = new AtomicBoolean();
-  private volatile @Nullable JsonNode uniqueFields;
+  private JsonNode uniqueFields;
   private long unsavedSince = System.nanoTime();
   private volatile long version;
 
-  Hold(Holder holder, Snapshot<?> record, JsonNode claimed) {
-    this.holder = holder;
-    kind = record.kind.name();
+  Hold(Kind<?> of, JsonNode claimed) {
+    Map<String, String> stored = Wire.parts(claimed.path("record"));
+    Snapshot<?> record = new Snapshot<>(of, claimed.path("record"));
+    holder = of.holder;
+    kind = of.name();
     id = record.id();
     lease = Wire.text(claimed, "lease");
     uniqueFields = claimed.path("uniqueFields");
-    schema = record.kind.codec.schema();
+    schema = of.codec.schema();
     version = record.version();
     parts = record.parts();
     unsaved = new HashMap<>(record.loaded.migrated());
+    limits = new Limits(kind + " " + id, stored);
+    limits.check(unsaved, holder.catalog.rulesOf(kind, schema));
+    limits.count(unsaved);
     calls = new Turns(holder.threads.pool);
     writes = new Turns(holder.threads.pool);
   }
@@ -77,40 +85,37 @@ final class Hold {
     }
   }
 
-  /** Applies an update to memory. */
+  /** Applies an update to memory. Each change gives a part another text, or removes it. */
   synchronized void change(Map<String, ? extends @Nullable String> changes) {
     requireLive();
-    changes.forEach((name, text) -> {
-      if (!Objects.equals(text, parts.get(name)) && isUnique(name)) {
+    for (String name : changes.keySet()) {
+      if (isUnique(name)) {
         throw new CustodyException(Code.INVALID, "the field " + name + " is under a unique index, so change it in a transaction");
       }
-    });
+    }
+    limits.check(changes, holder.catalog.rulesOf(kind, schema));
+    limits.count(changes);
     if (unsaved.isEmpty()) {
       unsavedSince = System.nanoTime();
     }
-    changes.forEach((name, text) -> {
-      if (!Objects.equals(text, text == null ? parts.remove(name) : parts.put(name, text))) {
-        unsaved.put(name, text);
-      }
-    });
+    changes.forEach((name, text) -> parts.compute(name, (same, before) -> text));
+    unsaved.putAll(changes);
   }
 
   private boolean isUnique(String name) {
-    return covers(uniqueFields, name) || covers(holder.uniqueFields.get(kind), name);
+    JsonNode names = uniqueFields.path("names");
+    return Wire.flag(uniqueFields, "all") || !names.isEmpty() && names.valueStream().anyMatch(unique -> unique.asString().equals(name));
   }
 
-  private static boolean covers(@Nullable JsonNode fields, String name) {
-    return fields != null && fields.isObject() && (Wire.flag(fields, "all") || Wire.list(fields, "names", JsonNode::asString).contains(name));
-  }
-
-  /** Forgets the unique fields that the claim stated, and saves if one of the present ones has changed. */
-  CompletableFuture<@Nullable Void> heedIndexes() {
-    uniqueFields = null;
-    return unsaved().keySet().stream().anyMatch(this::isUnique) ? save() : CompletableFuture.completedFuture(null);
+  /** Refuses updates of these fields from here on, and says whether one of them has an unsaved change. */
+  synchronized boolean adopt(JsonNode unique) {
+    uniqueFields = unique;
+    return unsaved.keySet().stream().anyMatch(this::isUnique);
   }
 
   /** Takes on the result of a transaction, which carried all that was unsaved. */
   synchronized void committed(Map<String, String> after, long newVersion) {
+    limits.count(Codec.changes(parts, after));
     parts.clear();
     parts.putAll(after);
     unsaved.clear();
@@ -146,9 +151,12 @@ final class Hold {
     if (sent.isEmpty() && ending == null) {
       return CompletableFuture.completedFuture(null);
     }
-    return holder.committer.save(Wire.write(basis(), schema, sent).put("release", ending != null)).handle((outcome, failure) -> {
+    ObjectNode write = Wire.write(basis(), schema, sent).put("release", ending != null).put("accepted", true);
+    return holder.committer.save(write).handle((outcome, failure) -> {
       if (failure != null) {
-        throw refused((CustodyException) failure);
+        CustodyException refusal = (CustodyException) failure;
+        boolean hopeless = HOPELESS.contains(refusal.code()) && refusal.names(kind, id);
+        throw hopeless ? lose("cannot be saved (" + refusal.getMessage() + ")", refusal) : refused(refusal);
       }
       synchronized (this) {
         version = Wire.number(outcome.path("writes").path(0), "version");
@@ -165,7 +173,7 @@ final class Hold {
   /** Ends the session if a write's failure means that its memory must never be stored. Returns what the caller is told. */
   CustodyException refused(CustodyException failure) {
     if (failure.code() == Code.LOST || failure.code() == Code.CONFLICT) {
-      return lose(failure);
+      return lose("was taken over", failure);
     }
     if (failure.code() == Code.OUTCOME_UNKNOWN) {
       abandon(failure);
@@ -173,8 +181,8 @@ final class Hold {
     return failure;
   }
 
-  CustodyException lose(@Nullable Throwable cause) {
-    CustodyException lost = new CustodyException(Code.LOST, this + " was taken over, and its unsaved changes are dropped", cause);
+  CustodyException lose(String why, @Nullable Throwable cause) {
+    CustodyException lost = new CustodyException(Code.LOST, this + " " + why + ", and its unsaved changes are dropped", cause);
     abandon(lost);
     return lost;
   }

@@ -33,21 +33,23 @@ final class Holder {
   final Duration patience;
   final Duration grace;
   final long maxUnsavedNanos;
-  /** By kind, since its indexes last changed. A claim's reply may be older than this. */
-  final Map<String, JsonNode> uniqueFields = new ConcurrentHashMap<>();
+  final Catalog catalog = new Catalog(this);
   /** Set by {@link #register}, before the game has the client. */
   volatile Committer committer;
+  volatile String handle = "";
 
   private final ObjectNode registration;
   private final Duration lease;
   private final Duration autosave;
   private final Map<String, Session<?>> sessions = new ConcurrentHashMap<>();
   private final Set<String> unchecked = ConcurrentHashMap.newKeySet();
-  private final Map<ObjectNode, Integer> claiming = new ConcurrentHashMap<>();
+  /** By kind, as last announced. They count only for claims that were under way then, whose replies may be older. */
+  private final Map<String, JsonNode> uniqueFields = new ConcurrentHashMap<>();
+  /** The claims that have no outcome yet, and their records. */
+  private final Map<CompletableFuture<?>, ObjectNode> claiming = new ConcurrentHashMap<>();
   private final Set<Call<?>> underWay = ConcurrentHashMap.newKeySet();
   private final AtomicBoolean heeding = new AtomicBoolean();
   private final AtomicLong heeded = new AtomicLong();
-  private volatile String handle = "";
   private volatile Duration syncLimit = Link.ATTEMPT;
   private volatile @Nullable Future<?> nextAutosave;
   private volatile boolean retiring;
@@ -100,6 +102,7 @@ final class Holder {
       return;
     }
     ObjectNode request = Wire.object().put("holder", handle).put("cursor", cursor).put("heeded", heeded.getAndSet(0));
+    catalog.ruleIds(CHECKS).forEach(request.putObject("rules").putArray("ids")::add);
     for (String checked : unchecked.stream().limit(CHECKS).toList()) {
       unchecked.remove(checked);
       Session<?> session = sessions.get(checked);
@@ -115,7 +118,9 @@ final class Holder {
         threads.after(Collections.min(List.of(Threads.backoff(failures), lease.dividedBy(10))), () -> sync("", failures + 1));
         return;
       }
+      reply.path("rules").forEach(catalog::learn);
       if (Wire.flag(reply, "checkAll")) {
+        catalog.declareAgain();
         unchecked.addAll(sessions.keySet());
       }
       reply.path("sessions").forEach(this::act);
@@ -132,9 +137,12 @@ final class Holder {
       return;
     }
     String kind = Wire.text(redefinition, "kind");
-    uniqueFields.put(kind, redefinition.path("uniqueFields"));
-    CompletableFuture.allOf(sessions.values().stream().map(session -> session.hold).filter(hold -> hold.kind.equals(kind))
-        .map(Hold::heedIndexes).toArray(CompletableFuture<?>[]::new)).whenComplete((saved, failure) -> {
+    JsonNode unique = redefinition.path("uniqueFields");
+    synchronized (this) {
+      uniqueFields.put(kind, unique);
+    }
+    CompletableFuture.allOf(sessions.values().stream().map(session -> session.hold).filter(hold -> hold.kind.equals(kind) && hold.adopt(unique))
+        .map(Hold::save).toArray(CompletableFuture<?>[]::new)).whenComplete((saved, failure) -> {
           if (failure == null) {
             heeded.set(Wire.number(redefinition, "id"));
           }
@@ -143,36 +151,46 @@ final class Holder {
   }
 
   private void act(JsonNode state) {
-    // A claim adds its session before it leaves claiming, so these two are read in the other order.
-    boolean awaited = claiming.containsKey(Wire.key(Wire.text(state, "kind"), Wire.text(state, "id")));
-    Session<?> session = sessions.get(Wire.text(state, "lease"));
+    String claimed = Wire.text(state, "lease");
+    Session<?> session = sessions.get(claimed);
     if (session != null) {
       Notices.act(session, state);
-    } else if (Wire.flag(state, "wanted") && !awaited) {
-      surrender(Wire.text(state, "lease"));
+    } else if (Wire.flag(state, "wanted")) {
+      // It may be the lease of a claim whose reply is on its way, but not of one that begins later.
+      ObjectNode key = Wire.key(Wire.text(state, "kind"), Wire.text(state, "id"));
+      CompletableFuture.allOf(claiming.entrySet().stream().filter(claim -> claim.getValue().equals(key)).map(Map.Entry::getKey)
+          .toArray(CompletableFuture<?>[]::new)).thenRun(() -> {
+            if (!sessions.containsKey(claimed)) {
+              surrender(claimed);
+            }
+          });
     }
   }
 
   CompletableFuture<JsonNode> surrender(String claimed) {
-    return link.repeat("Surrender", Wire.object().put("lease", claimed), Link.ATTEMPT, Link.whileRemembered());
+    return link.repeat("Surrender", Wire.object().put("lease", claimed), Link.ATTEMPT, () -> true);
   }
 
   <T> CompletableFuture<Session<T>> claim(Kind<T> kind, String id, Claim<T> options) {
     Duration wait = options.asks ? Collections.min(List.of(patience, LONGEST_WAIT)) : Duration.ZERO;
     ObjectNode key = Wire.key(kind.name(), id);
+    Rules known = catalog.rulesOf(kind.name(), kind.codec.schema());
+    JsonNode announced = uniqueFields.get(kind.name());
     ObjectNode request = key.deepCopy().put("requestId", link.newId()).put("holder", handle)
-        .put("schema", kind.codec.schema()).put("waitMs", wait.toMillis());
+        .put("schema", kind.codec.schema()).put("waitMs", wait.toMillis()).put("knownRules", known == null ? "" : known.id());
     Notices<T> notices = new Notices<>(this, options);
     return start("claim", patience.plus(wait), link::unavailable, call -> {
       if (options.first != null) {
         ObjectNode parts = request.putObject("create").putObject("parts");
         kind.codec.parts(options.first).forEach(parts::put);
       }
-      claiming.merge(key, 1, Integer::sum);
+      CompletableFuture<@Nullable Void> decided = new CompletableFuture<>();
+      claiming.put(decided, key);
       link.repeat("Claim", request, Link.ATTEMPT.plus(wait), Link.whileRemembered())
-          .thenAccept(reply -> adopt(call, reply, () -> new Session<>(kind, reply, notices)))
+          .thenAccept(reply -> adopt(call, reply, announced, () -> new Session<>(kind, reply, notices)))
           .whenComplete((adopted, failure) -> {
-            claiming.computeIfPresent(key, (same, count) -> count == 1 ? null : count - 1);
+            claiming.remove(decided);
+            decided.complete(null);
             if (failure != null) {
               call.settle(null, failure);
             }
@@ -181,13 +199,18 @@ final class Holder {
   }
 
   /** Gives the game a claimed record, or surrenders one that it cannot or will not have. */
-  private <T> void adopt(Call<Session<T>> call, JsonNode reply, Supplier<Session<T>> open) {
+  private <T> void adopt(Call<Session<T>> call, JsonNode reply, @Nullable JsonNode announcedBefore, Supplier<Session<T>> open) {
     String claimed = Wire.text(reply, "lease");
     Session<T> session;
     try {
+      catalog.learn(reply.path("rules"));
       session = open.get();
       synchronized (this) {
         requireOpen();
+        JsonNode announced = uniqueFields.get(session.hold.kind);
+        if (announced != announcedBefore) {
+          session.hold.adopt(announced);
+        }
         sessions.put(claimed, session);
       }
     } catch (RuntimeException | Error e) {
@@ -204,6 +227,14 @@ final class Holder {
     if (Wire.flag(reply, "hasMail")) {
       session.notices.mail(session);
     }
+  }
+
+  CompletableFuture<@Nullable Void> erase(ObjectNode key) {
+    return start("erase", patience.plus(LONGEST_WAIT), link::unavailable, call -> {
+      if (call.begin()) {
+        call.follow(link.decide("HistoryService/Erase", key.put("requestId", link.newId()), Link.ATTEMPT.plus(LONGEST_WAIT)).thenRun(() -> { }));
+      }
+    });
   }
 
   private void requireOpen() {
@@ -249,7 +280,7 @@ final class Holder {
     return call.follow(work.get());
   }
 
-  <R> Call<R> read(String method, ObjectNode request, Function<JsonNode, R> decode) {
+  <R extends @Nullable Object> Call<R> read(String method, ObjectNode request, Function<JsonNode, R> decode) {
     Call<R> call = new Call<>(threads, patience, link::unavailable);
     if (link.isStopped()) {
       call.abort(new CustodyException(Code.INVALID, "the client is closed"));
@@ -261,7 +292,7 @@ final class Holder {
   /** Reads every page. The cursor of each is the field {@code after} of the next request. */
   <V> CompletableFuture<List<V>> readAll(String method, ObjectNode request, String after, Function<JsonNode, Page<V>> decode) {
     // Each page has its own limit of time.
-    Call<List<V>> call = new Call<>(threads, Duration.ofDays(1), link::unavailable);
+    Call<List<V>> call = new Call<>(threads);
     return call.follow(CompletableFuture.supplyAsync(() -> {
       List<V> all = new ArrayList<>();
       while (call.isOpen()) {

@@ -109,8 +109,18 @@ public final class Kind<T> {
 
   /** Reads a record's value at its newest restore point that is not after a time. */
   public CompletableFuture<T> getAt(String id, Instant time) {
-    ObjectNode request = Wire.key(name, id).put("atUs", time.getEpochSecond() * 1_000_000 + time.getNano() / 1000);
+    ObjectNode request = Wire.key(name, id).put("atUs", Wire.micros(time));
     return holder.read("HistoryService/GetAt", request, reply -> codec.read(codec.load(reply.path("record")).text()));
+  }
+
+  /** Takes a record by handoff, and removes it for good, with its letters and its history. */
+  public CompletableFuture<@Nullable Void> erase(String id) {
+    return holder.erase(Wire.key(name, id));
+  }
+
+  /** Holds operators and all servers, this one included, to the JSON Schema of a record while this process is live. */
+  public CompletableFuture<@Nullable Void> declare(String jsonSchema) {
+    return holder.catalog.declare(name, "", codec.schema(), jsonSchema);
   }
 
   /** Names a top-level field by its name in JSON. A name or a type that the record lacks throws {@link Code#INVALID}. */

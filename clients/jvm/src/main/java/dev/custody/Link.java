@@ -4,6 +4,7 @@ import java.net.URI;
 import java.net.http.HttpClient;
 import java.net.http.HttpRequest;
 import java.net.http.HttpResponse;
+import java.net.http.HttpTimeoutException;
 import java.security.cert.CertificateException;
 import java.time.Duration;
 import java.util.List;
@@ -13,6 +14,8 @@ import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Future;
+import java.util.concurrent.FutureTask;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.BooleanSupplier;
@@ -81,28 +84,49 @@ final class Link {
     String path = "custody.v1." + (method.contains("/") ? method : "CustodyService/" + method);
     HttpRequest request = HttpRequest.newBuilder(url.resolve(path)).header("Authorization", authorization)
         .header("Content-Type", "application/json").POST(HttpRequest.BodyPublishers.ofString(body)).build();
-    CompletableFuture<HttpResponse<byte[]>> exchange = http.sendAsync(request, HttpResponse.BodyHandlers.ofByteArray());
-    // A request's own timeout ends with the headers, and would let a body stall for ever.
-    Future<?> timer = threads.after(limit, () -> exchange.cancel(true));
     CompletableFuture<JsonNode> reply = new CompletableFuture<>();
-    exchange.thenApply(Link::read).whenCompleteAsync((message, wrapped) -> {
-      timer.cancel(false);
-      if (wrapped == null) {
-        distrusted.remove(url);
-        reply.complete(message);
+    // sendAsync would complete in the common pool, which a game can fill, and the lease would run out.
+    threads.pool.execute(() -> {
+      JsonNode message;
+      try {
+        message = read(send(request, limit));
+      } catch (Exception | Error failure) {
+        if (!(failure instanceof CustodyException)) {
+          if (Stream.<Throwable>iterate(failure, Objects::nonNull, Throwable::getCause).anyMatch(CertificateException.class::isInstance)) {
+            distrusted.add(url);
+          }
+          lastFailure = CustodyException.unwrap(failure);
+          avoid(index);
+        }
+        reply.completeExceptionally(failure);
         return;
       }
-      Throwable failure = CustodyException.unwrap(wrapped);
-      if (!(failure instanceof CustodyException)) {
-        if (Stream.iterate(failure, Objects::nonNull, Throwable::getCause).anyMatch(CertificateException.class::isInstance)) {
-          distrusted.add(url);
-        }
-        lastFailure = failure;
-        current.compareAndSet(index, (index + 1) % urls.size());
-      }
-      reply.completeExceptionally(failure);
-    }, threads.pool);
+      distrusted.remove(url);
+      reply.complete(message);
+    });
     return reply;
+  }
+
+  /** A request's own timeout ends with the headers, and would let a body stall for ever. */
+  private HttpResponse<byte[]> send(HttpRequest request, Duration limit) throws Exception {
+    FutureTask<HttpResponse<byte[]>> exchange = new FutureTask<>(() -> http.send(request, HttpResponse.BodyHandlers.ofByteArray()));
+    Future<?> timer = threads.after(limit, () -> exchange.cancel(true));
+    exchange.run();
+    timer.cancel(false);
+    Thread.interrupted();
+    if (exchange.isCancelled()) {
+      throw new HttpTimeoutException("no reply within " + limit.toMillis() + " ms");
+    }
+    return exchange.get();
+  }
+
+  int current() {
+    return current.get();
+  }
+
+  /** Moves on to the next instance, unless another request has done so. */
+  void avoid(int instance) {
+    current.compareAndSet(instance, (instance + 1) % urls.size());
   }
 
   private static JsonNode read(HttpResponse<byte[]> response) {
@@ -150,9 +174,23 @@ final class Link {
     });
   }
 
+  /** Repeats a change until it has an outcome. A refusal that follows doubt says nothing about the attempts before it. */
+  CompletableFuture<JsonNode> decide(String method, ObjectNode request, Duration limit) {
+    AtomicBoolean doubt = new AtomicBoolean();
+    BooleanSupplier remembered = whileRemembered();
+    return repeat(method, request, limit, () -> {
+      doubt.set(true);
+      return remembered.getAsBoolean();
+    }).exceptionallyCompose(failure -> CompletableFuture.failedFuture(doubt.get() || stopped ? unknown(failure) : failure));
+  }
+
+  static CustodyException unknown(Throwable cause) {
+    return new CustodyException(Code.OUTCOME_UNKNOWN, "a commit had no outcome, and cannot be repeated: " + cause.getMessage(), cause);
+  }
+
   /** Returns a condition that holds for as long as a request made now may be repeated. */
   static BooleanSupplier whileRemembered() {
-    long start = System.nanoTime();
-    return () -> System.nanoTime() - start < MEMORY.toNanos();
+    long start = System.currentTimeMillis(); // the wall clock also counts the time for which the machine was suspended
+    return () -> System.currentTimeMillis() - start < MEMORY.toMillis();
   }
 }

@@ -2,6 +2,7 @@ package dev.custody;
 
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import org.jspecify.annotations.Nullable;
 import tools.jackson.databind.JsonNode;
 import tools.jackson.databind.node.ObjectNode;
 
@@ -32,6 +33,11 @@ public final class Mailbox<L> {
       return new Page<>(page.items().stream().filter(letter -> Wire.number(letter, "schema") <= codec.schema())
           .map(letter -> new Letter<>(this, id, letter)).toList(), page.next());
     });
+  }
+
+  /** Holds all senders to the JSON Schema of a letter while this process is live. */
+  public CompletableFuture<@Nullable Void> declare(String jsonSchema) {
+    return holder.catalog.declare(kind, name, codec.schema(), jsonSchema);
   }
 
   ObjectNode address(String id) {

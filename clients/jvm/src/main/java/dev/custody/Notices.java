@@ -27,7 +27,7 @@ final class Notices<T> {
   static <T> void act(Session<T> session, JsonNode state) {
     if (Wire.flag(state, "lost")) {
       // A write in flight may be the session's own release.
-      session.hold.writes.during(() -> CompletableFuture.completedFuture(session.hold.lose(null)));
+      session.hold.writes.during(() -> CompletableFuture.completedFuture(session.hold.lose("was taken over", null)));
     }
     if (Wire.flag(state, "mail")) {
       session.notices.mail(session);

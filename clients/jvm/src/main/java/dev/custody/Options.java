@@ -46,7 +46,9 @@ public final class Options {
     require(!urls.isEmpty(), "there is no URL");
     for (String url : urls) {
       require(url != null && url.strip().matches("https?://[^/\\s]\\S*"), "a URL must start with http:// or https://, unlike " + url);
-      this.urls.add(URI.create(url.strip().replaceAll("/*$", "") + "/"));
+      URI uri = URI.create(url.strip().replaceAll("/*$", "") + "/");
+      require(uri.getHost() != null, "Java cannot reach " + url + ": a host's name may have only letters, digits, dots and hyphens");
+      this.urls.add(uri);
     }
     this.token = token.strip();
   }

@@ -2,6 +2,7 @@ package dev.custody;
 
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.BooleanSupplier;
 import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 import tools.jackson.databind.JsonNode;
@@ -15,13 +16,18 @@ public final class Session<T> {
   final Hold hold;
   final Notices<T> notices;
   private final Holder holder;
+  /** Only an update that has the turn touches it. */
+  private @Nullable Spare<T> spare;
+
+  /** A decoded copy of some parts, which nobody else has seen, for the next update. */
+  private record Spare<T>(Map<String, String> parts, T value) {
+  }
 
   Session(Kind<T> kind, JsonNode claimed, Notices<T> notices) {
     this.kind = kind;
     this.notices = notices;
     holder = kind.holder;
-    Snapshot<T> record = new Snapshot<>(kind, claimed.path("record"));
-    hold = new Hold(holder, record, claimed);
+    hold = new Hold(kind, claimed);
   }
 
   /** Returns the record's ID. */
@@ -54,13 +60,22 @@ public final class Session<T> {
   public CompletableFuture<@Nullable Void> update(UnaryOperator<T> change) {
     return inTurn(() -> {
       Map<String, String> before = hold.parts();
-      hold.change(Codec.changes(before, kind.codec.parts(change.apply(kind.codec.read(before)))));
+      T draft = spare != null && spare.parts.equals(before) ? spare.value : kind.codec.read(before);
+      spare = null;
+      Codec.Written<T> after = kind.codec.writeAndRead(change.apply(draft));
+      spare = new Spare<>(kind.codec.split(after.text(), before), after.copy());
+      hold.change(Codec.changes(before, spare.parts));
     });
   }
 
   /** Updates one field, at a cost that does not depend on the others. The record's constructor does not see the new value. */
   public <V extends @Nullable Object> CompletableFuture<@Nullable Void> update(Field<T, V> field, UnaryOperator<V> change) {
-    return inTurn(() -> hold.change(Map.of(field.name, field.codec.write(change.apply(get(field))))));
+    return inTurn(() -> {
+      String after = field.codec.write(change.apply(get(field)));
+      if (!after.equals(hold.part(field.name))) {
+        hold.change(Map.of(field.name, after));
+      }
+    });
   }
 
   private CompletableFuture<@Nullable Void> inTurn(Runnable update) {
@@ -69,19 +84,28 @@ public final class Session<T> {
       return CompletableFuture.failedFuture(escape);
     }
     if (hold.calls.tryEnter()) {
-      return apply(update);
+      CompletableFuture<@Nullable Void> applied = apply(update);
+      hold.calls.leave();
+      return applied;
     }
     Call<@Nullable Void> call = new Call<>(holder.threads, holder.patience, () -> {
       CustodyException busy = new CustodyException(Code.BUSY, "an update of " + hold + " waited too long for earlier calls, and was dropped");
       holder.threads.report(busy);
       return busy;
     });
-    hold.calls.enter().thenRun(() -> {
+    BooleanSupplier step = () -> {
+      boolean begun = call.begin();
+      if (begun) {
+        call.follow(apply(update));
+      }
+      return begun;
+    };
+    hold.calls.enter(step::getAsBoolean).thenRun(() -> {
       // An update that is dropped gives its turn up even if the game's thread never gets to it.
       call.aborted.thenRun(hold.calls::leave);
       holder.threads.callBack(() -> {
-        if (call.begin()) {
-          call.follow(apply(update));
+        if (step.getAsBoolean()) {
+          hold.calls.runStepsAndLeave();
         }
       });
     });
@@ -98,14 +122,18 @@ public final class Session<T> {
         holder.threads.report(e); // few games look at an update's future
       }
       return CompletableFuture.failedFuture(e);
-    } finally {
-      hold.calls.leave();
     }
   }
 
   /** Makes every earlier update durable. Later updates do not wait for it. */
   public CompletableFuture<@Nullable Void> save() {
-    return holder.finish("save", () -> hold.calls.during(() -> CompletableFuture.completedFuture(hold.save())).thenCompose(saved -> saved));
+    return holder.finish("save", () -> {
+      CompletableFuture<@Nullable Void> due = new CompletableFuture<>();
+      CompletableFuture<@Nullable Void> saved = due.thenCompose(turn -> hold.save());
+      Runnable step = () -> due.complete(null);
+      hold.calls.enter(step).thenRun(step).thenRun(hold.calls::leave);
+      return saved;
+    });
   }
 
   /** Saves every earlier update and gives the record up. It succeeds too if the session was already released or handed off. */
@@ -120,6 +148,6 @@ public final class Session<T> {
 
   /** Completes when the session ends, with {@link Code#RELEASED}, {@link Code#HANDED_OFF}, {@link Code#LOST} or a failure's code. */
   public CompletableFuture<Code> ended() {
-    return hold.ended.thenApplyAsync(CustodyException::code, holder.threads::callBack);
+    return Call.begun(holder.threads, hold.ended.thenApply(CustodyException::code));
   }
 }

@@ -138,7 +138,7 @@ final class Transaction<R extends @Nullable Object> {
       holds.forEach(hold -> hold.abandon(refusal));
       return false;
     }
-    Draft<?> named = tx.drafts.values().stream().filter(draft -> draft.isNamedBy(refusal)).findAny().orElse(null);
+    Draft<?> named = tx.drafts.values().stream().filter(draft -> refusal.names(draft.kind.name(), draft.id)).findAny().orElse(null);
     if (named != null && named.hold != null) {
       throw named.hold.refused(refusal);
     }

@@ -9,6 +9,8 @@ import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
+import java.util.concurrent.CompletionStage;
+import java.util.concurrent.Future;
 import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -73,11 +75,6 @@ public final class Tx {
 
   private <T> Draft<T> load(Kind<T> kind, String id) {
     requireRunning();
-    for (Session<?> session : sessions) {
-      if (session.kind == kind && session.id().equals(id) && !session.isEnded()) {
-        return draft(kind, id, session.hold, () -> null);
-      }
-    }
     return draft(kind, id, null, () -> {
       try {
         return await(holder.read("Get", Wire.key(kind.name(), id), reply -> new Snapshot<>(kind, reply.path("record"))).result);
@@ -140,7 +137,12 @@ public final class Tx {
   <R extends @Nullable Object> R run(TxFunction<R> function) throws Exception {
     CURRENT.set(this);
     try {
+      // The function may act on a session that it never edits, so each is fenced and saved with the commit.
+      sessions.forEach(this::edit);
       R result = function.run(this);
+      if (result instanceof CompletionStage || result instanceof Future) {
+        misused("a transaction would commit before the future that its function returned had completed; join it in the function");
+      }
       drafts.values().forEach(Draft::seal);
       if (!lettersUnchanged.stream().allMatch(BooleanSupplier::getAsBoolean)) {
         misused("a letter was changed after it was sent");

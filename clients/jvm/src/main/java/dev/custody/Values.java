@@ -41,13 +41,13 @@ final class Values {
     SimpleModule module = new SimpleModule("custody");
     // A set keeps its order, so that a value which has not changed is spelled as before.
     module.addAbstractTypeMapping(Set.class, LinkedHashSet.class);
-    number(module, Long.class, long.class, 0L, p -> p.getDecimalValue().longValueExact());
-    number(module, Integer.class, int.class, 0, p -> p.getDecimalValue().intValueExact());
+    number(module, Long.class, long.class, 0L, Values::integer);
+    number(module, Integer.class, int.class, 0, p -> Math.toIntExact(integer(p)));
     number(module, Short.class, short.class, (short) 0, p -> p.getDecimalValue().shortValueExact());
     number(module, Byte.class, byte.class, (byte) 0, p -> p.getDecimalValue().byteValueExact());
     number(module, Double.class, double.class, 0d, p -> finite(p.getDoubleValue()));
     number(module, Float.class, float.class, 0f, p -> finite(p.getFloatValue()));
-    module.addDeserializer(Duration.class, reader(Duration.class, null, p -> Duration.ofNanos(p.getDecimalValue().longValueExact())));
+    module.addDeserializer(Duration.class, reader(Duration.class, null, p -> Duration.ofNanos(integer(p))));
     module.addDeserializer(Instant.class, reader(Instant.class, null, p -> OffsetDateTime.parse(p.getString()).toInstant()));
     module.addSerializer(Duration.class, writer((time, out) -> out.writeNumber(time.toNanos())));
     module.addSerializer(Instant.class, writer((time, out) -> {
@@ -59,8 +59,8 @@ final class Values {
 
     // NaN is written bare, which is not JSON and so is refused when the text is read back.
     JsonFactory factory = JsonFactory.builder().disable(JsonWriteFeature.WRITE_NAN_AS_STRINGS)
-        .enable(StreamWriteFeature.USE_FAST_DOUBLE_WRITER, StreamWriteFeature.STRICT_DUPLICATE_DETECTION)
-        .streamWriteConstraints(StreamWriteConstraints.builder().maxNestingDepth(63).build()).build();
+        .enable(StreamWriteFeature.USE_FAST_DOUBLE_WRITER)
+        .streamWriteConstraints(StreamWriteConstraints.builder().maxNestingDepth(Limits.MAX_DEPTH + 1).build()).build();
     JsonMapper.Builder builder = JsonMapper.builder(factory).addModule(module)
         .enable(DeserializationFeature.FAIL_ON_UNKNOWN_PROPERTIES, DeserializationFeature.USE_BIG_DECIMAL_FOR_FLOATS)
         .disable(DeserializationFeature.FAIL_ON_NULL_FOR_PRIMITIVES, DeserializationFeature.ACCEPT_FLOAT_AS_INT)
@@ -73,6 +73,10 @@ final class Values {
             .setCoercion(CoercionInputShape.Float, CoercionAction.Fail).setCoercion(CoercionInputShape.Boolean, CoercionAction.Fail));
     adjust.accept(builder);
     return builder.build();
+  }
+
+  private static long integer(JsonParser parser) {
+    return parser.isExpectedNumberIntToken() ? parser.getLongValue() : parser.getDecimalValue().longValueExact();
   }
 
   private static <N extends Number> N finite(N number) {

@@ -2,6 +2,7 @@ package dev.custody;
 
 import java.time.Instant;
 import java.time.temporal.ChronoUnit;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Function;
@@ -41,8 +42,18 @@ final class Wire {
     return Instant.EPOCH.plus(number(message, field), ChronoUnit.MICROS);
   }
 
+  static long micros(Instant time) {
+    return time.getEpochSecond() * 1_000_000 + time.getNano() / 1000;
+  }
+
   static <V> List<V> list(JsonNode message, String field, Function<JsonNode, V> read) {
     return message.path(field).valueStream().map(read).toList();
+  }
+
+  static Map<String, String> parts(JsonNode record) {
+    Map<String, String> parts = new HashMap<>();
+    record.path("parts").forEachEntry((part, text) -> parts.put(part, text.asString()));
+    return parts;
   }
 
   /** Returns a write of changes to parts, in which null removes a part. */

@@ -7,6 +7,7 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.time.Duration;
+import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
@@ -16,7 +17,9 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.ForkJoinPool;
 import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 import java.util.function.UnaryOperator;
 import java.util.stream.IntStream;
@@ -26,10 +29,11 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.condition.EnabledIfEnvironmentVariable;
 import tools.jackson.databind.node.ObjectNode;
+import tools.jackson.databind.util.RawValue;
 
 /** What only the JVM can get wrong. TestJVM in the Go suite starts the server, and declares the indexes of "hero". */
 @EnabledIfEnvironmentVariable(named = "CUSTODY_URL", matches = ".+")
-@Timeout(120)
+@Timeout(value = 120, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
 final class ClientTest {
   record Item(String name) {
   }
@@ -176,6 +180,62 @@ final class ClientTest {
   }
 
   @Test
+  void oneTickMakesEveryWaitingUpdate() throws InterruptedException {
+    connect(options -> options.callbacks(mainThread::add));
+    Session<Player> ada = claim("ada");
+    gated(ada);
+    for (int i = 0; i < 20; i++) {
+      ada.update(p -> p.earn(1));
+      ada.save();
+    }
+    gate.countDown();
+    while (ada.value().gold < 2) {
+      mainThread.take().run();
+    }
+    assertEquals(21, ada.value().gold);
+    assertTrue(ada.update(p -> p.earn(1)).isDone());
+  }
+
+  @Test
+  void theMainThreadMayJoinASessionsEnd() {
+    connect(options -> options.callbacks(mainThread::add));
+    Session<Player> ada = claim("ada");
+    ada.release();
+    assertEquals(Code.RELEASED, ada.ended().join());
+  }
+
+  @Test
+  void aBusyCommonPoolHoldsUpNoCall() {
+    connect(options -> options.patience(Duration.ofSeconds(20)));
+    for (int i = 0; i < ForkJoinPool.getCommonPoolParallelism(); i++) {
+      ForkJoinPool.commonPool().submit(() -> gate.await(1, TimeUnit.HOURS));
+    }
+    claim("ada").release().join();
+  }
+
+  @Test
+  void aTransactionCarriesAndFencesTheSessionsThatItDoesNotEdit() {
+    Session<Player> ada = claim("ada");
+    ada.update(p -> p.earn(5));
+    custody.tx(List.of(ada), tx -> tx.create(players, "first", ada.value())).join();
+    assertEquals(5, stored("ada").gold);
+    ada.release();
+    fails(Code.RELEASED, custody.tx(List.of(ada), tx -> tx.create(players, "second", ada.value())));
+    fails(Code.NOT_FOUND, players.get("second"));
+  }
+
+  @Test
+  void aResultThatIsStillToComeIsRefused() {
+    Session<Player> ada = claim("ada");
+    fails(Code.INVALID, custody.tx(List.of(ada), tx -> {
+      tx.edit(ada).update(p -> p.earn(-1));
+      List<Item> bag = tx.edit(ada).get().bag;
+      return new CompletableFuture<Item>().thenAccept(bag::add);
+    }));
+    assertEquals(0, ada.value().gold);
+  }
+
+  @Test
   void closingOnTheMainThreadMakesWaitingUpdates() {
     Kind<Player> elsewhere = players;
     connect(options -> options.callbacks(mainThread::add));
@@ -290,6 +350,81 @@ final class ClientTest {
     assertEquals("Ada", richest.find(new Query().descending(), first.next(), 1).join().items().get(0).value().name);
     assertEquals(1, richest.count(new Query().from(6)).join());
     assertEquals(2, richest.rank("1", new Query().descending()).join());
+  }
+
+  @Test
+  void aDeclaredTypeBinds() {
+    String solvent = "{\"properties\": {\"gold\": {\"minimum\": 0}}}";
+    Session<Player> ada = claim("ada");
+    Mailbox<Long> gifts = players.mailbox("gifts", Long.class);
+    players.declare(solvent).join();
+    gifts.declare("{\"maximum\": 5}").join();
+    fails(Code.SCHEMA, ada.update(players.field("gold", long.class), gold -> -1L));
+    fails(Code.SCHEMA, players.create("bob", ada.value().earn(-1)));
+    fails(Code.SCHEMA, gifts.send("ada", 6L));
+    fails(Code.INVALID, players.declare("{"));
+    ada.release().join();
+
+    Kind<Player> indebted = custody.kind(kind, Player.class, old -> old.put("gold", -1));
+    indebted.declare(solvent).join();
+    fails(Code.SCHEMA, indebted.claim("ada"));
+    assertNull(players.get("ada").join().holder());
+  }
+
+  @Test
+  void unknownPartsCountTowardsTheLimits() {
+    ObjectNode wide = Wire.object().put("gold", 0).put("long", "a".repeat(1 << 20));
+    IntStream.range(0, 253).forEach(n -> wide.put("n" + n, n));
+    custody.kind(kind, ObjectNode.class).create("ada", wide).join();
+    Session<Player> ada = players.claim("ada").join();
+    fails(Code.INVALID, ada.update(p -> new Player(0, 0, List.of(new Item("a".repeat(15 << 20))))));
+    ada.update(p -> new Player(0, 0, List.of())).join();
+    fails(Code.INVALID, ada.update(players.field("x", double.class), x -> 1.0));
+    ada.release().join();
+    assertEquals(List.of(), stored("ada").bag);
+  }
+
+  @Test
+  void whatNoRecordMayHaveIsRefused() {
+    Session<ObjectNode> ada = custody.kind(kind, ObjectNode.class).claimOrCreate("ada", Wire.object()).join();
+    for (String name : List.of("", "a\0", "é".repeat(65))) {
+      fails(Code.INVALID, ada.update(all -> all.put(name, 1)));
+    }
+    fails(Code.INVALID, ada.update(all -> all.putRawValue("twice", new RawValue("{\"a\":1,\"a\":1}"))));
+    fails(Code.INVALID, ada.update(all -> all.set("deep", Wire.JSON.readTree("[".repeat(65) + "]".repeat(65)))));
+    ada.update(all -> all.set("é".repeat(64), Wire.JSON.readTree("[".repeat(64) + "]".repeat(64)))).join();
+    ada.release().join();
+  }
+
+  @Test
+  void aRecordIsSplitWhereItsMembersEnd() {
+    Kind<ObjectNode> loose = custody.kind(kind, ObjectNode.class);
+    ObjectNode awkward = Wire.object().put("a \"b\": {c},", "}\\").put("gold", 1).set("bag", Wire.JSON.readTree("[{\"]\":[]},{}]"));
+    Session<ObjectNode> ada = loose.claimOrCreate("ada", awkward).join();
+    ada.update(all -> all.put("gold", 10));
+    ada.release().join();
+    assertEquals(awkward.put("gold", 10), loose.get("ada").join().value());
+  }
+
+  @Test
+  void erasureAndTheLog() {
+    Instant since = Instant.now().minusSeconds(3600);
+    List<Session<Player>> both = List.of(claim("ada"), claim("bob"));
+    custody.tx(both, tx -> {
+      both.forEach(session -> tx.edit(session).update(p -> p.earn(1)));
+      return null;
+    }).join();
+    assertTrue(custody.log(since, null, null, 1000).join().items().stream().anyMatch(commit -> commit.contains(kind)));
+    assertEquals(List.of(), custody.log(since, since.plusSeconds(1), null, 1000).join().items());
+    players.erase("ada").join();
+    assertEquals(Code.HANDED_OFF, both.get(0).ended().join());
+    fails(Code.NOT_FOUND, players.get("ada"));
+    fails(Code.NOT_FOUND, players.getAt("ada", Instant.now()));
+  }
+
+  @Test
+  void aHostThatJavaCannotReachIsNamed() {
+    assertEquals(Code.CONFIGURATION, assertThrows(CustodyException.class, () -> new Options("http://custody_1:7480", "token")).code());
   }
 
   @Test

@@ -24,6 +24,7 @@ import java.util.function.Consumer;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
 import tools.jackson.databind.JsonNode;
+import tools.jackson.databind.node.ObjectNode;
 
 /** The program that the suite drives. clients/README.md describes its commands. */
 final class Driver {
@@ -62,6 +63,7 @@ final class Driver {
   }
 
   private final Map<Long, Session<Account>> sessions = new ConcurrentHashMap<>();
+  private final Map<Long, Session<ObjectNode>> looseSessions = new ConcurrentHashMap<>();
   private final Map<Long, Snapshot<Account>> snapshots = new ConcurrentHashMap<>();
   private final Map<Long, BlockingQueue<JsonNode>> inboxes = new ConcurrentHashMap<>();
   private volatile Custody custody;
@@ -120,6 +122,7 @@ final class Driver {
     String record = Wire.text(c, "record");
     Kind<Account> kind = "veteran".equals(Wire.text(c, "kind")) ? veterans : accounts;
     Session<Account> session = sessions.get(Wire.number(c, "session"));
+    Session<ObjectNode> loose = looseSessions.get(Wire.number(c, "session"));
     return switch (Wire.text(c, "op")) {
       case "connect" -> connect(c);
       case "close" -> custody.closeAsync();
@@ -141,8 +144,12 @@ final class Driver {
         }
         return account.assign(value(c));
       });
-      case "save" -> session.save();
-      case "release" -> session.release();
+      case "declare" -> custody.kind("loose", ObjectNode.class).declare(Wire.text(c, "json"));
+      case "hold" -> custody.kind("loose", ObjectNode.class).claim(record).thenAccept(held -> looseSessions.put(id, held));
+      case "assign" -> loose.update(value -> c.has("json")
+          ? value.set(Wire.text(c, "field"), Wire.JSON.readTree(Wire.text(c, "json"))) : value.without(Wire.text(c, "field")));
+      case "save" -> (loose == null ? session : loose).save();
+      case "release" -> (loose == null ? session : loose).release();
       case "tx" -> transact(c);
       case "copy" -> copy(record);
       default -> throw new IllegalArgumentException(c.toString());

@@ -18,10 +18,11 @@ import (
 
 const csharpDir = "../../../clients/csharp"
 
-// dotnetEnv turns telemetry off, and has a build leave no server behind.
+// dotnetEnv turns telemetry off, has a build leave no server behind, and keeps the runtime from optimizing a compiler that lives for seconds.
 var dotnetEnv = []string{
 	"DOTNET_CLI_TELEMETRY_OPTOUT=1", "DOTNET_NOLOGO=1", "DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE=1", "DOTNET_GENERATE_ASPNET_CERTIFICATE=false",
 	"DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1", "MSBUILDDISABLENODEREUSE=1", "UseSharedCompilation=false",
+	"DOTNET_TieredPGO=0", "DOTNET_gcServer=0", "DOTNET_TC_CallCountThreshold=FFFF",
 }
 
 var csharpBuilt bool
@@ -80,6 +81,7 @@ func csharpDriver(t *testing.T, _ string) []string { return onDotnet(t, "driver"
 
 func TestCSharp(t *testing.T) {
 	t.Run("native", func(t *testing.T) { runNativeCSharp(t, onDotnet(t, "native")) })
+	t.Run("recovery", func(t *testing.T) { runRecovery(t, torture.Language{Command: onDotnet(t, "driver")}) })
 	t.Run("newtonsoft 13", func(t *testing.T) {
 		runNativeCSharp(t, onDotnet(t, "native", "newtonsoft"))
 		runValues(t, newGame(t, torture.Language{Command: onDotnet(t, "driver", "newtonsoft")}))
@@ -88,6 +90,7 @@ func TestCSharp(t *testing.T) {
 		mono := torture.Language{Command: onMono(t, "driver")}
 		t.Run("native", func(t *testing.T) { runNativeCSharp(t, onMono(t, "native")) })
 		t.Run("values", func(t *testing.T) { runValues(t, newGame(t, mono)) })
+		t.Run("updates", func(t *testing.T) { runUpdates(t, mono) })
 		t.Run("cases", func(t *testing.T) { runCases(t, mono) })
 	})
 	t.Run("example", func(t *testing.T) {

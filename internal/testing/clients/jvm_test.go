@@ -13,6 +13,7 @@ import (
 
 	"github.com/custody/custody"
 	"github.com/custody/custody/internal/testing/testbed"
+	"github.com/custody/custody/internal/testing/torture"
 )
 
 const jvmSource = "../../../clients/jvm"
@@ -84,8 +85,12 @@ func TestJVM(t *testing.T) {
 		_, err := custody.NewIndex(t.Context(), heroes, name, custody.IndexOptions{Paths: []string{"$." + name}, Unique: unique})
 		require.NoError(t, err)
 	}
-	built := maven(t, dir, native.env(), "-DargLine="+strings.Join(briefJVM, " "))
+	// With two cores or fewer, futures would not use the common pool, which one test fills.
+	built := maven(t, dir, native.env(), "-DargLine=-Djava.util.concurrent.ForkJoinPool.common.parallelism=2 "+strings.Join(briefJVM, " "))
 	assert.Regexp(t, `(?m)Tests run: [1-9]\d*, Failures: 0, Errors: 0, Skipped: 0\s*$`, built)
+	t.Run("recovery", func(t *testing.T) {
+		runRecovery(t, torture.Language{Command: append([]string{"java"}, java(filepath.Join(dir, "client"), "dev.custody.Driver")...)})
+	})
 
 	printed := blocks(t, readme, "text")
 	for i, program := range []struct{ name, module, class string }{

@@ -23,13 +23,6 @@ import (
 	"github.com/custody/custody/internal/testing/torture"
 )
 
-// withoutRules has the clients that do not check an update against the rules of its kind.
-var withoutRules = map[string]bool{
-	"csharp": true,
-
-	"jvm": true,
-}
-
 // updateCase sets a field, or removes it if it has no JSON. With a path it must be refused, in words that have Expected.
 type updateCase struct {
 	Field, JSON, Path, Expected string
@@ -67,9 +60,6 @@ func (dog) isPet()  {}
 func (fish) isPet() {}
 
 func runUpdates(t *testing.T, l torture.Language) {
-	if withoutRules[l.Name] {
-		t.Skip("the client does not check updates")
-	}
 	d := startDriver(t, l)
 	t.Run("an update that does not fit is refused at once", func(t *testing.T) { misfits(gameOf(t, d)) })
 	t.Run("the client and the server agree on a protobuf message", func(t *testing.T) { agreeOnMessage(gameOf(t, d)) })

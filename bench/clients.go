@@ -45,7 +45,7 @@ func buildJVM(ctx context.Context, folder string) ([]string, error) {
 		path = append(path, filepath.Join(folder, "target", entry))
 	}
 	return []string{"java", "-cp", strings.Join(path, string(os.PathListSeparator)), "dev.custody.Bench"},
-		runIn(ctx, folder, "mvn", "--batch-mode", "--quiet", "test-compile", "dependency:copy-dependencies", "-DincludeScope=runtime")
+		runIn(ctx, folder, "env", "MAVEN_OPTS=-XX:TieredStopAtLevel=1 "+os.Getenv("MAVEN_OPTS"), "mvn", "--batch-mode", "--quiet", "test-compile", "dependency:copy-dependencies", "-DincludeScope=runtime")
 }
 
 func runIn(ctx context.Context, dir, program string, args ...string) error {
@@ -80,19 +80,20 @@ func clientRows() (rows []row) {
 		}
 		inGo := []baseline{{"Update in Go", custodyUpdate(earner), target{}}}
 		rows = append(rows,
-			row{name: l.name + "-update", title: "In " + l.name + ": an update of one small field (long)", unit: "calls", long: true,
-				custody: clientWork(start, "update", earner, 1, 100), baselines: inGo},
-			row{name: l.name + "-field", title: "The same, as an update of that field alone (long)", unit: "calls", long: true,
-				custody: clientWork(start, "field", earner, 1, 10_000), baselines: inGo},
-			row{name: l.name + "-save", title: "In " + l.name + ": update and save of a 1 KB part, 512 writers (long)", unit: "saves", long: true,
-				custody: clientWork(start, "save", usual, remoteCallers, 4), baselines: []baseline{{"locked, in process", lockedSave(usual, 512), target{}}}},
+			row{name: l.name + "-update", title: "In " + l.name + ": updates of the whole record that change one small field, 100 at a time (long)", unit: "calls", long: true,
+				custody: clientWork(start, "update", earner, 1, 100, 100), baselines: inGo},
+			row{name: l.name + "-field", title: "In " + l.name + ": updates of that field alone, 10,000 at a time (long)", unit: "calls", long: true,
+				custody: clientWork(start, "field", earner, 1, 10_000, 50), baselines: inGo},
+			row{name: l.name + "-save", title: "In " + l.name + ": update and save of a 1 KB part, 512 writers, 4 at a time (long)", unit: "saves", long: true,
+				custody: clientWork(start, "save", usual, remoteCallers, 4, 10), baselines: []baseline{{"locked, in process", lockedSave(usual, 512), target{}}}},
 		)
 	}
 	return rows
 }
 
 // clientWork has a client change each of its sessions so many times for each command, so that the pipe costs next to nothing.
-func clientWork(start func(context.Context) (*driver.Driver, error), op string, sh shape[character], sessions, times int) setup {
+// The first warm commands are not timed, since a client's runtime compiles its code while they run.
+func clientWork(start func(context.Context) (*driver.Driver, error), op string, sh shape[character], sessions, times, warm int) setup {
 	return func(ctx context.Context, s *site) (*trial, error) {
 		n := s.scaled(sessions)
 		local, err := freeRealm(ctx, s, sh, n)
@@ -112,7 +113,7 @@ func clientWork(start func(context.Context) (*driver.Driver, error), op string, 
 			_, err := d.Do(c)
 			return err
 		}
-		return &trial{
+		t := &trial{
 			workers: 1, units: n * times, noWAL: op != "save",
 			op: func(context.Context, int) error {
 				err := do(driver.Command{Op: op, Amount: int64(times)})
@@ -122,6 +123,11 @@ func clientWork(start func(context.Context) (*driver.Driver, error), op string, 
 				return err
 			},
 			verify: all(func(context.Context) error { return do(driver.Command{Op: "close"}) }, local.verify),
-		}, do(driver.Command{Op: "connect", URLs: []string{at.URL}, Token: at.Token, Kind: kindName, Amount: int64(n)})
+		}
+		err = do(driver.Command{Op: "connect", URLs: []string{at.URL}, Token: at.Token, Kind: kindName, Amount: int64(n)})
+		for i := 0; i < s.scaled(warm) && err == nil; i++ {
+			err = t.op(ctx, 0)
+		}
+		return t, err
 	}
 }

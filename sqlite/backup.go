@@ -42,7 +42,7 @@ func backup(ctx context.Context, path, destination string) error {
 	}
 	defer os.RemoveAll(folder)
 	draft := location(filepath.Join(folder, "copy"))
-	if err := copyPages(ctx, from, draft); err != nil {
+	if err := copyPages(ctx, from, readWrite, draft); err != nil {
 		return from.refusal(ctx, err)
 	}
 	if err := publish(from, draft, to); errors.Is(err, fs.ErrExist) {
@@ -57,9 +57,9 @@ func fileInTheWay(name location) error {
 	return fault.New(fault.Exists, "%s is in the way; a backup never replaces a file", name)
 }
 
-func copyPages(ctx context.Context, from, to location) error {
+func copyPages(ctx context.Context, from location, a access, to location) error {
 	const pagesPerStep = 1024
-	c, err := dial(ctx, from, readWrite)
+	c, err := dial(ctx, from, a)
 	if err != nil {
 		return err
 	}

@@ -56,6 +56,7 @@ const (
 	readOnly  access = "mode=ro"
 	readWrite access = "mode=rw"
 	create    access = "mode=rwc"
+	immutable access = "mode=ro&immutable=1" // takes no lock, and neither reads nor makes a log
 )
 
 func (at location) uri(a access) string {

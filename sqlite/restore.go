@@ -48,7 +48,7 @@ func restore(ctx context.Context, backup, path string) (replaced string, err err
 	}
 	defer os.RemoveAll(folder)
 	draft := location(filepath.Join(folder, "copy"))
-	if err = copyPages(ctx, from, draft); err == nil {
+	if err = copyBackup(ctx, from, draft); err == nil {
 		err = draft.verify(ctx, from)
 	}
 	if errors.Is(err, sqlite3.CORRUPT) {
@@ -73,6 +73,32 @@ func restore(ctx context.Context, backup, path string) (replaced string, err err
 		err = os.Chmod(string(to), source.Mode().Perm()|0o200)
 	}
 	return replaced, err
+}
+
+// copyBackup needs only to read a backup, unless it has a log, as a store's own file may.
+func copyBackup(ctx context.Context, from, to location) error {
+	real, err := filepath.EvalSymlinks(string(from))
+	if err != nil {
+		return err
+	}
+	for _, suffix := range []string{logSuffix, "-journal"} {
+		if _, err := os.Lstat(real + suffix); err == nil {
+			return copyPages(ctx, from, readWrite, to)
+		}
+	}
+	if err := copyPages(ctx, from, immutable, to); err != nil {
+		return err
+	}
+	// SQLite fills a short last page with zeros, which its own check cannot tell from data.
+	source, err := os.Stat(real)
+	if err != nil {
+		return err
+	}
+	copied, err := os.Stat(string(to))
+	if err == nil && source.Size() > 0 && source.Size() < copied.Size() {
+		return damagedBackup(from, "it was cut short")
+	}
+	return err
 }
 
 func damagedBackup(at location, finding string) error {

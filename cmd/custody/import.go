@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -89,16 +90,17 @@ func (r *importRun) run(path string) error {
 	})(r.cmd, nil)
 }
 
-// look runs fn if there is a store, and creates none.
-func (r *importRun) look(fn func(*operation) error) (opened bool, err error) {
+// look runs fn if there is a store, and creates none. Otherwise absent says why none could be opened.
+func (r *importRun) look(fn func(*operation) error) (absent string, err error) {
+	opened := false
 	err = r.operate(toRead, func(o *operation) error {
 		opened = true
 		return fn(o)
 	})(r.cmd, nil)
 	if !opened && fault.CodeOf(err) == fault.Config {
-		return false, nil
+		return strings.TrimPrefix(err.Error(), "custody: configuration: "), nil
 	}
-	return opened, err
+	return "", err
 }
 
 func (r *importRun) stage(path string) (*dump.Staged, error) {
@@ -111,8 +113,10 @@ func (r *importRun) stage(path string) (*dump.Staged, error) {
 	}
 	if plain.Kind == "" && isFolder {
 		return nil, fault.New(fault.Invalid, "%s is a folder; name the kind of its files, as in --kind player", path)
-	} else if plain.Kind != "" {
-		if _, err := r.look(func(o *operation) error { return plain.ReadType(ctx, o.core, r.options) }); err != nil {
+	}
+	absent := ""
+	if plain.Kind != "" {
+		if absent, err = r.look(func(o *operation) error { return plain.ReadType(ctx, o.core, r.options) }); err != nil {
 			return nil, err
 		}
 	}
@@ -121,6 +125,9 @@ func (r *importRun) stage(path string) (*dump.Staged, error) {
 	plain.Note = func(sentence string) {
 		_ = bar.Clear()
 		_ = r.result(r.cmd.ErrOrStderr(), map[string]string{"note": sentence}, "%s", sentence)
+	}
+	if absent != "" && !r.dryRun {
+		plain.Note("The values are read without a declared type, because no store could be opened: " + absent + ".")
 	}
 	if isFolder {
 		return plain.Stage(ctx, func(rows source.Reader) error { return rows.ReadFolder(path) })
@@ -167,7 +174,7 @@ func (r *importRun) fit(o *operation, staged *dump.Staged) error {
 
 func (r *importRun) preview(staged *dump.Staged) error {
 	const records, width = 3, 2000
-	opened, err := r.look(func(o *operation) error { return r.fit(o, staged) })
+	absent, err := r.look(func(o *operation) error { return r.fit(o, staged) })
 	if err != nil {
 		return err
 	}
@@ -193,8 +200,8 @@ func (r *importRun) preview(staged *dump.Staged) error {
 		}
 	}
 	verdict := "are valid, and fit what the store has declared"
-	if !opened {
-		verdict = "are valid; no store could be opened, so their types were not checked"
+	if absent != "" {
+		verdict = "are valid, but their types were not checked, because no store could be opened: " + absent
 	}
 	return say(out, "All %d lines of data %s. Nothing was written.", staged.Lines, verdict)
 }

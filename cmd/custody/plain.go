@@ -27,6 +27,7 @@ func (p *plainFlags) add(to *pflag.FlagSet) {
 	flags.StringVar(&p.Kind, "kind", "", "read plain objects, and store them as this `KIND`")
 	flags.StringVar(&p.ID, "id", "", "the `FIELD` that holds the ID, such as name or account.id (default in a folder: the file's name)")
 	flags.StringVar(&p.From, "from", "", "the `NAME` of the table in a SQL dump, or of the field that holds the list in JSON")
+	flags.BoolVar(&p.Keyed, "keyed", false, `read a JSON object whose names are the IDs, as in {"alice":{...}}`)
 	flags.StringArrayVar(&p.Where, "where", nil, "take only the rows in which `FIELD=TEXT`")
 	flags.StringVar(&p.Value, "value", "", "the `FIELD` that holds the record (default: the whole row)")
 	flags.StringVar(&p.Part, "part", "", "join the rows of one ID, each under the name that this `FIELD` holds")
@@ -34,7 +35,7 @@ func (p *plainFlags) add(to *pflag.FlagSet) {
 	flags.StringSliceVar(&p.Omit, "omit", nil, "leave these `FIELDS` out")
 	flags.StringSliceVar(&p.Text, "text", nil, "take these `COLUMNS` as text, exactly as written")
 	flags.StringVar(&p.Decimal, "decimal", "", "the `MARK` that starts a fraction: point or comma")
-	flags.StringVar(&p.Dates, "dates", "", "the `ORDER` of a date such as 01/02/2024: day-first or month-first")
+	flags.StringVar(&p.Dates, "dates", "", "the `FORM` of dates: day-first or month-first for 01/02/2024, unix or unix-ms for a count from 1970")
 	flags.StringVar(&p.zone, "zone", "", "the `ZONE` of times without an offset, such as UTC or Europe/Berlin")
 	flags.StringVar(&p.encoding, "encoding", "", "the `NAME` of the text's encoding, such as windows-1252 or shift_jis (default UTF-8)")
 	flags.VisitAll(func(f *pflag.Flag) { p.names = append(p.names, f.Name) })
@@ -55,8 +56,8 @@ func (p *plainFlags) check(flags *pflag.FlagSet) (err error) {
 		return fault.New(fault.Invalid, "--part and --nest cannot be used together")
 	case !slices.Contains([]string{"", "point", "comma"}, p.Decimal):
 		return fault.New(fault.Invalid, "--decimal takes point or comma")
-	case !slices.Contains([]string{"", "day-first", "month-first"}, p.Dates):
-		return fault.New(fault.Invalid, "--dates takes day-first or month-first")
+	case !slices.Contains([]string{"", "day-first", "month-first", "unix", "unix-ms"}, p.Dates):
+		return fault.New(fault.Invalid, "--dates takes day-first, month-first, unix or unix-ms")
 	case slices.ContainsFunc(p.Where, func(condition string) bool { return !strings.Contains(condition, "=") }):
 		return fault.New(fault.Invalid, "--where takes FIELD=TEXT, as in --where collection=saves")
 	}

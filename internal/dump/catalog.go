@@ -134,8 +134,8 @@ func (f *fitter) check(ctx context.Context, it *item) error {
 	return invalid("%s does not fit the declared type: %s", describe(it.Key), strings.Join(misfits, "; "))
 }
 
-// Fit holds the input to a store's catalog, and changes nothing. Its fault.Schema names the first lines that do not fit.
-// Import needs it to have succeeded.
+// Fit holds the input to a store's catalog and indexes, and changes nothing. Its fault.Schema names the first lines that do not
+// fit their types, and its fault.Invalid those that an index would refuse. Import needs it to have succeeded, once.
 func (s *Staged) Fit(ctx context.Context, c *core.Core, o Options) error {
 	s.fitter = &fitter{Options: o, core: c, subjects: map[catalog.Subject]*subject{}}
 	var found problems
@@ -155,5 +155,5 @@ func (s *Staged) Fit(ctx context.Context, c *core.Core, o Options) error {
 	if len(found) > 0 {
 		return fault.New(fault.Schema, "nothing was imported:\n  %s", strings.Join(found, "\n  "))
 	}
-	return nil
+	return spoolFailure(ctx, s.fitIndexes(ctx, c))
 }

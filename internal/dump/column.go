@@ -12,9 +12,10 @@ import (
 // column is what all the cells under one name show about its type. Empty cells and NULL show nothing.
 type column struct {
 	notJSON, notNumber, notBoolean bool
+	notTime                        bool
 	numbers, structures            int64
 	hasPoint                       bool // a cell such as 0.5 shows that a point starts a fraction
-	firstText                      example
+	firstText, rounded             example
 }
 
 type example struct {
@@ -45,6 +46,10 @@ func (c *column) see(place source.Place, f source.Field) {
 	if !isJSON && !numeric && c.firstText.text == "" {
 		c.firstText = example{place, fmt.Sprintf("%.40q", text)}
 	}
+	if cell && c.rounded.text == "" && roundedNumber.MatchString(text) {
+		c.rounded = example{place, fmt.Sprintf("%.40q", text)}
+	}
+	c.notTime = c.notTime || !dateAndClock.MatchString(text)
 	if structure {
 		c.structures++
 	} else if numeric {
@@ -53,6 +58,9 @@ func (c *column) see(place source.Place, f source.Field) {
 	c.notJSON, c.notNumber, c.notBoolean = c.notJSON || !isJSON, c.notNumber || !numeric, c.notBoolean || !cell || !isBoolean(text)
 	c.hasPoint = c.hasPoint || isNumber && strings.Contains(text, ".") && !thousandOrFraction.MatchString(text)
 }
+
+// isTime reports whether each cell has a date and a time of day.
+func (c *column) isTime() bool { return !c.notTime && c.firstText.text != "" }
 
 // isText reports whether the column is text where no type is declared.
 func (c *column) isText() bool { return c.notJSON && c.notNumber && c.notBoolean }

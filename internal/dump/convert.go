@@ -3,7 +3,6 @@ package dump
 import (
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -36,17 +35,26 @@ func within(name string, err error) error {
 // field returns the JSON for a field of a row or of an object, or "" if the record is to lack it.
 func (p *Plain) field(f source.Field, d *declared, depth int) (string, error) {
 	if f.Form == source.JSON {
+		if d != nil && (d.time || !d.allows("string")) && (f.Text == `""` || d.time && zeroDate.MatchString(textOf(f))) {
+			return "", nil
+		}
 		return p.value(f.Text, d, depth)
 	}
 	c, text := p.columns[f.Name], strings.TrimSpace(f.Text)
+	isTime := d != nil && d.time || d == nil && c.isTime() && (p.Zone != nil || p.Dates != "")
 	switch {
+	case isTime && !p.literal(f.Name):
+		if isNull(text) || zeroDate.MatchString(text) {
+			return "", nil
+		}
+		return p.timeJSON(text)
 	case d != nil && d.text, d == nil && c.isText(), p.literal(f.Name):
 		return quote(f.Text), nil
 	case d == nil && f.Form == source.String && c.structures == 0:
 		return quote(f.Text), nil
 	case isNull(text):
 		return "", nil
-	case f.Form == source.String && d != nil:
+	case f.Form == source.String && d != nil && !strings.Contains(text, ","): // SQL's own numbers have a point and no comma
 		return p.scalar(text, d, Notation{"point", p.Dates, p.Zone}, depth)
 	}
 	if numeric := d == nil && (!c.notNumber || jsonNumber.MatchString(text)); numeric || d.allows("integer") || d.allows("number") {
@@ -71,7 +79,11 @@ func (p *Plain) field(f source.Field, d *declared, depth int) (string, error) {
 }
 
 var (
-	booleans = map[string]string{"true": "true", "t": "true", "yes": "true", "1": "true", "false": "false", "f": "false", "no": "false", "0": "false"}
+	// booleans has what spreadsheets save in German, French and Spanish too.
+	booleans = map[string]string{
+		"true": "true", "t": "true", "yes": "true", "y": "true", "1": "true", "wahr": "true", "vrai": "true", "verdadero": "true",
+		"false": "false", "f": "false", "no": "false", "n": "false", "0": "false", "falsch": "false", "faux": "false", "falso": "false",
+	}
 	// whole is a whole number, perhaps as a program that has only floats writes it.
 	whole = regexp.MustCompile(`^(-?\d+)(\.0+)?$`)
 )
@@ -81,8 +93,7 @@ func (p *Plain) scalar(text string, d *declared, n Notation, depth int) (string,
 	number, isNumber := n.number(text)
 	switch boolean := booleans[strings.ToLower(text)]; {
 	case d.time:
-		t, err := n.time(text)
-		return quote(t.Format(time.RFC3339Nano)), err
+		return n.timeJSON(text)
 	case isNumber && d.allows("number"):
 		return number, nil
 	case isNumber && d.allows("integer") && whole.MatchString(number):
@@ -108,6 +119,10 @@ func (p *Plain) value(value string, d *declared, depth int) (_ string, err error
 		return value, nil
 	}
 	switch kind := jsontext.Value(value).Kind(); {
+	case value == "{}" && d.allows("array") && !d.allows("object"): // Lua and PHP cannot tell the two apart
+		return "[]", nil
+	case value == "[]" && d.allows("object") && !d.allows("array"):
+		return "{}", nil
 	case kind == '{':
 		fields := source.Members(value)
 		if bare, ok, err := unwrap(fields); err != nil {
@@ -116,8 +131,6 @@ func (p *Plain) value(value string, d *declared, depth int) (_ string, err error
 			return p.value(bare, d, depth)
 		}
 		return p.object(fields, d, depth)
-	case kind == '[' && d.allows("object") && !d.allows("array") && value == "[]": // Lua and PHP cannot tell the two apart
-		return "{}", nil
 	case kind == '[':
 		var items []jsontext.Value
 		err = json.Unmarshal([]byte(value), &items)

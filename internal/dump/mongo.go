@@ -26,7 +26,11 @@ func unwrap(fields []source.Field) (value string, ok bool, err error) {
 		}
 		return number, true, nil
 	case "$date":
-		if _, isString := unquote(f.Text); isString {
+		if text, isString := unquote(f.Text); isString {
+			if _, err := time.Parse(time.RFC3339, text); err != nil { // older releases write an offset as +0100
+				value, err := Notation{}.timeJSON(text)
+				return value, err == nil, nil
+			}
 			return f.Text, true, nil
 		}
 		milliseconds, err := strconv.ParseInt(textOf(f), 10, 64)

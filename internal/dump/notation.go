@@ -10,7 +10,7 @@ import (
 // Notation settles what the text of a number or a time leaves open. What it does not settle is refused.
 type Notation struct {
 	Decimal string         // "point", "comma" or ""
-	Dates   string         // "day-first", "month-first" or ""
+	Dates   string         // "day-first", "month-first", "unix", "unix-ms" or ""
 	Zone    *time.Location // of the times that have no offset
 }
 
@@ -18,8 +18,10 @@ var (
 	jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$`)
 	// thousandOrFraction is a number that is a thousand times larger in much of Europe.
 	thousandOrFraction = regexp.MustCompile(`^-?[1-9]\d{0,2}\.\d{3}$`)
-	pointNumber        = regexp.MustCompile(`^[+-]?(\d+|[1-9]\d{0,2}([, ']\d{3})+)(\.\d+)?([eE][+-]?\d+)?$`)
-	commaNumber        = regexp.MustCompile(`^[+-]?(\d+|[1-9]\d{0,2}([. ']\d{3})+)(,\d+)?([eE][+-]?\d+)?$`)
+	// roundedNumber is how a spreadsheet shows a whole number of twelve digits or more.
+	roundedNumber = regexp.MustCompile(`^\d([.,]\d{1,5})?E\+1[1-9]$`)
+	pointNumber   = regexp.MustCompile(`^[+-]?(\d+|[1-9]\d{0,2}([, ']\d{3})+)(\.\d+)?([eE][+-]?\d+)?$`)
+	commaNumber   = regexp.MustCompile(`^[+-]?(\d+|[1-9]\d{0,2}([. ']\d{3})+)(,\d+)?([eE][+-]?\d+)?$`)
 
 	plainSigns = strings.NewReplacer("\u2212", "-", "\u00a0", " ", "\u202f", " ", "\u2019", "'")
 	fromPoint  = strings.NewReplacer(",", "", " ", "", "'", "")
@@ -58,6 +60,12 @@ func looksNumeric(text string) bool {
 // timeParts splits a time into its date, its time of day and its offset.
 var timeParts = regexp.MustCompile(`^(.+?)(?:(?:[Tt]|,? +)(\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?) ?([Zz]|UTC|GMT|[+-]\d\d(?::?\d\d)?)?)?$`)
 
+var (
+	dateAndClock = regexp.MustCompile(`^\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(T|,? +)\d\d?:\d\d[\d:.,]*( ?[AaPp][Mm])? ?(Z|UTC|GMT|[+-][\d:]+)?$`)
+	zeroDate     = regexp.MustCompile(`^0000-00-00( 00:00:00(\.0+)?)?$`) // MySQL's way to say that there is none
+	shortYear    = regexp.MustCompile(`^\d\d?[-/. ]\w+[-/. ]\d\d$`)
+)
+
 func parseAny(text string, layouts ...string) (time.Time, bool) {
 	for _, layout := range layouts {
 		if t, err := time.Parse(layout, text); err == nil {
@@ -69,8 +77,28 @@ func parseAny(text string, layouts ...string) (time.Time, bool) {
 
 const notATime = "%.40q is not a time; write it as 2030-01-31T18:00:00Z"
 
+// timeJSON reads a time, and returns it as a string of RFC 3339.
+func (n Notation) timeJSON(text string) (string, error) {
+	t, err := n.time(text)
+	return quote(t.Format(time.RFC3339Nano)), err
+}
+
+// unixTime reads a count from 1970. One that would end before 1973 or after 2262 is taken to be in another unit.
+func (n Notation) unixTime(text string) (time.Time, error) {
+	const least = 3 * 365 * 24 * time.Hour
+	unit, known := map[string]string{"unix": "s", "unix-ms": "ms"}[n.Dates]
+	since, err := time.ParseDuration(text + unit)
+	if !known || err != nil || since != 0 && since.Abs() < least {
+		return time.Time{}, invalid(notATime+", or pass --dates unix for seconds since 1970, or --dates unix-ms for milliseconds", text)
+	}
+	return time.Unix(0, int64(since)).UTC(), nil
+}
+
 // time reads a time. A date alone is its midnight, in UTC unless a zone is given.
 func (n Notation) time(text string) (time.Time, error) {
+	if jsonNumber.MatchString(text) {
+		return n.unixTime(text)
+	}
 	parts := timeParts.FindStringSubmatch(strings.TrimSpace(plainSigns.Replace(text)))
 	if parts == nil {
 		return time.Time{}, invalid(notATime, text)
@@ -81,6 +109,8 @@ func (n Notation) time(text string) (time.Time, error) {
 		dayFirst, mayBeDayFirst := parseAny(slashed, "2/1/2006")
 		monthFirst, mayBeMonthFirst := parseAny(slashed, "1/2/2006")
 		switch {
+		case shortYear.MatchString(parts[1]):
+			return date, invalid("the year in %.40q has no century; export again with years of four digits", text)
 		case n.Dates == "day-first":
 			date, isDate = dayFirst, mayBeDayFirst
 		case n.Dates == "month-first":

@@ -34,6 +34,7 @@ type Plain struct {
 	columns  map[string]*column
 	guessed  map[string]bool // the columns that have no declared type
 	omitted  map[string]bool // of Omit, those that a row had
+	longIDs  longIDs
 }
 
 func (p *Plain) literal(name string) bool {
@@ -56,6 +57,7 @@ func (p *Plain) Stage(ctx context.Context, read func(source.Reader) error) (*Sta
 			err = p.convertRows(s, found)
 		}
 		if err == nil && len(*found) == 0 {
+			p.longIDs.check(p.ID, found)
 			err = p.joinParts(s, found)
 		}
 		if err != nil || len(*found) > 0 {
@@ -141,7 +143,7 @@ func (p *Plain) convertRows(s *Staged, found *problems) error {
 		switch {
 		case err != nil:
 			found.add(row.Place, err)
-			if _, hasID := find(row.Fields, p.ID); !hasID && row.Place.File == "" && s.Lines == 0 {
+			if _, hasID := find(row.Fields, p.ID); !hasID && !p.Keyed && row.Place.File == "" && s.Lines == 0 {
 				return nil // the flag is wrong, and every row would say so
 			}
 			continue
@@ -263,8 +265,17 @@ func (p *Plain) add(s *Staged, found *problems, place source.Place, id, value st
 func (p *Plain) noteGuesses() {
 	for _, name := range slices.Sorted(maps.Keys(p.guessed)) {
 		c := p.columns[name]
+		if c.rounded.text != "" && !p.literal(name) {
+			p.Note(fmt.Sprintf("The column %q may have lost digits in a spreadsheet, because %v has %s.", name, c.rounded.place, c.rounded.text))
+		}
 		if c.isText() && c.numbers+c.structures > 0 && c.firstText.text != "" && !p.literal(name) && source.Fold(name) != source.Fold(p.ID) {
 			p.Note(fmt.Sprintf("The column %q is text, its numbers and JSON too, because %v has %s.", name, c.firstText.place, c.firstText.text))
+		}
+	}
+	for _, name := range p.Text {
+		has := func(column string) bool { return source.Fold(column) == source.Fold(name) }
+		if !has(p.ID) && !slices.ContainsFunc(slices.Collect(maps.Keys(p.columns)), has) {
+			p.Note(fmt.Sprintf("No row has the column %q that --text names.", name))
 		}
 	}
 	for _, name := range p.Omit {

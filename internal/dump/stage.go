@@ -66,8 +66,8 @@ func stage(ctx context.Context, fill func(*Staged, *problems) error) (*Staged, e
 	if err == nil && !found.full() {
 		err = cmp.Or(spool.Exec("COMMIT"), s.findDuplicates(&found))
 	}
-	if err == nil && len(found) > 0 {
-		err = invalid("nothing was imported:\n  %s", strings.Join(found, "\n  "))
+	if err == nil {
+		err = found.refusal()
 	}
 	if err != nil {
 		_ = s.Close() // there is nothing to keep
@@ -95,6 +95,14 @@ func (p *problems) add(place source.Place, err error) {
 }
 
 func (p problems) full() bool { return len(p) >= maxProblems }
+
+// refusal returns nil if there are no problems.
+func (p problems) refusal() error {
+	if len(p) == 0 {
+		return nil
+	}
+	return invalid("nothing was imported:\n  %s", strings.Join(p, "\n  "))
+}
 
 // add keeps a valid line.
 func (s *Staged) add(place source.Place, key record.Key, framed bool, text []byte) error {

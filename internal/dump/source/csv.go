@@ -22,6 +22,17 @@ type header struct {
 	hasID     bool
 }
 
+// beats reports whether h is more likely the header. A cell further down may hold the ID's name between other separators.
+func (h header) beats(other header) bool {
+	switch {
+	case h.hasID != other.hasID:
+		return h.hasID
+	case h.hasID && h.line != other.line && min(len(h.cells), len(other.cells)) > 1:
+		return h.line < other.line
+	}
+	return len(h.cells) > len(other.cells)
+}
+
 // findHeader looks for the first row that has the ID's column, with each separator in turn. Failing that, it returns the widest first row.
 func (r Reader) findHeader(sample []byte) (best header) {
 	outer, _, _ := strings.Cut(r.ID, ".")
@@ -39,7 +50,7 @@ func (r Reader) findHeader(sample []byte) (best header) {
 			}
 			line, _ := table.FieldPos(0)
 			h := header{separator, line, cells, slices.ContainsFunc(cells, isID)}
-			if h.hasID && !best.hasID || (h.hasID || rows == 0) && h.hasID == best.hasID && len(h.cells) > len(best.cells) {
+			if (h.hasID || rows == 0) && h.beats(best) {
 				best = h
 			}
 			if h.hasID {
@@ -92,9 +103,8 @@ func (r Reader) readCSV(in *lines, sample []byte) error {
 		case !utf8.ValidString(all):
 			err = place.invalid(notUTF8)
 		case strings.TrimSpace(all) == "":
-		case names == nil:
+		case names == nil, repeatsHeader(cells, names):
 			names, err = columnNames(place, cells)
-		case slices.Equal(cells, h.cells): // files that were joined have a header each
 		default:
 			if last, err = tableRow(place, names, cells); err == nil {
 				err = r.Row(last)
@@ -104,10 +114,25 @@ func (r Reader) readCSV(in *lines, sample []byte) error {
 			return err
 		}
 	}
-	if len(last.Fields) > 0 && totalLabel.MatchString(strings.TrimSpace(last.Fields[0].Text)) && !r.Literal(last.Fields[0].Name) {
-		return last.Place.invalid("%q looks like a row of totals; remove it, or pass --text %q if it is a record", last.Fields[0].Text, last.Fields[0].Name)
+	for i, f := range last.Fields {
+		if (i == 0 || Fold(f.Name) == Fold(r.ID)) && totalLabel.MatchString(strings.TrimSpace(f.Text)) && !r.Literal(f.Name) {
+			return last.Place.invalid("%q looks like a row of totals; remove it, or pass --text %q if it is a record", f.Text, f.Name)
+		}
 	}
 	return nil
+}
+
+// repeatsHeader reports whether a row has just these names, in any order. Files that were joined have a header each.
+func repeatsHeader(cells, names []string) bool {
+	if len(cells) != len(names) || !slices.Contains(names, strings.TrimSpace(cells[0])) {
+		return false
+	}
+	trimmed := make([]string, len(cells))
+	for i, cell := range cells {
+		trimmed[i] = strings.TrimSpace(cell)
+	}
+	slices.Sort(trimmed)
+	return slices.Equal(trimmed, slices.Sorted(slices.Values(names)))
 }
 
 // NoField says that what a flag names, if anything, is not among these names.

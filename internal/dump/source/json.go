@@ -35,15 +35,32 @@ func (r Reader) readJSON(in *lines) error {
 
 // readList reads one object, or one list of them.
 func (r Reader) readList(in *lines, d *jsontext.Decoder) error {
-	if d.PeekKind() != '[' {
-		return r.readObject(in, d)
+	if r.Keyed {
+		return r.readKeyed(in, d)
+	} else if d.PeekKind() != '[' {
+		return r.readObject(in, d, "")
 	}
 	_, err := d.ReadToken()
 	for err == nil && d.PeekKind() != ']' {
-		err = r.readObject(in, d)
+		err = r.readObject(in, d, "")
 	}
 	if err == nil {
 		_, err = d.ReadToken()
+	}
+	return err
+}
+
+// readKeyed reads the objects that one object has as its members.
+func (r Reader) readKeyed(in *lines, d *jsontext.Decoder) error {
+	token, err := d.ReadToken()
+	if err == nil && token.Kind() != '{' {
+		return in.at.invalid("--keyed is for an object whose names are the IDs, and this is no object")
+	}
+	for err == nil {
+		if token, err = d.ReadToken(); err != nil || token.Kind() == '}' {
+			break
+		}
+		err = r.readObject(in, d, token.String())
 	}
 	return err
 }
@@ -75,7 +92,7 @@ func (r Reader) readMember(in *lines, d *jsontext.Decoder) error {
 	return nil
 }
 
-func (r Reader) readObject(in *lines, d *jsontext.Decoder) error {
+func (r Reader) readObject(in *lines, d *jsontext.Decoder, name string) error {
 	value, err := d.ReadValue()
 	if err != nil {
 		return err
@@ -88,7 +105,7 @@ func (r Reader) readObject(in *lines, d *jsontext.Decoder) error {
 	if err := value.Compact(); err != nil {
 		return err
 	}
-	return r.Row(Row{place, Members(string(value))})
+	return r.Row(Row{place, name, Members(string(value))})
 }
 
 func explainJSON(in *lines, d *jsontext.Decoder, err error) error {

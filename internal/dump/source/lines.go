@@ -7,6 +7,8 @@ import (
 	"io"
 )
 
+const byteOrderMark = "\uFEFF"
+
 // lines gives a parser at most one line at a time, so that it knows where the parser is, and bounds the size of a row.
 type lines struct {
 	in     *bufio.Reader
@@ -46,7 +48,12 @@ func (l *lines) Read(p []byte) (n int, err error) {
 
 func (l *lines) ReadByte() (byte, error) {
 	if l.size++; l.size > maxRow {
-		return 0, l.at.invalid("an object or a row is longer than %d MiB; if it holds the list of records, name that field with --from", maxRow>>20)
+		return 0, l.at.invalid("an object or a row is longer than %d MiB; if it holds the list of records, name that field with --from, or pass --keyed if its names are the IDs", maxRow>>20)
+	}
+	if l.ended { // files that were joined have a byte order mark each
+		if start, _ := l.in.Peek(len(byteOrderMark)); string(start) == byteOrderMark {
+			_, _ = l.in.Discard(len(start)) // it is in the buffer
+		}
 	}
 	b, err := l.in.ReadByte()
 	if err != nil {

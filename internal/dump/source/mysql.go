@@ -1,12 +1,15 @@
 package source
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"io"
 	"maps"
+	"math/big"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -15,40 +18,40 @@ import (
 	"github.com/custody/custody/internal/fault"
 )
 
-const maxTables = 1000 // whose names are kept for a message
+const maxTables = 1000 // whose names and columns are kept
 
 // dump reads the rows that a dump of MySQL or MariaDB inserts into one table. It runs nothing.
 type dump struct {
 	Reader
 	*tokens
-	table   string          // the one to read: From, or else the first that has rows
-	columns []string        // of the table, as it was last created
-	tables  map[string]bool // those that have rows
+	database              string // that USE has named
+	locked, inTransaction bool
+	table                 tableName // the one to read: the first that has rows and that From allows
+	ambiguous             bool      // From allows another too
+	created               map[tableName]layout
+	tables                map[string]bool // those that have rows
+}
+
+type tableName struct{ database, table string }
+
+func (n tableName) String() string { return strings.TrimPrefix(n.database+"."+n.table, ".") }
+
+// layout is what CREATE TABLE says of the columns.
+type layout struct {
+	columns []string
+	bits    []string // those of the type BIT, whose numbers are dumped as bytes
 }
 
 const asCSV = "export the table as CSV instead"
 
 func (r Reader) readDump(in *lines) error {
-	d := &dump{Reader: r, tokens: &tokens{in: in}, table: r.From, tables: map[string]bool{}}
+	d := &dump{Reader: r, tokens: &tokens{in: in}, created: map[tableName]layout{}, tables: map[string]bool{}}
 	for d.next(); d.err == nil; d.next() {
-		var err error
-		switch {
-		case d.take("DELIMITER"): // the statements of a trigger or a procedure follow, and are not data
-			for d.err == nil && !d.take("DELIMITER") {
-				d.skip()
-			}
-		case d.take("CREATE"):
-			d.create()
-		case d.take("INSERT"), d.take("REPLACE"):
-			err = d.insert()
-		}
+		err := d.statement()
 		if d.err != nil && !errors.Is(d.err, io.EOF) {
 			break
 		} else if err != nil {
 			return err
-		}
-		for d.err == nil && !d.is(";") {
-			d.skip()
 		}
 	}
 	names := slices.Sorted(maps.Keys(d.tables))
@@ -57,21 +60,69 @@ func (r Reader) readDump(in *lines) error {
 		return d.err
 	case len(names) == 0:
 		return fault.New(fault.Invalid, "the input inserts no rows as a dump of MySQL or MariaDB does; %s", asCSV)
-	case r.From == "" && len(names) > 1, r.From != "" && d.in.rows == 0:
+	case d.locked, d.inTransaction:
+		return in.at.invalid("the dump was cut short: its last UNLOCK TABLES or COMMIT is missing; dump it again")
+	case d.ambiguous, d.in.rows == 0:
 		return fault.New(fault.Invalid, "name a table that has rows with --from; the dump has rows for %s", strings.Join(names, ", "))
 	}
 	return nil
 }
 
-// name reads the name of a table, which may follow that of its database.
-func (d *dump) name() token {
-	for {
-		name := d.token
+// statement reads up to the next semicolon.
+func (d *dump) statement() (err error) {
+	switch {
+	case d.take("DELIMITER"):
+		err = d.skipRoutines()
+	case d.take("USE"):
+		d.database = d.token.text
+	case d.is("LOCK"), d.is("UNLOCK"):
+		d.locked = d.is("LOCK")
+	case d.is("START"), d.is("COMMIT"):
+		d.inTransaction = d.take("START") && d.is("TRANSACTION")
+	case d.take("CREATE"):
+		d.create()
+	case d.take("INSERT"), d.take("REPLACE"):
+		err = d.insert()
+	}
+	for err == nil && d.err == nil && !d.is(";") {
+		d.skip()
+	}
+	if err == nil && d.err != nil && len(d.tables) > 0 {
+		return d.in.at.invalid("the dump stops in the middle of a statement")
+	}
+	return err
+}
+
+// skipRoutines passes the statements of triggers and procedures, which are not data, until a semicolon is the delimiter again.
+func (d *dump) skipRoutines() error {
+	start := d.in.at
+	for d.err == nil && (!d.is(";") || d.peek() == ';') {
+		for d.err == nil && !d.take("DELIMITER") {
+			d.skip()
+		}
+	}
+	if d.err != nil {
+		return start.invalid("no DELIMITER ; follows this DELIMITER, so the rest of the dump cannot be read; %s", asCSV)
+	}
+	return nil
+}
+
+// name reads the name of a table, which may follow that of its database, and the quote that it stands in.
+func (d *dump) name() (name tableName, quote byte) {
+	for name.database = d.database; ; name.database = name.table {
+		name.table, quote = d.token.text, d.token.quote
 		if d.next(); !d.take(".") {
-			return name
+			return name, quote
 		}
 	}
 }
+
+func (d *dump) allows(name tableName) bool {
+	return d.From == "" || d.From == name.table || d.From == name.String()
+}
+
+// notColumns start the other entries of a CREATE TABLE.
+var notColumns = []string{"PRIMARY", "KEY", "INDEX", "UNIQUE", "FULLTEXT", "SPATIAL", "VECTOR", "CONSTRAINT", "FOREIGN", "CHECK", "PERIOD"}
 
 // create notes the columns, for inserts that do not list them.
 func (d *dump) create() {
@@ -82,13 +133,17 @@ func (d *dump) create() {
 	}
 	for d.take("IF") || d.take("NOT") || d.take("EXISTS") {
 	}
-	if name := d.name(); d.table != "" && name.text != d.table {
+	name, _ := d.name()
+	if !d.allows(name) || len(d.created) >= maxTables {
 		return
 	}
-	d.columns = nil
+	var l layout
 	for depth, starts := 0, false; d.err == nil && !d.is(";"); d.next() {
-		if starts && d.token.quote == '`' {
-			d.columns = append(d.columns, d.token.text)
+		if column := d.token.text; starts && !slices.ContainsFunc(notColumns, d.is) {
+			l.columns = append(l.columns, column)
+			if d.next(); d.is("BIT") {
+				l.bits = append(l.bits, column)
+			}
 		}
 		if d.is("(") {
 			depth++
@@ -97,37 +152,42 @@ func (d *dump) create() {
 		}
 		starts = depth == 1 && (d.is("(") || d.is(","))
 	}
+	d.created[name] = l
 }
 
 func (d *dump) insert() error {
-	for d.take("IGNORE") || d.take("DELAYED") || d.take("INTO") {
+	for slices.ContainsFunc([]string{"LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "IGNORE", "INTO"}, d.take) {
 	}
-	name := d.name()
+	name, quote := d.name()
 	if len(d.tables) < maxTables {
-		d.tables[name.text] = true
+		d.tables[name.String()] = true
 	}
-	if d.table == "" {
-		d.table = name.text
+	if !d.allows(name) {
+		return nil
 	}
-	if name.text != d.table {
+	if d.table = cmp.Or(d.table, name); name != d.table {
+		d.ambiguous = true
 		return nil
 	}
 	// Other databases read a backslash in a string differently, and do not write backticks.
-	if name.quote != '`' {
+	if quote != '`' {
 		return d.in.at.invalid("the table's name is not in backticks, as in a dump of MySQL or MariaDB; %s", asCSV)
 	}
-	columns := d.columns
+	l, ok := d.created[name]
+	if !ok {
+		l = d.created[tableName{table: name.table}]
+	}
 	if d.take("(") {
-		for columns = nil; d.err == nil && !d.take(")"); d.take(",") {
-			columns = append(columns, d.token.text)
+		for l.columns = nil; d.err == nil && !d.take(")"); d.take(",") {
+			l.columns = append(l.columns, d.token.text)
 			d.next()
 		}
 	}
-	if columns == nil || !d.take("VALUES") {
+	if l.columns == nil || !d.take("VALUES") {
 		return d.in.at.invalid("an INSERT needs VALUES, and the names of its columns in itself or in a CREATE TABLE; dump with --complete-insert")
 	}
 	for more := true; more; more = d.take(",") {
-		if err := d.row(columns); err != nil {
+		if err := d.row(l); err != nil {
 			return err
 		}
 	}
@@ -137,11 +197,11 @@ func (d *dump) insert() error {
 	return nil
 }
 
-func (d *dump) row(columns []string) error {
+func (d *dump) row(l layout) error {
 	line := d.in.at.Line
 	var fields []Field
 	for before := "("; d.take(before); before = "," {
-		field, err := d.value()
+		field, err := d.value(len(fields) < len(l.columns) && slices.Contains(l.bits, l.columns[len(fields)]))
 		if err != nil {
 			return err
 		}
@@ -151,25 +211,30 @@ func (d *dump) row(columns []string) error {
 		return d.unexpected()
 	}
 	place := d.in.row(line)
-	if len(fields) != len(columns) {
-		return place.invalid("the row has %d values for %d columns", len(fields), len(columns))
+	if len(fields) != len(l.columns) {
+		return place.invalid("the row has %d values for %d columns", len(fields), len(l.columns))
 	}
 	for i := range fields {
-		fields[i].Name = columns[i]
+		fields[i].Name = l.columns[i]
 	}
-	return d.Row(Row{place, fields})
+	return d.Row(Row{Place: place, Fields: fields})
 }
 
-func (d *dump) value() (f Field, err error) {
+func (d *dump) value(isBit bool) (f Field, err error) {
 	binary, bits := d.take("_binary"), d.take("b")
 	text, quoted := d.token.text, d.token.quote == '\''
 	digits, isHex := strings.CutPrefix(text, "0x")
 	data, badHex := hex.DecodeString(digits)
 	switch {
-	case quoted && bits && (text == "0" || text == "1"):
-		f.Text = text
 	case bits:
-		err = d.unexpected()
+		number, bad := strconv.ParseUint(text, 2, 64)
+		if f.Text = strconv.FormatUint(number, 10); bad != nil || !quoted {
+			err = d.unexpected()
+		}
+	case isBit && quoted:
+		f.Text = new(big.Int).SetBytes([]byte(text)).String()
+	case isBit && isHex && badHex == nil:
+		f.Text = new(big.Int).SetBytes(data).String()
 	case quoted && binary:
 		f.Text = `"` + base64.StdEncoding.EncodeToString([]byte(text)) + `"`
 	case quoted && !utf8.ValidString(text):

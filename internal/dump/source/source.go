@@ -67,6 +67,7 @@ type Field struct {
 // Row is one object of the input.
 type Row struct {
 	Place  Place
+	Name   string // with Reader.Keyed, that of the member that holds it
 	Fields []Field
 }
 
@@ -92,6 +93,7 @@ var unspaced = strings.NewReplacer(" ", "", "-", "", "_", "")
 type Reader struct {
 	ID       string                   // the field that holds the ID, by which a table's header is found
 	From     string                   // the table of a dump, or the member of a JSON object that holds the list
+	Keyed    bool                     // the rows are the members of a JSON object, whose names are kept in memory
 	Encoding encoding.Encoding        // of text without a byte order mark; nil is UTF-8
 	Literal  func(column string) bool // reports whether a column is to be taken as it is written
 	Row      func(Row) error
@@ -105,7 +107,7 @@ func Text(r io.Reader, e encoding.Encoding) io.Reader {
 
 const notUTF8 = "the text is not UTF-8; save the file as UTF-8, or name its encoding, as in --encoding windows-1252"
 
-var startsAsSQL = regexp.MustCompile(`^(?i:--\s|/\*|(create|drop) (table|database) |insert into |set (names|sql_mode|foreign_key))`)
+var startsAsSQL = regexp.MustCompile(`^(?i:--\s|/\*|(create|drop) (table|database) |insert into |use \x60|set (names|sql_mode|foreign_key))`)
 
 // Read reads one file. The extension of its name says what it is, or else its start does.
 func (r Reader) Read(name string, file io.Reader) error {
@@ -120,6 +122,8 @@ func (r Reader) Read(name string, file io.Reader) error {
 		return fault.New(fault.Invalid, "the input is empty")
 	case Unreadable(start) != "":
 		return fault.New(fault.Invalid, "the input cannot be imported as it is: %s", Unreadable(start))
+	case r.Keyed:
+		return r.readJSON(in)
 	case extension == ".csv", extension == ".tsv":
 	case extension == ".sql", startsAsSQL.Match(start):
 		return r.readDump(in)

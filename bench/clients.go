@@ -78,14 +78,13 @@ func clientRows() (rows []row) {
 			}
 			return driver.Start(command)
 		}
-		inGo := []baseline{{"Update in Go", custodyUpdate(earner), target{}}}
 		rows = append(rows,
 			row{name: l.name + "-update", title: "In " + l.name + ": updates of the whole record that change one small field, 100 at a time (long)", unit: "calls", long: true,
-				custody: clientWork(start, "update", earner, 1, 100, 100), baselines: inGo},
+				custody: clientWork(start, "update", earner, 1, 100, 60), baselines: []baseline{{"Update in Go", custodyUpdate(earner), target{}}}},
 			row{name: l.name + "-field", title: "In " + l.name + ": updates of that field alone, 10,000 at a time (long)", unit: "calls", long: true,
-				custody: clientWork(start, "field", earner, 1, 10_000, 50), baselines: inGo},
+				custody: clientWork(start, "field", earner, 1, 10_000, 30)},
 			row{name: l.name + "-save", title: "In " + l.name + ": update and save of a 1 KB part, 512 writers, 4 at a time (long)", unit: "saves", long: true,
-				custody: clientWork(start, "save", usual, remoteCallers, 4, 10), baselines: []baseline{{"locked, in process", lockedSave(usual, 512), target{}}}},
+				custody: clientWork(start, "save", usual, remoteCallers, 4, 8), baselines: []baseline{{"locked, in process", lockedSave(usual, 512), target{}}}},
 		)
 	}
 	return rows

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -83,6 +84,7 @@ func lateSurrender(g *game) {
 	g.plant("account", "ada", map[string]string{"Stamp": `"unreadable"`})
 	var first time.Time
 	late := make(chan struct{})
+	arrived := sync.OnceFunc(func() { close(late) })
 	g.proxy.Spoil(func(method string) faultproxy.Spoiler {
 		if method != "Surrender" {
 			return nil
@@ -90,7 +92,7 @@ func lateSurrender(g *game) {
 		if first = cmp.Or(first, time.Now()); time.Since(first) < 2*time.Second {
 			return faultproxy.Spoilers["502"]
 		}
-		close(late)
+		arrived()
 		return nil
 	})
 	require.Error(g, g.await(g.Send(command{Op: "claim", Record: "ada"})).Err())

@@ -236,6 +236,7 @@ func TestInChromium(t *testing.T) {
 	historySteps(s, b, step)
 	step("a ticket is settled", func(t *testing.T) { settleTicket(s.realm(), b) })
 	letterSteps(s, b, step)
+	step("an update does not swallow a click", func(*testing.T) { slowClick(s, b) })
 
 	step("sign out", func(t *testing.T) {
 		b.click("#sign-out", 200)

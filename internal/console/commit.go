@@ -84,7 +84,7 @@ func (c *console) asset(v *visit) (err error) {
 		return err
 	}
 	filter := admin.LogFilter{Asset: page.Name, AnyFamily: true, Descending: true, Bound: &admin.Bound{Deadline: time.Now().Add(c.readTime)}}
-	if filter.Until, err = v.time("until"); err != nil {
+	if filter.Until, err = v.until(); err != nil {
 		return v.refuse(describe(err), "asset", page.Name, page)
 	}
 	var next time.Time
@@ -105,6 +105,6 @@ func (c *console) asset(v *visit) (err error) {
 	if page.Unread = filter.Bound.Unread; next.IsZero() {
 		next = page.Unread
 	}
-	page.Pager = v.pager("until", exact(next), !next.IsZero())
+	page.Pager = v.pagerUntil(next, !next.IsZero())
 	return v.show("asset", page.Name, page)
 }

@@ -128,7 +128,8 @@ func (c *console) routes() map[string]route {
 		"POST /rollback":         {auth.Admin, c.rollBack},
 		"POST /rollback/resume":  {auth.Admin, c.resume},
 		"POST /rollback/abandon": {auth.Admin, c.abandon},
-		"GET /record/undelete":   {auth.Admin, c.undeletePage},
+		"GET /record/undelete":   {auth.Admin, c.rollbackPage},
+		"POST /record/undelete":  {auth.Admin, c.rollBack},
 		"GET /record/erase":      {auth.Admin, c.erasePage},
 		"POST /record/erase":     {auth.Admin, c.erase},
 	}

@@ -156,7 +156,8 @@ func (c *console) economy(v *visit) (err error) {
 	}
 
 	bound := &admin.Bound{Deadline: time.Now().Add(c.readTime)}
-	flows, err := c.admin.Economy(ctx, admin.LogFilter{Since: page.From, Until: page.To, Asset: page.Asset, Descending: true, Bound: bound}, a.Period)
+	filter := admin.LogFilter{Since: page.From, Until: page.To, Asset: page.Asset, AnyFamily: true, Descending: true, Bound: bound}
+	flows, err := c.admin.Economy(ctx, filter, a.Period)
 	if err != nil {
 		return err
 	}

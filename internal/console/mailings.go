@@ -95,7 +95,19 @@ func (c *console) mailingPage(v *visit) error {
 	if err != nil {
 		return err
 	}
-	return v.show("mailing", "Letter to every "+m.Kind, c.mailings.view(m))
+	page := struct {
+		mailing
+		By admin.By // zero if the game sent it
+	}{mailing: c.mailings.view(m)}
+	for e, err := range c.admin.SentTo(v.Context(), admin.Sending{Kind: m.Kind, All: true}) {
+		if err != nil {
+			return err
+		} else if e.Mailing == m.ID {
+			page.By = e.By
+			break
+		}
+	}
+	return v.show("mailing", "Letter to every "+m.Kind, page)
 }
 
 // resumeMailing needs no reason, since the mailing's audit entry has one.

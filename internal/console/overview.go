@@ -9,6 +9,7 @@ import (
 
 	"github.com/custody/custody/internal/admin"
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/rollback"
 )
 
 // overviewRows is how many kinds and servers the overview lists.
@@ -36,7 +37,13 @@ func (c *console) overview(v *visit) error {
 		Servers      []holder
 		Kinds        []admin.KindCount
 		Live, Silent int64
+		Rollbacks    []rollback.Status // under way
+		Stalled      bool
 	}{Tally: t, Instance: c.core.Server, Engine: c.core.Traits.Dialect}
+	if page.Rollbacks, err = c.rollbacks.UnderWay(v.Context()); err != nil {
+		return err
+	}
+	page.Stalled = slices.ContainsFunc(page.Rollbacks, stalled)
 	page.Live, page.Silent = countGames(servers)
 	kinds := slices.SortedStableFunc(slices.Values(t.Kinds), func(a, b admin.KindCount) int { return cmp.Compare(b.Records, a.Records) })
 	page.Servers, page.Kinds = servers[:min(len(servers), overviewRows)], kinds[:min(len(kinds), overviewRows)]

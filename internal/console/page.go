@@ -23,7 +23,7 @@ const pageRows = 50
 var pages = sync.OnceValue(func() map[string]*template.Template {
 	layout := template.Must(template.New("layout.html").Funcs(template.FuncMap{
 		"link": link, "about": about, "text": text, "plain": plain, "sentence": sentence, "preview": newPreview,
-		"count": count, "size": size, "ago": ago, "millis": millis, "elapsed": elapsed, "exact": exact, "signed": signed,
+		"count": count, "size": size, "ago": ago, "millis": millis, "elapsed": elapsed, "exact": exact, "signed": signed, "fields": fieldsOf,
 	}).ParseFS(files, "templates/layout.html", "templates/*.part.html"))
 	sets := map[string]*template.Template{}
 	names, _ := fs.Glob(files, "templates/*.page.html") // the pattern is valid

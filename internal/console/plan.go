@@ -22,6 +22,8 @@ import (
 // planTime is how long a plan may take, which is less than the server and most proxies wait for a page.
 const planTime = 50 * time.Second
 
+const undeletePath = "/record/undelete"
+
 // planPage is the form that asks for a rollback, and the plan of that request.
 type planPage struct {
 	rollback.Request
@@ -80,6 +82,7 @@ func planAddress(page string, r rollback.Request, pairs ...string) string {
 func (c *console) readPlanPage(v *visit) (p *planPage, err error) {
 	p = &planPage{ToText: v.query.Get("to"), KeepText: v.query.Get("keep"), MayGrow: v.query.Has("outdated")}
 	p.Kind, p.ID = v.target()
+	p.Undelete = v.URL.Path == undeletePath
 	p.All, p.Alone, p.By = v.query.Has("all"), v.query.Has("alone"), v.by()
 	for name := range strings.SplitSeq(p.KeepText, ",") {
 		if name = unescape(strings.TrimSpace(name)); name != "" {
@@ -96,10 +99,18 @@ func (c *console) readPlanPage(v *visit) (p *planPage, err error) {
 	return p, err
 }
 
-func (c *console) plan(ctx context.Context, r rollback.Request) (*rollback.Plan, error) {
+// plan works out the page's request. An undeletion finds its time anew, so that an old form cannot roll back a living record.
+func (c *console) plan(ctx context.Context, page *planPage) (plan *rollback.Plan, err error) {
 	ctx, cancel := context.WithTimeout(ctx, planTime)
 	defer cancel()
-	plan, err := c.rollbacks.Plan(ctx, r, nil)
+	if page.Undelete {
+		if page.To, err = c.rollbacks.BeforeDeletion(ctx, page.Kind, page.ID); fault.CodeOf(err) == fault.Exists {
+			return nil, &problem{http.StatusConflict, "The record exists", describeRollback(err).Text}
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	plan, err = c.rollbacks.Plan(ctx, page.Request, nil)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		err = &problem{http.StatusServiceUnavailable, "Too large to plan here",
 			"The plan was not ready after " + elapsed(planTime) + ", and nothing was changed. Choose a later time, or use custody rollback."}
@@ -120,6 +131,9 @@ func (c *console) showPlan(v *visit, page *planPage, p *rollback.Plan, failed er
 			Name: strings.ToLower(rand.Text()), Seen: p.Digest(),
 			Records: planMembers(p.Records), Letters: planMembers(p.Letters), Once: planMembers(p.Once), Commits: firstOf(p.Commits, pageRows),
 			Supply: movesOf(p.Supply, pageRows), Obstacles: firstOf(p.Obstacles, pageRows), Clashes: firstOf(p.Clashes, pageRows),
+		}
+		if page.Undelete {
+			page.Plan.Address, page.MayGrow = about(undeletePath, page.Kind, page.ID), false
 		}
 		if err := c.detail(v.Context(), page.Plan); err != nil {
 			return err
@@ -174,21 +188,10 @@ func (c *console) rollbackPage(v *visit) error {
 		return c.showPlan(v, page, nil, err)
 	case page.ID == "" && !page.All:
 		return v.redirect(link("/rollback", "all", "on"))
-	case page.To.IsZero() || page.Busy != nil:
+	case page.To.IsZero() && !page.Undelete || page.Busy != nil:
 		return c.showPlan(v, page, nil, nil)
 	}
-	plan, err := c.plan(v.Context(), page.Request)
-	return c.showPlan(v, page, plan, err)
-}
-
-func (c *console) undeletePage(v *visit) error {
-	page, err := c.readPlanPage(v)
-	var plan *rollback.Plan
-	if page.Undelete = true; err == nil && page.Busy == nil {
-		if page.To, err = c.rollbacks.BeforeDeletion(v.Context(), page.Kind, page.ID); err == nil {
-			plan, err = c.plan(v.Context(), page.Request)
-		}
-	}
+	plan, err := c.plan(v.Context(), page)
 	return c.showPlan(v, page, plan, err)
 }
 
@@ -197,7 +200,7 @@ func (c *console) planJSON(v *visit) error {
 	if err != nil {
 		return err
 	}
-	plan, err := c.plan(v.Context(), page.Request)
+	plan, err := c.plan(v.Context(), page)
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,8 @@ import (
 // stallTime is how long a rollback may show no progress before its page says that it may have stopped.
 const stallTime = 15 * time.Second
 
+func stalled(s rollback.Status) bool { return time.Since(s.Updated) > stallTime }
+
 func progressAddress(id string) string { return link("/rollback/progress", "rollback", id) }
 
 // runner is a call that runs a rollback to its end.
@@ -79,7 +81,7 @@ func (c *console) startRollback(v *visit, page *planPage) (*rollback.Plan, error
 	if page.Busy != nil {
 		return nil, fault.New(fault.Busy, "a store has one rollback at a time")
 	}
-	plan, err := c.plan(v.Context(), page.Request)
+	plan, err := c.plan(v.Context(), page)
 	if err == nil {
 		err = plan.Refusal()
 	}
@@ -118,7 +120,7 @@ func (c *console) showProgress(v *visit, failed error) error {
 		rollback.Status
 		Ended, Stalled bool
 		Again          string // the address of its plan as it is now
-	}{s, s.Phase == rollback.Finished || s.Phase == rollback.Abandoned, time.Since(s.Updated) > stallTime, planAddress("/rollback", s.Request)}
+	}{s, s.Phase == rollback.Finished || s.Phase == rollback.Abandoned, stalled(s), planAddress("/rollback", s.Request)}
 	if s.Outdated {
 		page.Again = planAddress("/rollback", s.Request, "outdated", "on")
 	}

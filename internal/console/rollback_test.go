@@ -252,7 +252,7 @@ func TestUndelete(t *testing.T) {
 		path = about("/record/undelete", "hero", "bob")
 		form := u.get(path).confirmation()
 		r.born("bob", hero{Name: "New"})
-		u.confirm(form).is(409, "The plan has changed")
+		u.confirm(form).is(409, "a new record has its ID")
 		u.get(path).is(409, "a new record has its ID")
 		assert.Equal(s, "New", r.hero("bob").Name)
 	})

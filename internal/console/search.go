@@ -74,6 +74,10 @@ func (c *console) search(v *visit, f admin.Filter, kinds []string) (err error) {
 	}
 	if page.First || only != "" {
 		inIndexes := s
+		// Pages name an item as the asset "item/7f3a", and an index has only its ID.
+		if _, id, _ := strings.Cut(page.Text, "/"); id != "" {
+			inIndexes.Spellings = append(slices.Clone(s.Spellings), id)
+		}
 		if inIndexes.Deadline = started.Add(readTime); page.First {
 			inIndexes.Limit = indexRows
 		}

@@ -132,16 +132,18 @@ func (p past) subject() admin.Subject { return admin.Subject{Kind: p.Kind, ID: p
 func (c *console) timeline(v *visit) (err error) {
 	page := struct {
 		past
-		Before  string
+		Until   string
 		Moments []moment
 		Pager   pager
-	}{Before: v.query.Get("before")}
+	}{Until: v.query.Get("until")}
 	if page.past, err = c.past(v); err != nil {
 		return err
 	}
-	before, err := v.time("before")
+	before, err := v.until()
 	if err != nil {
 		return v.refuse(describe(err), "timeline", "Timeline of "+page.ID, page)
+	} else if !before.IsZero() {
+		before = before.Add(time.Microsecond)
 	}
 	for r, err := range c.admin.History(v.Context(), page.Kind, page.ID, before) {
 		if err != nil {
@@ -156,7 +158,7 @@ func (c *console) timeline(v *visit) (err error) {
 		}
 	}
 	end := last(page.Moments)
-	page.Pager = v.pager("before", exact(end.Time), page.Moments != nil && !end.Oldest)
+	page.Pager = v.pagerUntil(justBefore(end.Time), page.Moments != nil && !end.Oldest)
 	return v.show("timeline", "Timeline of "+page.ID, page)
 }
 

@@ -41,8 +41,8 @@ func TestTimeline(t *testing.T) {
 		assert.Len(s, points, timelineRows+2)
 		u.get(last(points)).is(200, `"7f3a"`)
 
-		u.get(path+"&before=yesterday").is(400, `"yesterday" is not a time`)
-		u.get(path+"&before=2h").is(200, "No earlier state")
+		u.get(path+"&until=yesterday").is(400, `"yesterday" is not a time`)
+		u.get(path+"&until=2h").is(200, "No earlier state")
 		u.get(about("/record/point", "hero", "alice", "at", exact(time.Now()))).is(404, "no state of that time")
 		u.get(about("/record/timeline", "hero", "nobody")).is(404)
 		u.get("/commit?commit=0").is(404, "no commit")

@@ -43,7 +43,10 @@ async function refresh() {
       const page = new DOMParser().parseFromString(await response.text(), "text/html");
       if (!response.ok) throw new Error(page.querySelector("[role=alert] strong")?.textContent ?? `the server answers ${response.status}`);
       if (!source && parts.some((part) => !page.getElementById(part.id))) return location.reload(); // the store has its first record
-      for (const part of parts) part.replaceChildren(...page.getElementById(part.id).childNodes);
+      for (const part of parts) {
+        // A click is lost if its target is replaced while the button is down.
+        if (!part.matches(":active")) part.replaceChildren(...page.getElementById(part.id).childNodes);
+      }
       updated = Date.now();
       show("live", "live");
     } catch (error) {

@@ -41,6 +41,17 @@ interface Claiming {
   outcome: Promise<unknown>;
 }
 
+/** The holders that have not retired. They share one listener, since Node warns of more than ten. */
+const open = new Set<Holder>();
+
+/** Node does no I/O once it exits, so all that is left is to say what is lost. */
+function reportUnsaved(): void {
+  for (const { sessions, settings } of open) {
+    const count = [...sessions.values()].filter((session) => session.unsaved).length;
+    if (count > 0) settings.onError(new CustodyError("lost", `custody: the process exited with unsaved changes in ${count} sessions; await close() first`));
+  }
+}
+
 /** Holder is this process's lease, and the background work for all its sessions. */
 export class Holder {
   readonly sessions = new Map<string, Held>();
@@ -63,6 +74,7 @@ export class Holder {
 
   constructor(readonly link: Link, readonly settings: Settings, registered: Reply<"RegisterHolder">) {
     this.handle = link.holder = registered.holder;
+    if (open.add(this).size === 1) process.on("exit", reportUnsaved);
     void this.#keepSyncing(registered.heartbeatMs);
     void this.#keepSaving();
   }
@@ -70,6 +82,7 @@ export class Holder {
   /** Ends the lease. */
   async retire(): Promise<void> {
     this.#stopping.abort();
+    if (open.delete(this) && open.size === 0) process.off("exit", reportUnsaved);
     await this.link.attempt("RetireHolder", { holder: this.handle }, 2000).catch(this.settings.onError);
   }
 

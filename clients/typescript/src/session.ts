@@ -8,7 +8,7 @@ import { CustodyError, type ErrorCode, hasCode } from "./errors.js";
 import type { Holder } from "./holder.js";
 import { Line } from "./line.js";
 import { misfitOf } from "./rules.js";
-import { currentScope, escapeError, outsideTx } from "./scope.js";
+import { currentScope, escapeError, handled, outsideTx } from "./scope.js";
 import { type Cancel, checkSignal, within } from "./time.js";
 import { type Changes, type Frozen, type Parts, checkSize, diff, freeze } from "./values.js";
 import type { Reply, UniqueFields, Write } from "./wire.js";
@@ -56,6 +56,8 @@ export class Session<T> {
   /** When the oldest change that is not stored was made, and the oldest that is not even in flight. */
   #unsavedAt: number | undefined;
   #dirtyAt: number | undefined;
+  /** Set while an update's function runs, with the refusal of an update that the function has made. */
+  #updating: { nested?: CustodyError } | undefined;
   #mail: "idle" | "running" | "again" = "idle";
   #wanted = false;
   #closing: CustodyError | undefined;
@@ -108,6 +110,8 @@ export class Session<T> {
   }
 
   #inTurn(call: string, change: () => Parts): Promise<void> {
+    const nested = this.#refuseNested();
+    if (nested) return handled(Promise.reject(nested));
     return outsideTx(call, async () => {
       this.#checkOpen();
       if (this.line.empty) return this.#apply(change);
@@ -122,10 +126,28 @@ export class Session<T> {
   }
 
   #atOnce(call: string, change: () => Parts): void {
+    const nested = this.#refuseNested();
+    if (nested) throw nested;
     this.#checkOpen();
     if (!this.line.empty) throw this.#error("busy", "a transaction has the session");
     if (currentScope()) throw escapeError(call);
     this.#apply(change);
+  }
+
+  /** The outer update fails too, since its function may not be looking, and one half without the other could duplicate an item. */
+  #refuseNested(): CustodyError | undefined {
+    return this.#updating && (this.#updating.nested ??= this.#error("invalid", "it cannot be updated from inside an update; change the function's argument"));
+  }
+
+  #run(change: () => Parts): Parts {
+    this.#updating = {};
+    try {
+      const parts = change();
+      if (this.#updating.nested) throw this.#updating.nested;
+      return parts;
+    } finally {
+      this.#updating = undefined;
+    }
   }
 
   #changeWhole(change: (draft: T) => unknown): Parts {
@@ -149,10 +171,8 @@ export class Session<T> {
     if (this.#unsavedAt !== undefined && performance.now() - this.#unsavedAt > this.holder.settings.maxUnsavedMs) {
       throw this.#error("unavailable", "its changes have gone unsaved for too long");
     }
-    const before = this.#parts;
-    const parts = change();
-    if (this.#parts !== before) throw this.#error("busy", "it was updated from inside an update");
-    const changes = diff(before, parts);
+    const parts = this.#run(change);
+    const changes = diff(this.#parts, parts);
     if (!changes) return;
     if (this.#padding > 0) checkSize(parts, this.#codec.kind, this.#padding);
     const { unique } = this;

@@ -80,7 +80,7 @@ func (s *store) Apply(ctx context.Context, b engine.Batch) ([]engine.Verdict, er
 		first, records = append(first, s.records.waiting(groupWait)), records.apart()
 	}
 	err := records.with(ctx, func(conn connection) error {
-		if s.sharded.Load() {
+		if s.layout.sharded() {
 			return s.applyByBucket(ctx, conn, s.records.opening(conn, first), b, &o)
 		}
 		c := newChange()

@@ -4,38 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"strings"
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/record"
 )
 
-// Citus locks rows only for a statement that names one bucket, and cannot route an INSERT inside a WITH clause.
-// So on a sharded store a batch takes two round trips: one locks, bucket by bucket, and the other writes.
+// Citus locks rows only for a statement that is confined to one shard, and cannot route an INSERT inside a WITH clause.
+// So on a sharded store a batch takes two round trips: one locks, shard by shard, and the other writes.
 
-// bucketScope is the bucket that a statement is confined to, or everyBucket.
-type bucketScope int16
-
-const everyBucket bucketScope = -1
-
-// is returns the condition that a column named bucket must meet. With everyBucket, that is to match the list w.
-func (b bucketScope) is() string {
-	if b == everyBucket {
-		return "bucket = w.bucket"
-	}
-	return fmt.Sprintf("bucket = %d::int2", b)
-}
-
-// statement returns a statement whose SQL was written with b.is. One that names its bucket is not worth preparing.
-func (b bucketScope) statement(sql string, args [][]byte, each func(row)) statement {
-	return statement{sql: sql, args: args, each: each, unnamed: b != everyBucket}
-}
-
-// enlist changes nothing, but counts as a write. Citus then keeps the bucket from moving, and includes its worker in
+// enlist changes nothing, but counts as a write. Citus then keeps the shard from moving or splitting, and includes its worker in
 // the two-phase commit. Otherwise row locks there could be lost without the transaction failing.
 func (b bucketScope) enlist() statement {
-	return b.statement("DELETE FROM custody_heads WHERE key = '' AND "+b.is(), nil, nil)
+	return b.statement("DELETE FROM custody_heads WHERE key = '' AND "+oneBucket(b.first()).is(), nil, nil)
 }
 
 // twoPhase inserts nothing, but makes Citus commit in two phases. Left to itself, it overlooks writes to the
@@ -44,51 +25,20 @@ var twoPhase = statement{
 	sql: "INSERT INTO custody_lanes (id, holder, bucket) SELECT 0, 0, 0 FROM generate_series(1, 0)", unnamed: true,
 }
 
-// perBucket holds one T, or on a sharded store one for each bucket in use.
-type perBucket[T any] struct {
-	sharded bool
-	items   [record.Buckets]*T
-}
-
-func (s *perBucket[T]) of(bucket int16) *T {
-	if !s.sharded {
-		bucket = 0
-	}
-	if s.items[bucket] == nil {
-		s.items[bucket] = new(T)
-	}
-	return s.items[bucket]
-}
-
-// all yields in bucket order, which is the order in which everyone takes locks.
-func (s *perBucket[T]) all() iter.Seq2[bucketScope, *T] {
-	return func(yield func(bucketScope, *T) bool) {
-		for i, item := range s.items {
-			b := everyBucket
-			if s.sharded {
-				b = bucketScope(i)
-			}
-			if item != nil && !yield(b, item) {
-				return
-			}
-		}
-	}
-}
-
 // conditionColumns is how many of opColumns a lock needs. Each column is planned on the coordinator and on the worker.
 const conditionColumns = 3
 
 // lockedBatch is a batch whose heads are locked.
 type lockedBatch struct {
 	engine.Batch
-	whole   perBucket[change]   // every op, refused or not
+	whole   perShard[change]    // every op, refused or not
 	alerted []record.Record     // the head under each alert, in order
 	earlier map[partName][]byte // the parts that history keeps, as they are before the batch
-	others  []bucketScope       // the buckets besides the lane's
+	others  []bucketScope       // the shards besides the lane's
 }
 
 func (s *store) applyByBucket(ctx context.Context, conn connection, first []statement, b engine.Batch, o *outcome) error {
-	p, err := lockByBucket(ctx, conn, first, b, o)
+	p, err := s.lockByBucket(ctx, conn, first, b, o)
 	if err != nil || o.fenced {
 		return err
 	}
@@ -96,11 +46,12 @@ func (s *store) applyByBucket(ctx context.Context, conn connection, first []stat
 }
 
 // lockByBucket runs first, which leaves a transaction open. It then writes the receipt, locks the heads and fills in o.
-func lockByBucket(ctx context.Context, conn connection, first []statement, b engine.Batch, o *outcome) (*lockedBatch, error) {
+func (s *store) lockByBucket(ctx context.Context, conn connection, first []statement, b engine.Batch, o *outcome) (*lockedBatch, error) {
 	*o = outcome{verdicts: make([]engine.Verdict, len(b.Groups)), fenced: true}
-	p := &lockedBatch{Batch: b, whole: perBucket[change]{sharded: true}}
+	shards := s.layout.Load()
+	p := &lockedBatch{Batch: b, whole: perShard[change]{shards: shards}}
 	var alerted []engine.Query
-	kept := perBucket[partList]{sharded: true}
+	kept := perShard[partList]{shards: shards}
 	for g, group := range b.Groups {
 		for _, op := range group.Ops {
 			if op.Keep != nil {
@@ -123,7 +74,7 @@ func lockByBucket(ctx context.Context, conn connection, first []statement, b eng
 	})
 	for bucket, c := range p.whole.all() {
 		flag := ""
-		if bucket != bucketScope(b.Lane.Bucket) {
+		if !bucket.has(b.Lane.Bucket) {
 			p.others, out = append(p.others, bucket), append(out, bucket.enlist())
 			flag = fmt.Sprintf(" AND (SELECT pg_advisory_xact_lock_shared(%d)::text) IS NOT NULL", b.Lane.ID) // see awaitBuckets
 		}
@@ -146,7 +97,7 @@ func lockByBucket(ctx context.Context, conn connection, first []statement, b eng
 		out = append(out, readEarlier(bucket, l, p.earlier))
 	}
 	p.alerted = make([]record.Record, len(alerted))
-	return p, conn.send(ctx, append(out, loadStatements(alerted, true, p.alerted)...)...)
+	return p, conn.send(ctx, append(out, loadStatements(alerted, shards, p.alerted)...)...)
 }
 
 // writes returns the statements that apply the groups which o has not refused.
@@ -155,7 +106,7 @@ func (p *lockedBatch) writes(o *outcome) []statement {
 		out, copies []statement
 		refused     array
 	)
-	kept, alerted := perBucket[change]{sharded: true}, p.alerted
+	kept, alerted := perShard[change]{shards: p.whole.shards}, p.alerted
 	for g, group := range p.Groups {
 		heads := alerted[:len(group.Alerts)]
 		alerted = alerted[len(heads):]
@@ -254,7 +205,7 @@ func (s *store) awaitBuckets(ctx context.Context, lane engine.Lane) error {
 	for _, bucket := range others.([]bucketScope) {
 		// The subquery sends the call to the bucket's worker.
 		wait := bucket.statement("SELECT pg_advisory_xact_lock($1::int8)::text, (SELECT true FROM custody_heads WHERE key = '' AND "+
-			bucket.is()+")", [][]byte{int8Arg(lane.ID)}, nil)
+			oneBucket(bucket.first()).is()+")", [][]byte{int8Arg(lane.ID)}, nil)
 		if err := s.records.apart().read(ctx, s.records.waiting(0), wait); err != nil {
 			return err
 		}

@@ -21,9 +21,16 @@ func Distribute(ctx context.Context, db custody.Database) error {
 	if !ok {
 		return fault.New(fault.Config, "only a store on PostgreSQL can be distributed")
 	}
-	return src.distribute(ctx, record.Buckets)
+	return src.distribute(ctx, 0)
 }
 
+// A batch costs much for each shard in it, so there are no more than a rebalance needs to share them out.
+const (
+	shardsPerWorker = 4
+	leastShards     = 8
+)
+
+// distribute makes so many shards, or with 0 as many as suit the cluster.
 func (src source) distribute(ctx context.Context, shards int) error {
 	s, err := src.open(ctx, engine.Config{})
 	if err != nil {
@@ -56,6 +63,14 @@ func createShards(ctx context.Context, conn connection, shards int) error {
 	}
 	if live != "" {
 		return fault.New(fault.Config, "stop the servers that have the store open before distributing it: %.500s", live)
+	}
+	if shards == 0 {
+		var workers int
+		err = conn.QueryRow(ctx, "SELECT count(*) FROM pg_dist_node WHERE isactive AND shouldhaveshards AND noderole = 'primary'").Scan(&workers)
+		if err != nil {
+			return err
+		}
+		shards = min(max(shardsPerWorker*workers, leastShards), record.Buckets)
 	}
 	return conn.PgConn().Exec(ctx, fmt.Sprintf(`LOCK custody_heads, custody_entries, custody_parts, custody_history, custody_lanes;
 		SELECT create_distributed_table('custody_heads', 'bucket', shard_count => %d, colocate_with => 'none');

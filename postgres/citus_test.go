@@ -221,7 +221,7 @@ func TestResolveWaitsForEveryBucket(t *testing.T) {
 	tx := w.begin(engine.TxOptions{})
 	_, err := tx.ExecContext(t.Context(), "SELECT pg_advisory_xact_lock_shared($1)", w.lane.ID)
 	require.NoError(t, err)
-	require.Error(t, s.remember(&lockedBatch{Batch: engine.Batch{Lane: w.lane}, others: []bucketScope{5}}, inDoubt{assert.AnError}))
+	require.Error(t, s.remember(&lockedBatch{Batch: engine.Batch{Lane: w.lane}, others: []bucketScope{oneBucket(5)}}, inDoubt{assert.AnError}))
 
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()

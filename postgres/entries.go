@@ -74,7 +74,7 @@ func (e *entryChanges) afterApply(out []statement, lane engine.Lane) []statement
 	return append(out, statement{sql: deleteLateSQL, args: append(args(e.late.columns()...), int8Arg(lane.ID), int2Arg(lane.Bucket))})
 }
 
-// inBucket appends the statements that change the entries of one bucket's locked records.
+// inBucket appends the statements that change the entries of one shard's locked records.
 func (e *entryChanges) inBucket(out []statement, bucket bucketScope) []statement {
 	out = insert(out, insertEntries, " ON CONFLICT DO NOTHING",
 		[]string{"int8", "bytea", "text", "int2"}, &e.added.index, &e.added.value, &e.added.key, &e.added.bucket)
@@ -139,7 +139,7 @@ func (s *store) Require(ctx context.Context, version int64) error {
 			continue
 		}
 		done[lane.Bucket] = true
-		bucket := bucketScope(lane.Bucket)
+		bucket := oneBucket(lane.Bucket)
 		err := s.records.write(ctx, bucket.statement(`UPDATE custody_lanes SET definitions = $1::int8 WHERE `+bucket.is()+` AND id = ANY (ARRAY(
 			SELECT id FROM custody_lanes WHERE `+bucket.is()+` AND definitions < $1 FOR NO KEY UPDATE SKIP LOCKED))`, [][]byte{int8Arg(version)}, nil))
 		if err != nil {
@@ -159,7 +159,7 @@ func (s *store) Require(ctx context.Context, version int64) error {
 
 // awaitPrepared waits for the commits that Citus has begun to finish, whose receipts can show before their other writes.
 func (s *store) awaitPrepared(ctx context.Context) error {
-	if !s.sharded.Load() {
+	if !s.layout.sharded() {
 		return nil
 	}
 	since, pause := time.Now(), retry.NewPause(5*time.Millisecond, time.Second)
@@ -195,10 +195,11 @@ func (s *store) RemoveEntries(ctx context.Context, index int64) (more bool, err 
 		return false, err
 	}
 	remove := statement{sql: "DELETE FROM custody_entries WHERE idx = $1::int8 AND value <= $2::bytea", args: [][]byte{int8Arg(index), end}}
-	if !s.sharded.Load() {
+	if !s.layout.sharded() {
 		return more, s.records.write(ctx, s.records.waiting(0), remove)
 	}
-	for bucket := range bucketScope(record.Buckets) { // a DELETE across shards would make every save wait
+	for number := range int16(record.Buckets) { // a DELETE across shards would make every save wait
+		bucket := oneBucket(number)
 		if err := s.records.write(ctx, s.records.waiting(0), bucket.statement(remove.sql+" AND "+bucket.is(), remove.args, nil)); err != nil {
 			return false, err
 		}

@@ -51,7 +51,7 @@ type partName struct {
 	name string
 }
 
-// readEarlier returns a statement that reads the listed parts of one bucket. Citus plans an INSERT ... SELECT once for
+// readEarlier returns a statement that reads the listed parts of one shard. Citus plans an INSERT ... SELECT once for
 // each shard, so it is quicker to send their data back as values.
 func readEarlier(b bucketScope, l *partList, into map[partName][]byte) statement {
 	return b.statement("SELECT key, name, (SELECT data FROM custody_parts p WHERE p.key = w.key AND p.name = w.name AND p."+b.is()+
@@ -129,7 +129,7 @@ func (s clauses) composeHistory(b *strings.Builder, l *lists) {
 // keepByBucket appends the statements that forget an op's history, or copy its whole record aside, on a sharded store.
 // They come before those of its other rows.
 func keepByBucket(out []statement, op *engine.Op) []statement {
-	k, bucket := op.Keep, bucketScope(op.Key.Bucket())
+	k, bucket := op.Keep, oneBucket(op.Key.Bucket())
 	if k == nil {
 		return out
 	}
@@ -144,7 +144,7 @@ func keepByBucket(out []statement, op *engine.Op) []statement {
 	return out
 }
 
-// insertRows appends the statements that store the rows of one bucket of a sharded store.
+// insertRows appends the statements that store the rows of one shard of a sharded store.
 func (h *historyChange) insertRows(out []statement) []statement {
 	r := &h.rows
 	return insert(out, insertHistory, keepFirst, []string{"text", "int2", "int8", "text", "bytea"}, &r.key, &r.bucket, &r.at, &r.name, &r.data)
@@ -168,7 +168,7 @@ func (s *store) Notes(ctx context.Context, r engine.NoteRange) (notes []engine.N
 	}
 	keys, order := "key > $4::text AND key < $5::text", "key, at"
 	if r.Key != "" {
-		keys, query.args = "key = $4::text AND "+bucketScope(r.Key.Bucket()).is(), append(query.args, textArg(r.Key))
+		keys, query.args = "key = $4::text AND "+oneBucket(r.Key.Bucket()).is(), append(query.args, textArg(r.Key))
 	} else {
 		query.args = append(query.args, textArg(r.After), textArg(r.Before))
 	}
@@ -183,7 +183,7 @@ func (s *store) Notes(ctx context.Context, r engine.NoteRange) (notes []engine.N
 }
 
 func (s *store) Past(ctx context.Context, key record.Key, at int64) (rows []engine.PastRow, err error) {
-	ofRecord := " WHERE key = $1::text AND " + bucketScope(key.Bucket()).is()
+	ofRecord := " WHERE key = $1::text AND " + oneBucket(key.Bucket()).is()
 	err = s.readHistory(ctx, statement{
 		sql: `WITH first AS MATERIALIZED (SELECT name, min(at) AS at FROM custody_history` + ofRecord + ` AND at >= $2::int8 GROUP BY name)
 			SELECT name, at, (SELECT data FROM custody_history h` + ofRecord + ` AND h.at = first.at AND h.name = first.name) FROM first
@@ -209,7 +209,7 @@ func (s *store) OldestNotes(ctx context.Context, before int64, limit int) (notes
 }
 
 func (s *store) PruneNotes(ctx context.Context, notes []engine.Note) error {
-	expired := perBucket[historyList]{sharded: s.sharded.Load()}
+	expired := perShard[historyList]{shards: s.layout.Load()}
 	for _, n := range notes {
 		expired.of(n.Bucket).addRow(0, n.Key, n.Bucket, n.At, "", nil)
 	}

@@ -24,7 +24,7 @@ func (s *store) Snapshot(ctx context.Context, fn func(engine.Scanner) error) err
 			return err
 		}
 		var mu sync.Mutex
-		fnErr = fn(reader{sharded: s.sharded.Load(), read: func(ctx context.Context, statements ...statement) error {
+		fnErr = fn(reader{shards: s.layout.Load(), read: func(ctx context.Context, statements ...statement) error {
 			mu.Lock()
 			defer mu.Unlock()
 			if err := conn.send(ctx, statements...); err != nil {
@@ -48,7 +48,7 @@ func (s *store) freeze(ctx context.Context, conn connection) (holds func(context
 		return nil, err
 	}
 	if spread {
-		s.sharded.Store(true)
+		s.layout.reread(ctx, conn)
 		return s.freezeWorkers(ctx, conn, start)
 	}
 	return func(context.Context) error { return nil }, conn.send(ctx, start...)

@@ -49,16 +49,16 @@ const lookUpSQL = `SELECT w.i, e.key, p.name, p.data, ` + headColumns + `, (SELE
 // reader reads records through a pool or in a snapshot.
 type reader struct {
 	read    func(context.Context, ...statement) error
-	sharded bool
+	shards  *shards
 	standby func(bool) // if set, is told by each load whether the server has one
 }
 
 func (s *store) reader() reader {
-	return reader{read: s.records.read, sharded: s.sharded.Load(), standby: s.noteStandby}
+	return reader{read: s.records.read, shards: s.layout.Load(), standby: s.noteStandby}
 }
 
 func (s *store) Load(ctx context.Context, queries []engine.Query) ([]record.Record, error) {
-	if s.sharded.Load() && !s.traits.Sharded {
+	if s.layout.sharded() && !s.traits.Sharded {
 		// The caller takes a load for one snapshot, which it no longer is. Saving still works, so nothing is lost.
 		return nil, fault.New(fault.Config, "the store was distributed after this server opened it; close it and open it again")
 	}
@@ -74,7 +74,7 @@ func (rd reader) load(ctx context.Context, queries []engine.Query) ([]record.Rec
 	if len(queries) == 0 {
 		return records, nil
 	}
-	statements := loadStatements(queries, rd.sharded, records)
+	statements := loadStatements(queries, rd.shards, records)
 	if each := statements[0].each; rd.standby != nil {
 		statements[0].each = func(r row) {
 			rd.standby(r.bool(len(r) - 1))
@@ -88,12 +88,12 @@ func (rd reader) load(ctx context.Context, queries []engine.Query) ([]record.Rec
 }
 
 // loadStatements returns the statements that answer queries, into records.
-func loadStatements(queries []engine.Query, sharded bool, records []record.Record) []statement {
+func loadStatements(queries []engine.Query, shards *shards, records []record.Record) []statement {
 	type list struct {
 		target
 		parts, mailFrom, mailTo array
 	}
-	lists := perBucket[list]{sharded: sharded}
+	lists := perShard[list]{shards: shards}
 	var entries struct{ place, index, value array }
 	for i, q := range queries {
 		if q.Index != 0 {

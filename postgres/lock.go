@@ -24,7 +24,7 @@ func (t *tx) Lock(ctx context.Context, keys []record.Key, lock engine.Lock) ([]r
 	if t.ctx.Err() != nil {
 		return nil, fault.Context(t.ctx)
 	}
-	lists := perBucket[[]record.Key]{sharded: t.store.sharded.Load()}
+	lists := perShard[[]record.Key]{shards: t.store.layout.Load()}
 	for _, k := range keys {
 		list := lists.of(k.Bucket())
 		*list = append(*list, k)
@@ -40,7 +40,7 @@ func (t *tx) Lock(ctx context.Context, keys []record.Key, lock engine.Lock) ([]r
 	}
 	statements := []statement{forbidSeqScan}
 	for b, list := range lists.all() {
-		if lists.sharded {
+		if lists.shards != nil {
 			statements = append(statements, b.enlist())
 		}
 		query := b.lockSQL(lock)

@@ -29,9 +29,10 @@ const (
 
 // serverInfo is what Open finds.
 type serverInfo struct {
-	format              int64 // 0 if there is no store
-	pooled, distributed bool
-	schema              schemaName
+	format int64 // 0 if there is no store
+	pooled bool
+	shards *shards
+	schema schemaName
 }
 
 func (s *store) describe(ctx context.Context) (found serverInfo, err error) {
@@ -56,7 +57,7 @@ func (s *store) describe(ctx context.Context) (found serverInfo, err error) {
 		if found.schema, exists, err = locate(ctx, conn); err != nil || !exists {
 			return err
 		}
-		if found.distributed, err = distributed(ctx, conn); err != nil {
+		if found.shards, err = readShards(ctx, conn); err != nil {
 			return err
 		}
 		return conn.QueryRow(ctx, "SELECT coalesce(max(version_id), 0) FROM custody_migrations").Scan(&found.format)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -82,7 +81,7 @@ type pool struct {
 	// settings is sent with each transaction that passes a pooler. A direct connection has them for good.
 	settings statement
 	lockWait time.Duration
-	sharded  *atomic.Bool
+	layout   *layout
 	format1  bool
 	line     *line         // if set, is tried first
 	patience time.Duration // as in line.take
@@ -120,7 +119,7 @@ func (s *store) newPool(base *pgxpool.Config, size int32, lockWait time.Duration
 	if err != nil {
 		return nil, fault.Wrap(fault.Config, err, "")
 	}
-	return &pool{Pool: p, settings: statement{sql: set(true, settings...)}, lockWait: lockWait, sharded: &s.sharded, format1: s.format1}, nil
+	return &pool{Pool: p, settings: statement{sql: set(true, settings...)}, lockWait: lockWait, layout: &s.layout, format1: s.format1}, nil
 }
 
 // derivePool copies base's way of connecting, and none of its way of pooling or tracing. pgx has two kinds of configuration.
@@ -181,7 +180,7 @@ func (p *pool) withOwn(ctx context.Context, fn func(connection) error) error {
 		return failure(ctx, err)
 	}
 	defer c.Release()
-	start := time.Now()
+	start, sharded := time.Now(), p.layout.sharded()
 	conn, err := newConnection(ctx, c.Conn())
 	if conn.format1 = p.format1; err == nil {
 		err = fn(conn)
@@ -192,10 +191,11 @@ func (p *pool) withOwn(ctx context.Context, fn func(connection) error) error {
 	if err == nil {
 		return nil
 	}
-	if !conn.IsClosed() && unsupported(err) && !p.sharded.Load() {
-		if now, _ := distributed(ctx, conn); now { // if this fails, the first error stands
-			p.sharded.Store(true)
-			return fault.Wrap(fault.Unavailable, err, "the store has just been distributed")
+	if !conn.IsClosed() && unsupported(err) {
+		// A commit on shards can be in doubt for such an error. One that was written for a single node was refused whole.
+		_, doubt := errors.AsType[inDoubt](err)
+		if p.layout.reread(ctx, conn) && (!doubt || !sharded) {
+			return fault.Wrap(fault.Unavailable, err, "the store's shards have just changed")
 		}
 	}
 	if conn.IsClosed() || sqlState(err) == readOnlyTransaction {
@@ -259,7 +259,7 @@ var (
 
 // waiting returns a statement that sets how long the rest of a transaction waits for a lock.
 func (p *pool) waiting(d time.Duration) statement {
-	if p.sharded.Load() {
+	if p.layout.sharded() {
 		return lockTimeout(d).everywhere()
 	}
 	return lockTimeout(d).local()
@@ -267,7 +267,7 @@ func (p *pool) waiting(d time.Duration) statement {
 
 // transaction makes statements one transaction with the pool's settings.
 func (p *pool) transaction(conn connection, statements []statement) []statement {
-	if !conn.pooled && !p.sharded.Load() {
+	if !conn.pooled && !p.layout.sharded() {
 		return statements
 	}
 	return append(p.opening(conn, statements), commit)
@@ -279,7 +279,7 @@ func (p *pool) opening(conn connection, statements []statement) []statement {
 	if conn.pooled {
 		out = append(out, p.settings)
 	}
-	if p.sharded.Load() {
+	if p.layout.sharded() {
 		out = append(append(out, onWorkers(conn)...), lockTimeout(p.lockWait).everywhere())
 	}
 	return append(out, statements...)

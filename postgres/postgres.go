@@ -30,7 +30,7 @@ type source struct {
 	dsn      string
 	pool     *pgxpool.Pool
 	borrowed bool
-	byBucket bool // work a bucket at a time even if the tables are not distributed
+	byBucket bool // work a few buckets at a time even if the tables are not distributed
 }
 
 // String keeps the password out of anything that prints a Database.
@@ -66,10 +66,10 @@ type store struct {
 
 	pollSQL, routineSQL string
 
-	sharded atomic.Bool // set at Open, or when a statement finds that the tables have been distributed since
+	layout  layout      // read at Open, and when Citus refuses a statement
 	standby atomic.Bool // set once the server has been seen to wait for a standby
 	unquiet atomic.Bool // the last heartbeat found a holder overdue
-	doubts  sync.Map    // the buckets of each lane's unresolved commit, if it has several
+	doubts  sync.Map    // the shards of each lane's unresolved commit, if it has several
 
 	closing context.Context
 	close   context.CancelFunc
@@ -117,9 +117,12 @@ func (s *store) connect(ctx context.Context, src source, c engine.Config) error 
 		return err
 	}
 	s.traits = engine.Traits{Dialect: engine.PostgreSQL, Lanes: plainLanes, Poll: pollInterval, Replicated: s.replicated, Hearing: s.line.hearing}
-	if server.distributed || src.byBucket {
-		s.traits.Lanes, s.traits.Sharded = shardedLanes, true
-		s.sharded.Store(true)
+	if src.byBucket {
+		server.shards = newShards(func(bucket int16) int64 { return int64(bucket % 16) })
+	}
+	if server.shards != nil {
+		s.layout.Store(server.shards)
+		s.traits.Lanes, s.traits.Sharded, s.traits.Shard = shardedLanes, true, s.layout.shardOf
 	}
 	s.pollSQL, s.routineSQL = pollSQL(server.schema), routineSQL(server.schema)
 	s.format1 = c.Existing && server.format == 1

@@ -16,7 +16,7 @@ func (s *store) Seek(ctx context.Context, seeks ...engine.Seek) ([]engine.Found,
 func (rd reader) Seek(ctx context.Context, seeks ...engine.Seek) ([]engine.Found, error) {
 	found, statements := make([]engine.Found, len(seeks)), make([]statement, len(seeks))
 	for i, s := range seeks {
-		if s.Want == engine.Whole && rd.sharded { // every shard would load a page of records
+		if s.Want == engine.Whole && rd.shards != nil { // every shard would load a page of records
 			s.Want = engine.Keys
 		}
 		statements[i] = seekStatement(s, &found[i])
@@ -25,7 +25,7 @@ func (rd reader) Seek(ctx context.Context, seeks ...engine.Seek) ([]engine.Found
 		return nil, err
 	}
 	for i, s := range seeks {
-		if s.Want != engine.Whole || !rd.sharded {
+		if s.Want != engine.Whole || rd.shards == nil {
 			continue
 		}
 		hits := found[i].Hits

@@ -12,4 +12,4 @@ func (s *store) noteStandby(has bool) {
 }
 
 // replicated assumes that the workers of a sharded store have standbys, since their settings are their own.
-func (s *store) replicated() bool { return s.standby.Load() || s.sharded.Load() }
+func (s *store) replicated() bool { return s.standby.Load() || s.layout.sharded() }

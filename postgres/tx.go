@@ -185,7 +185,7 @@ func (t *tx) confirmStale(ctx context.Context, ops []engine.Op) error {
 	return staleSnapshot()
 }
 
-// failure also notices that the store has been distributed since it was opened.
+// failure also notices that the store has been distributed, or a shard split, since it was opened.
 func (t *tx) failure(ctx context.Context, err error) error {
 	if unsupported(err) {
 		return t.store.records.with(ctx, func(connection) error { return err })
@@ -237,8 +237,8 @@ func (t *tx) commit(ctx context.Context, b engine.Batch, o *outcome) error {
 	}
 	b.Wait = true
 	first := []statement{beforeCommit}
-	if t.store.sharded.Load() {
-		p, err := lockByBucket(ctx, conn, append(first, onWorkers(conn)...), b, o)
+	if t.store.layout.sharded() {
+		p, err := t.store.lockByBucket(ctx, conn, append(first, onWorkers(conn)...), b, o)
 		if err != nil || !o.clean() {
 			return err
 		}

@@ -20,7 +20,7 @@ func (w *Writer) Barrier(ctx context.Context, buckets []int16) error {
 		sent [record.Buckets]bool
 	)
 	for _, bucket := range buckets {
-		if !sent[bucket] {
+		if bucket = w.shard(bucket); !sent[bucket] {
 			j := w.newJob(ctx, engine.Group{}, nil)
 			j.buckets.add(bucket)
 			sent[bucket] = true

@@ -23,7 +23,7 @@ const (
 	largeGroup     = 1 << 20   // past this a group goes alone, on a lane of its own
 	maxQueued      = 256 << 20 // bytes that may wait; a group counts as at least minWeight
 	minWeight      = 4 << 10
-	maxRegroup     = 50 * time.Millisecond // the longest pause between two batches that span buckets
+	maxRegroup     = 50 * time.Millisecond // the longest pause between two batches that span shards
 	waitingLanes   = 4                     // groups that may wait inside the database for a lock
 )
 
@@ -42,11 +42,12 @@ type Writer struct {
 	Config
 	db         engine.Engine
 	sharded    bool
+	shard      func(bucket int16) int16 // a job's buckets are the first of each shard that it touches
 	background *background.Group
 	workers    sync.WaitGroup
 	queue      *queue[*job]
 	large      *queue[*job]
-	across     *queue[*job] // groups that span buckets
+	across     *queue[*job] // groups that span shards
 	apart      *queue[*job] // groups on suspect buckets
 	suspects   suspects
 	home       home
@@ -60,7 +61,7 @@ type Writer struct {
 // NewWriter starts a writer.
 func NewWriter(db engine.Engine, c Config) *Writer {
 	w := &Writer{
-		Config: c, db: db, sharded: db.Traits().Sharded, background: background.NewGroup(),
+		Config: c, db: db, sharded: db.Traits().Sharded, shard: db.Traits().Shard, background: background.NewGroup(),
 		queue: newQueue[*job](), large: newQueue[*job](), across: newQueue[*job](), apart: newQueue[*job](),
 		room:    semaphore.NewWeighted(maxQueued),
 		waiting: make(chan struct{}, waitingLanes), txSlots: make(chan struct{}, 2*max(db.Pool().Size, 2)),
@@ -71,7 +72,7 @@ func NewWriter(db engine.Engine, c Config) *Writer {
 	}
 	w.workers.Go(func() { w.work(w.large, 1) })
 	if w.sharded {
-		// The cost of such a batch follows its buckets more than its groups, so two at a time would do no more.
+		// The cost of such a batch follows its shards more than its groups, so two at a time would do no more.
 		w.workers.Go(func() { w.work(w.across, maxBatchGroups) })
 		for range apartWorkers {
 			w.workers.Go(func() { w.work(w.apart, maxBatchGroups) })
@@ -120,10 +121,10 @@ func (w *Writer) newJob(ctx context.Context, g engine.Group, watcher Watcher) *j
 	}
 	if w.sharded {
 		for i := range g.Ops {
-			j.buckets.add(g.Ops[i].Key.Bucket())
+			j.buckets.add(w.shard(g.Ops[i].Key.Bucket()))
 		}
 		for _, a := range g.Alerts {
-			j.buckets.add(a.Key.Bucket())
+			j.buckets.add(w.shard(a.Key.Bucket()))
 		}
 	}
 	return j

@@ -52,11 +52,10 @@ type Group struct {
 // Lane names a receipt row. One writer uses it, for one batch at a time.
 type Lane struct {
 	ID     int64
-	Bucket int16 // for Apply on a sharded engine, the bucket of the batch's first key; otherwise, and for Tx.Commit, 0
+	Bucket int16 // for Apply on a sharded engine, a bucket in a shard of the batch's keys; otherwise, and for Tx.Commit, 0
 }
 
 // Batch is independent groups that share one commit. A key that one group changes is in no other group's Ops.
-// On a sharded engine, a batch lies in one bucket or is a single group.
 type Batch struct {
 	Lane   Lane
 	Seq    int64 // must be above the lane's, which the commit sets to it

@@ -23,6 +23,7 @@ func TestMailSend(t *testing.T) {
 			return append([]string{"mail", "send", "player", "alice", "gifts"}, more...)
 		}
 		s.fails(exitRefused, "must be a string", send("5")...)
+		s.fails(exitRefused, "null", send(" null\n")...)
 		s.fails(exitUsage, "bad JSON", send("a rose")...)
 		s.fails(exitUsage, "KIND ID MAILBOX LETTER", send()...)
 		s.fails(exitRefused, "player has gifts", "mail", "send", "player", "alice", "gift", `"a"`)

@@ -80,6 +80,9 @@ func (a *Admin) PlanSending(ctx context.Context, s Sending) (p SendingPlan, err 
 	}
 	if p.order.Schema = letterSchema(rules); len(rules.Types) > 0 {
 		p.Misfits = rules.Misfits(conform.Value{Schema: p.order.Schema, Parts: []record.Part{{Name: record.ValuePart, Data: p.order.Value}}, Typed: true})
+		if p.Misfits == nil && string(p.order.Value) == "null" { // any type loads it, and a script prints it by mistake
+			p.Misfits = []string{"the letter is null, which would arrive empty"}
+		}
 		return p, nil
 	}
 	boxes, err := a.Mailboxes(ctx, s.Kind)

@@ -76,7 +76,7 @@ var lockCases = []testCase{
 		}()
 		time.Sleep(moment) // lets the other reach its wait; the result is the same if it has not
 		f.commit(first, b, engine.Applied)
-		assert.Equal(f, []record.Head{next.Next}, <-seen)
+		assert.Equal(f, pinned([]record.Head{next.Next}), pinned(<-seen))
 	}},
 	{"the holder's saves pass a Pin and do not disturb it", func(f *fixture) {
 		f.needRowLocks()

@@ -212,23 +212,28 @@ func (p *pool) withOwn(ctx context.Context, fn func(connection) error) error {
 
 // read runs statements that change nothing.
 func (p *pool) read(ctx context.Context, statements ...statement) error {
-	return p.with(ctx, func(conn connection) error {
-		var standby bool
-		if conn.pooled { // the server behind a pooler can change while the connection stays
-			statements = append(statements, statement{sql: "SELECT pg_is_in_recovery()", each: func(r row) { standby = r.bool(0) }})
-		}
-		err := conn.send(ctx, p.transaction(conn, statements)...)
-		if err == nil && standby {
-			return errStandby
-		}
-		return err
-	})
+	return p.readPrimary(ctx, statements, p.transaction)
 }
 
 // bareRead runs a statement without the settings that a pooler or Citus needs in each transaction, which cost the database
 // more than a small statement does. The statement must name its tables' schema, and wait for no lock on a row.
 func (p *pool) bareRead(ctx context.Context, s statement) error {
-	return p.with(ctx, func(conn connection) error { return conn.send(ctx, s) })
+	return p.readPrimary(ctx, []statement{s}, func(_ connection, all []statement) []statement { return all })
+}
+
+// readPrimary sends what frame makes of statements, and refuses the answer of a standby.
+func (p *pool) readPrimary(ctx context.Context, statements []statement, frame func(connection, []statement) []statement) error {
+	return p.with(ctx, func(conn connection) error {
+		var standby bool
+		if conn.pooled { // the server behind a pooler can change while the connection stays
+			statements = append(statements, statement{sql: "SELECT pg_is_in_recovery()", each: func(r row) { standby = r.bool(0) }})
+		}
+		err := conn.send(ctx, frame(conn, statements)...)
+		if err == nil && standby {
+			return errStandby
+		}
+		return err
+	})
 }
 
 // bareWrite is bareRead for a write that may be repeated, and need not be durable.

@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"log/slog"
@@ -155,12 +156,14 @@ func (c *Core) writeRefusals(ctx context.Context, key record.Key, all []Refusals
 	if err != nil {
 		return err
 	}
-	r, err := c.Load(ctx, engine.Query{Key: key})
-	if err != nil {
-		return err
-	}
 	parts := []record.Part{{Name: record.ValuePart, Data: data}}
-	return c.CommitSteps(ctx, write.Cause{Name: "CountRefusals"}, write.Replace(key, write.StateOf(r), r.Written(0), parts))
+	for err = write.ErrStale; errors.Is(err, write.ErrStale); { // an earlier write that was cut short can still land
+		var r record.Record
+		if r, err = c.Load(ctx, engine.Query{Key: key}); err == nil {
+			err = c.CommitSteps(ctx, write.Cause{Name: "CountRefusals"}, write.Replace(key, write.StateOf(r), r.Written(0), parts))
+		}
+	}
+	return err
 }
 
 // storeLastRefusals is for Close, which must not wait for a database that is down.

@@ -73,7 +73,7 @@ func (t *Tx) needsCommit() bool {
 }
 
 func (t *Tx) commit(ctx context.Context) error {
-	request := write.Request{Changes: t.lead(), Watcher: (*watcher)(t), In: t.writer, Accepted: t.plan.Accepted}
+	request := write.Request{Changes: t.lead(), Watcher: (*watcher)(t), In: t.writer, Accepted: t.Accepted}
 	// One transaction's locked record must not keep those that share its commit waiting.
 	request.NoWait = t.leading != nil && len(t.leading.keys) > 0
 	err := t.runner.core.Commit(ctx, request)

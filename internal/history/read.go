@@ -169,8 +169,17 @@ func (h *Reader) Restorable(ctx context.Context, key record.Key, before int64) i
 // It does not look at the horizon.
 func (h *Reader) PointAt(ctx context.Context, key record.Key, at int64) (Point, error) {
 	r, err := h.load(ctx, key, false)
-	if err != nil || r.Version > 0 && r.Changed <= at {
-		return current(r), err
+	if err != nil {
+		return Point{}, err
+	}
+	return h.pointOfHeadAt(ctx, r, at)
+}
+
+// pointOfHeadAt is PointAt for a key whose head has just been loaded.
+func (h *Reader) pointOfHeadAt(ctx context.Context, r record.Record, at int64) (Point, error) {
+	key := r.Key
+	if r.Version > 0 && r.Changed <= at {
+		return current(r), nil
 	}
 	// The answer is the first point to end after the time if that had begun by then, and otherwise the one before it.
 	next, later, err := first(h.Since(ctx, key, at+1))
@@ -267,13 +276,15 @@ func (h *Reader) At(ctx context.Context, key record.Key, at int64) (record.Recor
 	if err != nil {
 		return record.Record{}, err
 	}
-	// A time that has not come yet asks for the current state, which must be read in one piece.
-	r, err := h.load(ctx, key, true)
+	r, err := h.load(ctx, key, false)
+	if err == nil && r.Exists() && r.Changed <= at { // the current state must be read in one piece with its head
+		r, err = h.load(ctx, key, true)
+	}
 	if err == nil && r.Changed <= at {
 		err = r.Readable()
 	} else if err == nil {
 		var p Point
-		if p, err = h.PointAt(ctx, key, at); err == nil {
+		if p, err = h.pointOfHeadAt(ctx, r, at); err == nil {
 			r, err = h.Read(ctx, p)
 		}
 	}

@@ -215,8 +215,13 @@ func read(ctx context.Context, c *core.Core, id string) (s snapshot, err error) 
 		if s.head, err = c.Load(ctx, engine.Query{Key: keyOf(id), Parts: true}); err != nil || !s.head.Exists() {
 			return err
 		}
-		if err := decode(s.head, &s.stored); err != nil || s.Done || !strings.HasPrefix(id, toAll) {
-			return cmp.Or(err, c.Confirm(ctx, s.head))
+		switch err := decode(s.head, &s.stored); {
+		case err != nil:
+			return err
+		case s.ID != id || !s.Done && !strings.HasPrefix(id, toAll): // an import takes any value
+			return fault.New(fault.Database, "the mailing %q is damaged", s.head.Key)
+		case s.Done:
+			return c.Confirm(ctx, s.head)
 		}
 		return s.readCursors(ctx, c)
 	})

@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	"context"
-	"errors"
 	"iter"
 	"strconv"
 	"time"
@@ -51,22 +50,16 @@ func (a *Admin) erase(ctx context.Context, kind, id, life string, by By) (Entry,
 			}
 			return nil
 		}
-		erasure.Done = func() (bool, error) {
+		erasure.Done = func() (int64, error) {
 			earlier, err := a.committedEntry(ctx, key, newRequest(string(Erased), life))
 			if earlier == nil {
-				return false, err
+				return 0, err
 			}
 			e = *earlier
-			now, err := a.Look(ctx, kind, id)
-			if err == nil && now.Gone == Deleted { // finishing would take the history of a later record
-				err = errRepeated
-			}
-			return err == nil, err
+			return e.Version, nil
 		}
 	}
-	if err = a.core.Erase(ctx, erasure); errors.Is(err, errRepeated) {
-		err = nil
-	}
+	err = a.core.Erase(ctx, erasure)
 	return e, record.About(err, key)
 }
 

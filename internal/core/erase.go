@@ -22,8 +22,9 @@ type Erasure struct {
 	Cause write.Cause
 	// With, if set, returns steps to commit with the step that erases the value. If they can be stale, Done must notice.
 	With func(write.Step) ([]write.Step, error)
-	// Done, if set, reports whether an earlier call has erased the value, so that only the rest is left to do.
-	Done func() (bool, error)
+	// Done, if set, returns the version of the tombstone with which an earlier call erased the value, or 0 if none has.
+	// Only the rest of that call's work is then done, and nothing of a later record is removed.
+	Done func() (version int64, err error)
 	// Accept, if set, may refuse the head whose value is about to be erased.
 	Accept func(record.Head) error
 }
@@ -39,12 +40,12 @@ var errErased = errors.New("the value has been erased")
 // It returns fault.NotFound if the store has never had the key.
 func (c *Core) Erase(ctx context.Context, e Erasure) error {
 	e.Cause.Past = write.Erased
-	err := write.ErrStale
+	erased, err := int64(0), write.ErrStale
 	for tries := 0; errors.Is(err, write.ErrStale); tries++ {
 		if tries == lease.MaxConflicts {
 			return fault.New(fault.Busy, "the record had changed on each of %d tries", tries)
 		}
-		err = c.eraseValue(ctx, e)
+		erased, err = c.eraseValue(ctx, e)
 	}
 	if err == nil || errors.Is(err, errErased) {
 		err = c.settleMail(ctx)
@@ -52,7 +53,7 @@ func (c *Core) Erase(ctx context.Context, e Erasure) error {
 	if err != nil {
 		return err
 	}
-	return c.eraseTraces(ctx, e.Key)
+	return c.eraseTraces(ctx, e.Key, erased)
 }
 
 // settleMail returns once each commit that is on its way has landed, or must read the recipients of its letters again.
@@ -84,13 +85,14 @@ func (c *Core) head(ctx context.Context, key record.Key) (r record.Record, err e
 	return r, err
 }
 
-func (c *Core) eraseValue(ctx context.Context, e Erasure) error {
+// eraseValue returns the version of the erasure's tombstone, or 0 if the key has no head. So it does with errErased.
+func (c *Core) eraseValue(ctx context.Context, e Erasure) (int64, error) {
+	var earlier int64
 	accept := func(r record.Record) (err error) {
-		var done bool
 		if e.Done != nil {
-			done, err = e.Done()
+			earlier, err = e.Done()
 		}
-		if done {
+		if err == nil && earlier > 0 {
 			return errErased
 		} else if err == nil && e.Accept != nil {
 			err = e.Accept(r.Head)
@@ -102,18 +104,18 @@ func (c *Core) eraseValue(ctx context.Context, e Erasure) error {
 		err = accept(r)
 	}
 	if err != nil {
-		return err
+		return earlier, err
 	}
 	if r.Version == 0 {
-		return c.eraseUnused(ctx, r)
+		return 0, c.eraseUnused(ctx, r)
 	}
 	step, claim := write.Replace(e.Key, write.StateOf(r), r.Tombstone(), nil), lease.Lease{Key: e.Key, Token: record.Random()}
 	if r.Exists() {
 		claimed, err := c.Claim(ctx, lease.Claim{Lease: claim, Holder: c.ID, Wait: true, Accept: accept, Cause: write.Cause{Name: "Claim"}})
 		if fault.CodeOf(err) == fault.NotFound {
-			return write.ErrStale
+			return 0, write.ErrStale
 		} else if err != nil {
-			return err
+			return earlier, err
 		}
 		step = write.Delete(e.Key, claimed.State)
 	}
@@ -131,7 +133,7 @@ func (c *Core) eraseValue(ctx context.Context, e Erasure) error {
 	default:
 		c.Announce(claim.Token)
 	}
-	return err
+	return step.After.Version, err
 }
 
 // eraseUnused answers for a key without a head, to which an import may still have brought letters.
@@ -142,22 +144,21 @@ func (c *Core) eraseUnused(ctx context.Context, r record.Record) error {
 	return cmp.Or[error](c.Retry.Do(ctx, func() error { return c.Confirm(ctx, r) }), fault.New(fault.NotFound, ""))
 }
 
-// eraseTraces removes what the store has of the records that a key had before its present one, if it has one.
-func (c *Core) eraseTraces(ctx context.Context, key record.Key) error {
+// eraseTraces removes what the store has of the records that a key had before the version that eraseValue returned.
+func (c *Core) eraseTraces(ctx context.Context, key record.Key, erased int64) error {
 	r, err := c.head(ctx, key)
 	if err != nil {
 		return err
 	}
-	born := r.Born
-	if r.Deleted {
-		born = r.Version + 1
-	} else if r.Version == 0 {
+	born := erased + 1 // no later record was born before this
+	if r.Version == 0 {
 		born = math.MaxInt64
+	} else if erased == 0 {
+		born = 0
 	}
 	_, err = c.purge(ctx, "Erase", engine.Range{Prefix: key.Mail()}, func(letter record.Record) bool { return letter.Version < born })
-	if err == nil && r.Deleted { // a letter that was taken meanwhile has left a copy in history
-		again := write.Replace(key, write.StateOf(r), r.Tombstone(), nil)
-		err = c.Retry.Do(ctx, func() error { return c.CommitSteps(ctx, write.Cause{Name: "Erase", Past: write.Erased}, again) })
+	if err == nil && r.Deleted {
+		err = c.eraseTakenLetters(ctx, r)
 	}
 	if err != nil && !errors.Is(err, write.ErrStale) {
 		return err
@@ -172,6 +173,18 @@ func (c *Core) eraseTraces(ctx context.Context, key record.Key) error {
 		}
 	}
 	return c.AwaitStandbys(ctx) // what was found gone may have been removed by a commit that is not on the standby yet
+}
+
+// eraseTakenLetters removes the copy in history of each letter that was taken during an erasure. That takes the whole
+// history of the tombstone r, so it does nothing if a later record has left some.
+func (c *Core) eraseTakenLetters(ctx context.Context, r record.Record) error {
+	for p, err := range c.History.Since(ctx, r.Key, 0) {
+		if err != nil || p.Exists() {
+			return err
+		}
+	}
+	again := write.Replace(r.Key, write.StateOf(r), r.Tombstone(), nil)
+	return c.Retry.Do(ctx, func() error { return c.CommitSteps(ctx, write.Cause{Name: "Erase", Past: write.Erased}, again) })
 }
 
 // eraseEntry removes the values from an entry of the audit log, if it is about a version below born.

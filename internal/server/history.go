@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strconv"
 
 	"github.com/go-json-experiment/json"
 
@@ -89,6 +90,9 @@ func (s *service) ListLog(ctx context.Context, r *pb.ListLogRequest) (*pb.ListLo
 	return reply, nil
 }
 
+// erasedPart, in the receipt of an erasure, has the version of the tombstone that it wrote.
+const erasedPart = "erased"
+
 func (s *service) Erase(ctx context.Context, r *pb.EraseRequest) (*pb.EraseResponse, error) {
 	key, badKey := record.KeyOf(r.Kind, r.Id)
 	rec, badID := newReceipt(r.RequestId, r)
@@ -99,16 +103,19 @@ func (s *service) Erase(ctx context.Context, r *pb.EraseRequest) (*pb.EraseRespo
 	defer cancel()
 	err := s.core.Erase(wait, core.Erasure{
 		Key: key, Cause: write.Cause{Name: "Erase", Server: callerOf(ctx)},
-		With: func(write.Step) ([]write.Step, error) {
+		With: func(erasure write.Step) ([]write.Step, error) {
 			noted, err := rec.step(nil)
+			noted.Parts = []record.Part{{Name: erasedPart, Data: strconv.AppendInt(nil, erasure.After.Version, 10)}}
 			return []write.Step{noted}, err
 		},
-		Done: func() (bool, error) {
-			stored, err := s.core.Load(ctx, engine.Query{Key: rec.key})
-			if stored.Exists() && stored.Token != rec.hash {
-				return false, fault.New(fault.KeyReused, "the request_id was first used for another request")
+		Done: func() (int64, error) {
+			stored, err := s.core.Load(ctx, engine.Query{Key: rec.key, Parts: true})
+			if err != nil || !stored.Exists() {
+				return 0, err
+			} else if stored.Token != rec.hash {
+				return 0, fault.New(fault.KeyReused, "the request_id was first used for another request")
 			}
-			return stored.Exists(), err
+			return strconv.ParseInt(string(record.PartData(stored.Parts, erasedPart)), 10, 64)
 		},
 	})
 	if undecided(err) || errors.Is(err, fault.Held) || errors.Is(err, fault.Busy) {

@@ -21,7 +21,8 @@ func progressAddress(id string) string { return link("/rollback/progress", "roll
 type runner func(context.Context, rollback.Observer) (rollback.Result, error)
 
 // launch starts run apart from any request, and returns once it has stored that it runs, or has failed to.
-// From then on its state is in the store, where every instance sees it.
+// From then on its state is in the store, where every instance sees it. Closing the core abandons the rollback if it is
+// still taking records, and otherwise waits for its end, so that a clean stop locks nobody out.
 func (c *console) launch(run runner) error {
 	begun := make(chan error, 1)
 	report := func(err error) {
@@ -30,18 +31,30 @@ func (c *console) launch(run runner) error {
 		default:
 		}
 	}
-	launched := c.core.Background.Go(func() {
-		result, err := run(c.core.Background.Context(), func(rollback.Progress) { report(nil) })
+	launched := c.core.Finishing.Go(func() {
+		ctx := c.core.Finishing.Context()
+		result, err := run(ctx, func(rollback.Progress) { report(nil) })
 		report(err)
-		if err != nil && result.ID != "" && result.Phase != rollback.Abandoned && !errors.Is(err, rollback.ErrTakenOver) {
-			c.core.Logger.Error("custody: a rollback has stopped, and holds its records until it is resumed",
-				slog.String("rollback", result.ID), slog.Any("error", err))
+		logger := c.core.Logger.With(slog.String("rollback", result.ID))
+		if leftUnderWay(result, err) && ctx.Err() != nil && result.Phase != rollback.Holding {
+			logger.Warn("custody: finishing a rollback before stopping; if this process is killed, resume the rollback")
+			if _, err = c.rollbacks.Resume(context.WithoutCancel(ctx), result.ID, nil); fault.CodeOf(err) == fault.NotFound {
+				return
+			}
+		}
+		if leftUnderWay(result, err) {
+			logger.Error("custody: a rollback has stopped, and holds its records until it is resumed", slog.Any("error", err))
 		}
 	})
 	if !launched {
 		return fault.Closed()
 	}
 	return <-begun
+}
+
+// leftUnderWay reports whether a runner has left a rollback with nobody to run it.
+func leftUnderWay(result rollback.Result, err error) bool {
+	return err != nil && result.ID != "" && result.Phase != rollback.Abandoned && !errors.Is(err, rollback.ErrTakenOver)
 }
 
 // rollBack starts the rollback whose plan the form was shown with.

@@ -28,6 +28,7 @@ type Core struct {
 	Traits     engine.Traits
 	Hooks      testhook.Hooks
 	Background *background.Group // work that ends when the core closes
+	Finishing  *background.Group // work that is stopped first, and may use the whole core to come to a good end
 
 	db       engine.Engine
 	loader   *batch.Loader
@@ -43,7 +44,8 @@ func Open(ctx context.Context, db engine.Database, config Config) (*Core, error)
 	if err != nil {
 		return nil, err
 	}
-	c := &Core{Config: config, Inspector: e, Traits: e.Traits(), Hooks: testhook.From(ctx), Background: background.NewGroup(), db: e}
+	c := &Core{Config: config, Inspector: e, Traits: e.Traits(), Hooks: testhook.From(ctx), db: e}
+	c.Background, c.Finishing = background.NewGroup(), background.NewGroup()
 	c.loader = batch.NewLoader(e, c.Timeout())
 	c.Keeper = lease.NewKeeper(e, c.loader, c.Background, lease.Config{
 		Server: c.Server, Lease: c.Lease, Grace: c.Grace, MaxWait: c.MaxWait, Timeout: c.Timeout(), Poll: c.Traits.Poll,
@@ -85,6 +87,7 @@ func (c *Config) openEngine(ctx context.Context, db engine.Database) (e engine.E
 }
 
 func (c *Core) stop() {
+	c.Finishing.Stop()
 	c.Background.Stop()
 	c.storeLastRefusals()
 	c.Committer.Close()

@@ -234,7 +234,7 @@ public abstract class Session
             throw Error(ErrorCode.Unavailable, "its changes have gone unsaved for too long");
         }
         Changes changes;
-        Scope.Updating = true;
+        (Scope.Updating, Scope.Nested) = (true, null);
         try
         {
             changes = change(before);
@@ -243,6 +243,7 @@ public abstract class Session
         {
             Scope.Updating = false;
         }
+        if (Scope.Nested is { } nested) throw nested;
         if (changes.Count == 0) return;
         foreach (var (name, _) in changes)
         {

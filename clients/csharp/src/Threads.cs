@@ -195,10 +195,14 @@ internal static class Scope
     [field: ThreadStatic]
     public static bool Updating { get; set; }
 
-    /// <summary>Refuses a call that has an effect of its own. The transaction fails too, in case the function swallows the error.</summary>
+    /// <summary>The refusal of a call that the running update has made.</summary>
+    [field: ThreadStatic]
+    public static CustodyException? Nested { get; set; }
+
+    /// <summary>Refuses a call that has an effect of its own. The update or the transaction fails too, in case the function swallows the error.</summary>
     public static void CheckOutside(string call)
     {
-        if (Updating) throw CustodyException.Invalid($"{call} cannot be called from an update's function; use a transaction to change several things");
+        if (Updating) throw Nested = CustodyException.Invalid($"{call} cannot be called from an update's function; use a transaction to change several things");
         if (Transaction.Value is not { Committed: false } tx) return;
         var error = CustodyException.Invalid($"{call} cannot be called from a transaction's function, which could not undo it; use the methods of its Tx");
         tx.Fail(error);

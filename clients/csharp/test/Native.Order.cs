@@ -140,6 +140,11 @@ internal sealed partial class Native
     {
         var (ada, bob) = (await HoldAsync("ada"), await HoldAsync("bob"));
         await Fails(ErrorCode.Invalid, () => ada.UpdateAsync(hero => { _ = bob.UpdateAsync(other => other.Gold++); }));
+        await Fails(ErrorCode.Invalid, () => ada.UpdateAsync(hero =>
+        {
+            hero.Gold--;
+            Equal(true, Fails(ErrorCode.Invalid, () => ada.UpdateAsync(inner => inner.Gold++)).IsCompletedSuccessfully);
+        }));
         await Fails(ErrorCode.Invalid, () => client.TxAsync([ada], async tx =>
         {
             tx.Edit(ada).Gold++;

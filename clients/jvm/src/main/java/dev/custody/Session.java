@@ -18,6 +18,9 @@ public final class Session<T> {
   private final Holder holder;
   /** Only an update that has the turn touches it. */
   private @Nullable Spare<T> spare;
+  /** The thread that is in an update's function, and the refusal of an update that it has made there. */
+  private volatile @Nullable Thread updating;
+  private @Nullable CustodyException nested;
 
   /** A decoded copy of some parts, which nobody else has seen, for the next update. */
   private record Spare<T>(Map<String, String> parts, T value) {
@@ -62,7 +65,7 @@ public final class Session<T> {
       Map<String, String> before = hold.parts();
       T draft = spare != null && spare.parts.equals(before) ? spare.value : kind.codec.read(before);
       spare = null;
-      Codec.Written<T> after = kind.codec.writeAndRead(change.apply(draft));
+      Codec.Written<T> after = kind.codec.writeAndRead(run(change, draft));
       spare = new Spare<>(kind.codec.split(after.text(), before), after.copy());
       hold.change(Codec.changes(before, spare.parts));
     });
@@ -71,14 +74,33 @@ public final class Session<T> {
   /** Updates one field, at a cost that does not depend on the others. The record's constructor does not see the new value. */
   public <V extends @Nullable Object> CompletableFuture<@Nullable Void> update(Field<T, V> field, UnaryOperator<V> change) {
     return inTurn(() -> {
-      String after = field.codec.write(change.apply(get(field)));
+      String after = field.codec.write(run(change, get(field)));
       if (!after.equals(hold.part(field.name))) {
         hold.change(Map.of(field.name, after));
       }
     });
   }
 
+  /** A nested update fails the outer one too, since one half without the other could duplicate an item. */
+  private <V extends @Nullable Object> V run(UnaryOperator<V> change, V value) {
+    nested = null;
+    updating = Thread.currentThread();
+    try {
+      V changed = change.apply(value);
+      if (nested != null) {
+        throw nested;
+      }
+      return changed;
+    } finally {
+      updating = null;
+    }
+  }
+
   private CompletableFuture<@Nullable Void> inTurn(Runnable update) {
+    if (updating == Thread.currentThread()) {
+      nested = new CustodyException(Code.INVALID, hold + " cannot be updated from inside an update; change the function's argument");
+      return CompletableFuture.failedFuture(nested);
+    }
     CustodyException escape = Tx.escape("update");
     if (escape != null) {
       return CompletableFuture.failedFuture(escape);

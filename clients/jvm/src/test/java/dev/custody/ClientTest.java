@@ -279,6 +279,17 @@ final class ClientTest {
   }
 
   @Test
+  void anUpdateInsideAnUpdateChangesNothing() {
+    Session<Player> ada = claim("ada");
+    fails(Code.INVALID, ada.update(p -> {
+      ada.update(inner -> inner.earn(100));
+      return p.earn(10);
+    }));
+    ada.update(p -> p.earn(1)).join();
+    assertEquals(1, ada.value().gold);
+  }
+
+  @Test
   void aValueThatTheGameKeepsIsACopy() {
     Session<Player> ada = claim("ada");
     Player kept = ada.value();

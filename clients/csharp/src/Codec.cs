@@ -98,6 +98,7 @@ internal sealed class Codec<T>(string kind, ISerializer serializer, KindOptions<
         var parts = Split(text, before);
         copy = serializer.ReadBack<T>(text);
         if (!ChangesReadBack(Stored.Changes(before, parts), text.Length)) serializer.Verify(text, copy);
+        Hidden.Check(value, copy);
         if (Validates) Validate(serializer.Read<T>(text));
         return parts;
     }

@@ -22,6 +22,7 @@ internal sealed class Holder : IDisposable
         Catalog = new(link, Handle, Callbacks);
         syncing = Task.Run(() => KeepSyncingAsync(TimeSpan.FromMilliseconds(registered.HeartbeatMs)));
         _ = Task.Run(KeepSavingAsync);
+        AppDomain.CurrentDomain.ProcessExit += SaveAtExit;
     }
 
     public Link Link { get; }
@@ -37,6 +38,7 @@ internal sealed class Holder : IDisposable
 
     public void Dispose()
     {
+        AppDomain.CurrentDomain.ProcessExit -= SaveAtExit;
         stopping.Cancel();
         Link.Dispose();
     }
@@ -134,6 +136,16 @@ internal sealed class Holder : IDisposable
             lock (work) ending = [.. work.Where(task => !task.IsCompleted)];
         }
         while (ending.Count > 0);
+    }
+
+    /// <summary>Saves and does not close, because the game's own handlers may still use their sessions.</summary>
+    private void SaveAtExit(object? sender, EventArgs e)
+    {
+        Session[] all;
+        lock (sessions) all = [.. sessions.Values];
+        var saves = Task.WhenAll(all.Select(session => Task.Run(session.FlushAsync)));
+        // The game's thread, on which OnError runs, may have stopped.
+        if (!saves.Wait(TimeSpan.FromSeconds(5)) || saves.Result.Contains(false)) Console.Error.WriteLine("custody: the process exited before every session was saved");
     }
 
     private async Task KeepSavingAsync()

@@ -35,7 +35,10 @@ internal static class Json
     public static string Encode<T>(this ISerializer serializer, T value)
     {
         var text = serializer.Describe(value);
-        if (!typeof(T).IsPrimitive) serializer.Verify(text, serializer.ReadBack<T>(text));
+        if (typeof(T).IsPrimitive) return text;
+        var copy = serializer.ReadBack<T>(text);
+        serializer.Verify(text, copy);
+        Hidden.Check(value, copy);
         return text;
     }
 

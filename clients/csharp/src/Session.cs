@@ -117,11 +117,14 @@ public abstract class Session
     internal Task<bool> AdoptAsync(UniqueFields unique)
     {
         lock (Line) Unique = unique;
-        return SaveQuietlyAsync(Timeout.Infinite);
+        return FlushAsync();
     }
 
     /// <summary>Saves, unless a write is in flight.</summary>
     internal Task AutosaveAsync() => SaveQuietlyAsync(0);
+
+    /// <summary>Saves after the write in flight, and reports whether nothing is left to save.</summary>
+    internal Task<bool> FlushAsync() => SaveQuietlyAsync(Timeout.Infinite);
 
     /// <summary>Lets the game have its say, and releases. The task never fails.</summary>
     internal Task GiveUpAsync(ErrorCode code)

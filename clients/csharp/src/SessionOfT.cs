@@ -1,4 +1,5 @@
 using System.ComponentModel;
+using System.Runtime.CompilerServices;
 using Custody.Wire;
 
 namespace Custody;
@@ -60,6 +61,8 @@ public sealed class Session<T> : Session where T : class
 
     private static Func<T, T> InPlace(Action<T> change) => value =>
     {
+        // The compiler cannot tell once an async lambda has been passed on as an Action.
+        if (change.Method.IsDefined(typeof(AsyncStateMachineAttribute), false)) throw CustodyException.Invalid(NotAsync);
         change(value);
         return value;
     };

@@ -70,11 +70,19 @@ final class Codec<T extends @Nullable Object> {
   /** Encodes a value, and refuses one that could not be stored or read back. */
   Written<T> writeAndRead(T value) {
     try {
-      String text = Wire.wellFormed(writer.writeValueAsString(value));
+      Heirs heirs = new Heirs();
+      String text = Wire.wellFormed(heirs.write(writer, value));
       if (text.length() > Limits.MAX_BYTES / 3 && Limits.sizeOf(text) > Limits.MAX_BYTES) {
         throw new CustodyException(Code.INVALID, "this " + name + " has more than 16 MiB");
       }
-      return new Written<>(text, reader.readValue(text));
+      T copy = reader.readValue(text);
+      // The outermost object is written as its declared type, whatever its class, so it may not have been counted.
+      if (text.startsWith("{") && !(value instanceof Map) && copy != null
+          && copy.getClass() != value.getClass() && copy.getClass().isInstance(value)) {
+        throw Heirs.lost(value.getClass());
+      }
+      heirs.requireIn(writer, copy);
+      return new Written<>(text, copy);
     } catch (JacksonException | ArithmeticException | IllegalArgumentException e) {
       throw new CustodyException(Code.INVALID, "this " + name + " cannot be stored and read back: " + e.getMessage(), e);
     }

@@ -8,11 +8,13 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.BiConsumer;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.Supplier;
@@ -26,6 +28,7 @@ import tools.jackson.databind.node.ObjectNode;
 final class Holder {
   private static final int CHECKS = 1000;
   private static final Duration LONGEST_WAIT = Duration.ofSeconds(30);
+  private static final Duration EXIT_WAIT = Duration.ofSeconds(5);
 
   final Threads threads;
   final JsonMapper mapper;
@@ -50,6 +53,7 @@ final class Holder {
   private final Set<Call<?>> underWay = ConcurrentHashMap.newKeySet();
   private final AtomicBoolean heeding = new AtomicBoolean();
   private final AtomicLong heeded = new AtomicLong();
+  private final Thread exitHook = new Thread(this::saveAtExit, "custody-exit");
   private volatile Duration syncLimit = Link.ATTEMPT;
   private volatile @Nullable Future<?> nextAutosave;
   private volatile boolean retiring;
@@ -82,12 +86,36 @@ final class Holder {
       handle = Wire.text(reply, "holder");
       committer = new Committer(link, threads, handle);
       syncLimit = Duration.ofMillis(Wire.number(reply, "heartbeatMs") + Math.max(2000, lease.toMillis() / 3));
+      changeHook(Runtime::addShutdownHook);
       if (call.settle(new Custody(this), null)) {
         sync("", 0);
         keepSaving();
+      } else {
+        changeHook(Runtime::removeShutdownHook);
       }
     });
     return call;
+  }
+
+  private void changeHook(BiConsumer<Runtime, Thread> change) {
+    try {
+      change.accept(Runtime.getRuntime(), exitHook);
+    } catch (IllegalStateException ignored) {
+      // The JVM is already exiting.
+    }
+  }
+
+  /** Saves and does not close, because the game's own hooks run meanwhile and may still use their sessions. */
+  private void saveAtExit() {
+    try {
+      CompletableFuture.allOf(sessions.values().stream().map(session -> session.hold.save()).toArray(CompletableFuture<?>[]::new))
+          .orTimeout(EXIT_WAIT.toNanos(), TimeUnit.NANOSECONDS).join();
+    } catch (CompletionException e) {
+      if (closing == null) {
+        // The game's thread and its logging may have stopped.
+        System.err.println("custody: the JVM exited before every session was saved: " + e.getCause());
+      }
+    }
   }
 
   private void keepSaving() {
@@ -327,6 +355,7 @@ final class Holder {
     CompletableFuture.allOf(awaited).orTimeout(patience.plus(grace).toNanos(), TimeUnit.NANOSECONDS).handleAsync((all, ignored) -> {
       eviction.cancel(false);
       retiring = true;
+      changeHook(Runtime::removeShutdownHook);
       Objects.requireNonNullElse(nextAutosave, eviction).cancel(false);
       released.completeExceptionally(new CustodyException(Code.OUTCOME_UNKNOWN, "the client closed before every session was saved"));
       link.stop();

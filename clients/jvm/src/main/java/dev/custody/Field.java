@@ -21,6 +21,7 @@ public final class Field<T, V extends @Nullable Object> {
   final Kind<T> kind;
   final String name;
   final Codec<V> codec;
+  final Creator creator;
 
   Field(Kind<T> kind, JsonMapper mapper, Class<T> owner, String name, Class<?> type) {
     this.kind = kind;
@@ -38,6 +39,7 @@ public final class Field<T, V extends @Nullable Object> {
       throw new CustodyException(Code.INVALID, "the field " + name + " has an encoding of its own, so update the whole record");
     }
     codec = new Codec<>(mapper, property.getType(), false, List.of());
+    creator = new Creator(mapper, owner, kind.codec, name);
   }
 
   private static Class<?> boxed(Class<?> type) {

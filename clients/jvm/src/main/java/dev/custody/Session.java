@@ -1,5 +1,6 @@
 package dev.custody;
 
+import java.util.HashMap;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.BooleanSupplier;
@@ -16,7 +17,8 @@ public final class Session<T> {
   final Hold hold;
   final Notices<T> notices;
   private final Holder holder;
-  /** Only an update that has the turn touches it. */
+  /** Only an update that has the turn touches these two. */
+  private final Map<String, Creator.Argument> arguments = new HashMap<>();
   private @Nullable Spare<T> spare;
   /** The thread that is in an update's function, and the refusal of an update that it has made there. */
   private volatile @Nullable Thread updating;
@@ -71,14 +73,28 @@ public final class Session<T> {
     });
   }
 
-  /** Updates one field, at a cost that does not depend on the others. The record's constructor does not see the new value. */
+  /** Updates one field, at a cost that does not depend on the others. It fails if the record's constructor refuses the new value. */
   public <V extends @Nullable Object> CompletableFuture<@Nullable Void> update(Field<T, V> field, UnaryOperator<V> change) {
     return inTurn(() -> {
       String after = field.codec.write(run(change, get(field)));
       if (!after.equals(hold.part(field.name))) {
+        requireLoadable(field, after);
         hold.change(Map.of(field.name, after));
       }
     });
+  }
+
+  private void requireLoadable(Field<T, ?> field, String text) {
+    if (field.creator.accepts(part -> part.equals(field.name) ? text : hold.part(part), arguments)) {
+      return;
+    }
+    Map<String, String> parts = hold.parts();
+    parts.put(field.name, text);
+    try {
+      kind.codec.read(parts);
+    } catch (CustodyException e) {
+      throw new CustodyException(Code.INVALID, "with this " + field.name + ", " + hold + " could not be loaded again: " + e.getMessage(), e);
+    }
   }
 
   /** A nested update fails the outer one too, since one half without the other could duplicate an item. */

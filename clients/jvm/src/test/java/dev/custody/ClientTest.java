@@ -10,7 +10,9 @@ import java.time.Duration;
 import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Collections;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Objects;
 import java.util.UUID;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CompletableFuture;
@@ -311,6 +313,46 @@ final class ClientTest {
     assertThrows(CustodyException.class, () -> players.field("Gold", long.class));
     assertThrows(CustodyException.class, () -> players.field("gold", String.class));
     assertEquals(new Player(0, 0, List.of()), ada.value());
+  }
+
+  record Porter(int capacity, List<Item> bag, String title) {
+    Porter {
+      if (bag.size() > capacity) {
+        throw new IllegalArgumentException("the bag is too full");
+      }
+    }
+  }
+
+  @Test
+  void aFieldUpdateThatTheConstructorRefusesChangesNothing() {
+    custody.kind(kind, ObjectNode.class).create("ada", (ObjectNode) Wire.JSON.readTree("{\"capacity\":2,\"bag\":[]}")).join();
+    Kind<Porter> porters = custody.kind(kind, Porter.class);
+    Field<Porter, Integer> capacity = porters.field("capacity", int.class);
+    Session<Porter> ada = porters.claim("ada").join();
+    assertTrue(capacity.creator.accepts(ada.hold::part, new HashMap<>()), "it needs no decoding of the whole");
+    ada.update(capacity, n -> 0).join();
+    ada.update(p -> new Porter(3, List.of(new Item("axe"), new Item("ore")), "")).join();
+    fails(Code.INVALID, ada.update(capacity, n -> 1));
+    ada.update(capacity, n -> 2).join();
+    ada.release().join();
+    assertEquals(2, porters.get("ada").join().value().capacity);
+  }
+
+  static final class Purse {
+    private int coins;
+
+    public void setCoins(int coins) {
+      this.coins = Objects.checkIndex(coins, 100);
+    }
+  }
+
+  @Test
+  void aFieldUpdateThatTheSetterRefusesChangesNothing() {
+    Kind<Purse> purses = custody.kind(kind, Purse.class);
+    Session<Purse> ada = purses.claimOrCreate("ada", new Purse()).join();
+    ada.update(purses.field("coins", int.class), n -> 99).join();
+    fails(Code.INVALID, ada.update(purses.field("coins", int.class), n -> 100));
+    assertEquals(99, ada.value().coins);
   }
 
   @Test

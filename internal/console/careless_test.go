@@ -138,7 +138,7 @@ func TestAMailingSaysWhoSentItAndWhy(t *testing.T) {
 
 // slowClick holds the mouse button on a link while the page updates itself.
 func slowClick(s *site, b *tab) {
-	s.create("kim", player{}) // an empty store has no overview
+	s.create("kim", player{})                       // an empty store has no overview
 	result(b, chromedp.EmulateViewport(1400, 1100)) // no line wraps, so no update moves the link
 	defer func() { result(b, chromedp.EmulateReset()) }()
 	b.open("/")

@@ -241,7 +241,9 @@ func historyKeepsTakenLettersAndOnceKeys(w *world) {
 }
 
 func historyIsPrunedBehindTheHorizonAndNotPastAHold(w *world) {
-	a, tool := w.withHistory("a"), w.tool()
+	// A server prunes as often as the interval that it finds when it opens.
+	w.NoError(w.open("first").SetHistorySettings(w.ctx, custody.HistorySettings{Interval: time.Second}))
+	a, tool := w.open("a"), w.tool()
 	alice, bob := a.join("alice", 10), a.join("bob", 0)
 	w.NoError(a.trade(alice, bob, 1))
 	time.Sleep(10 * time.Millisecond) // several of the intervals that are set below

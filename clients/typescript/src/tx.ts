@@ -282,7 +282,7 @@ export class Tx {
 
   /** @internal Reports whether a commit failed because something that the function read had changed. */
   overtaken(error: unknown): boolean {
-    if (!hasCode(error, "conflict", "exists") || error.constraint || [...this.#members.keys()].some((session) => session.ended)) return false;
+    if (!hasCode(error, "conflict", "exists") || error.constraint) return false;
     return this.#reads.some(({ on }) => on.kind === error.kind && on.id === error.id && (on.version === "0") === (error.code === "exists"));
   }
 

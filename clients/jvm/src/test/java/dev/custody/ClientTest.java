@@ -6,6 +6,7 @@ import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import com.fasterxml.jackson.annotation.JsonSetter;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.ArrayList;
@@ -341,6 +342,7 @@ final class ClientTest {
   static final class Purse {
     private int coins;
 
+    @JsonSetter
     public void setCoins(int coins) {
       this.coins = Objects.checkIndex(coins, 100);
     }

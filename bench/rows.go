@@ -103,6 +103,7 @@ func rows() []row {
 			baseline{"an open transaction, no lock", savesBesideIdleTx, target{floor: 0.75}}),
 		{name: "history-disk", title: "The disk that four weeks of history take (long)", long: true, study: historyDisk},
 		{name: "fleet-500", title: "500 servers autosave 100 players each through PgBouncer (long)", long: true, study: fleet{500, true}.study},
+		{name: "growth", title: "Each feature on 1,000 players, and on 100,000 (long)", long: true, study: growth},
 		{name: "scale", title: "100,000 sessions, a fifth changing in each autosave period (long)", long: true, study: scale},
 		{name: "endurance", title: "From empty to a million small records in 600 rounds' time (long)", long: true, study: endurance},
 	}, clientRows()...)

@@ -183,15 +183,13 @@ func (h *Reader) pointOfHeadAt(ctx context.Context, r record.Record, at int64) (
 	}
 	// The answer is the first point to end after the time if that had begun by then, and otherwise the one before it.
 	next, later, err := first(h.Since(ctx, key, at+1))
-	if err != nil {
+	if err != nil || later && next.Began <= at {
 		return next, err
 	}
 	last, earlier, err := first(notes(ctx, h, engine.NoteRange{Key: key, To: at, Descending: true}, decodePoint))
 	switch {
 	case err != nil:
 		return last, err
-	case later && next.Began <= at:
-		return next, nil
 	case !later && r.Version == 0:
 		return current(r), nil
 	case earlier && last.Erased: // its tombstone is a point, unless history has been off since
@@ -337,13 +335,20 @@ func (h *Reader) Commit(ctx context.Context, id string) (Commit, error) {
 // and then those that have none any more. It reads every head of the store.
 func (h *Reader) Changed(ctx context.Context, after int64) iter.Seq2[record.Key, error] {
 	return func(yield func(record.Key, error) bool) {
+		listed := map[record.Key]bool{} // the letters and Once keys that have a head
 		for r, err := range h.store.Scan(ctx, engine.Range{Tombstones: true}) {
 			if (err != nil || r.Changed > after && r.Key.HasHistory()) && !yield(r.Key, err) || err != nil {
 				return
 			}
+			if r.Changed > after && r.Key.Reserved() {
+				listed[r.Key] = true
+			}
 		}
 		for _, kind := range []string{record.MailKind, record.OnceKind} {
 			for key, err := range h.Keys(ctx, record.NewKey(kind, ""), after) {
+				if listed[key] {
+					continue
+				}
 				var r record.Record
 				if err == nil {
 					r, err = h.load(ctx, key, false)

@@ -15,8 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"connectrpc.com/connect/v2"
-	"connectrpc.com/connect/v2/connecthttp"
+	"google.golang.org/protobuf/proto"
 
 	pb "github.com/custody/custody/proto/custody/v1"
 	"github.com/custody/custody/proto/custody/v1/custodyv1connect"
@@ -54,23 +53,6 @@ func (l *lab) command(ctx context.Context) (string, error) {
 	return path, nil
 }
 
-// bearer sends a token with each request.
-type bearer struct {
-	*http.Transport
-	authorization string
-}
-
-func (b bearer) Do(r *http.Request) (*http.Response, error) {
-	r.Header.Set("Authorization", b.authorization)
-	// Unless it can tell that the body is in memory, net/http sends the head in a packet of its own.
-	body, err := io.ReadAll(r.Body)
-	if err = errors.Join(err, r.Body.Close()); err != nil {
-		return nil, err
-	}
-	r.Body = io.NopCloser(bytes.NewReader(body))
-	return b.RoundTrip(r)
-}
-
 // serving is what custody serve prints when it starts.
 type serving struct{ URL, Token string }
 
@@ -101,20 +83,48 @@ func serve(ctx context.Context, s *site) (*serving, error) {
 	return at, nil
 }
 
-// dial returns a client that speaks binary Connect over HTTP/1.1.
-func (at *serving) dial(s *site) custodyv1connect.CustodyServiceClient {
-	transport := &http.Transport{MaxIdleConnsPerHost: remoteCallers}
+// A caller posts binary Connect requests over HTTP/1.1. It does no more than it must, since it shares the server's cores.
+type caller struct {
+	*serving
+	transport *http.Transport
+}
+
+func (at *serving) dial(s *site) caller {
+	transport := &http.Transport{MaxIdleConnsPerHost: remoteCallers, DisableCompression: true}
 	s.onClose(func() error {
 		transport.CloseIdleConnections()
 		return nil
 	})
-	return custodyv1connect.NewCustodyServiceClient(connect.NewClient(connecthttp.NewTransport(bearer{transport, "Bearer " + at.Token}, at.URL)))
+	return caller{at, transport}
+}
+
+func (c caller) call(ctx context.Context, procedure string, request, reply proto.Message) error {
+	body, err := proto.Marshal(request)
+	if err != nil {
+		return err
+	}
+	r, err := http.NewRequestWithContext(ctx, http.MethodPost, c.URL+procedure, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	r.Header = http.Header{"Authorization": {"Bearer " + c.Token}, "Content-Type": {"application/proto"}}
+	response, err := c.transport.RoundTrip(r)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if body, err = io.ReadAll(response.Body); err != nil {
+		return err
+	} else if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s: %.500s", response.Status, body)
+	}
+	return proto.Unmarshal(body, reply)
 }
 
 // A remote is a game server that holds its sessions through custody serve.
 type remote struct {
 	memory[character]
-	client custodyv1connect.CustodyServiceClient
+	client caller
 	leases []string
 	verify func(context.Context) error
 }
@@ -132,14 +142,15 @@ func openRemote(ctx context.Context, s *site, n int) (*remote, error) {
 	}
 	r.client = at.dial(s)
 	// The lease outlasts the row, so there is no need to renew it.
-	holder, err := r.client.RegisterHolder(ctx, &pb.RegisterHolderRequest{Name: "bench", LeaseMs: int32(time.Hour.Milliseconds())})
-	if err != nil {
+	request, holder := &pb.RegisterHolderRequest{Name: "bench", LeaseMs: int32(time.Hour.Milliseconds())}, new(pb.RegisterHolderResponse)
+	if err := r.client.call(ctx, custodyv1connect.CustodyServiceRegisterHolderProcedure, request, holder); err != nil {
 		return nil, err
 	}
 	return r, parallel(ctx, n, callers, func(ctx context.Context, i int) error {
-		claim, err := r.client.Claim(ctx, &pb.ClaimRequest{
+		claim := new(pb.ClaimResponse)
+		err := r.client.call(ctx, custodyv1connect.CustodyServiceClaimProcedure, &pb.ClaimRequest{
 			RequestId: r.ids[i], Holder: holder.Holder, Kind: kindName, Id: r.ids[i], Schema: new(int32),
-		})
+		}, claim)
 		r.leases[i], r.versions[i] = claim.GetLease(), claim.GetRecord().GetVersion()
 		return err
 	})
@@ -159,7 +170,8 @@ func (r *remote) save(ctx context.Context, from, to int) error {
 		t.RequestId = r.ids[i] + "-" + strconv.FormatInt(version, 10)
 		request.Transactions = append(request.Transactions, t)
 	}
-	reply, err := r.client.Commit(ctx, request)
+	reply := new(pb.CommitResponse)
+	err := r.client.call(ctx, custodyv1connect.CustodyServiceCommitProcedure, request, reply)
 	for k, outcome := range reply.GetOutcomes() {
 		if outcome.Error != nil {
 			return errors.New(outcome.Error.Message)

@@ -40,21 +40,19 @@ func fieldRow() row {
 		baselines: []baseline{{"the same in 300 B", small, target{floor: 0.67}}}}
 }
 
-// fieldSave changes the bag of a record through a Field, and saves it.
-func fieldSave(sh shape[character], writers int) setup {
-	return func(ctx context.Context, s *site) (*trial, error) {
-		r, err := heldRealm(ctx, s, sh, s.scaled(writers))
-		if err != nil {
-			return nil, err
-		}
-		bag, err := custody.NewField(r.kind, func(c *character) *[]item { return &c.Bag })
-		t := r.saving()
-		t.op = func(ctx context.Context, i int) error {
-			if err := r.note(i, 1, bag.Update(ctx, r.sessions[i], func(b *[]item) error { (*b)[0].Count++; return nil })); err != nil {
-				return err
-			}
-			return r.sessions[i].Save(ctx)
-		}
-		return t, err
+// fieldSave changes the bag of a large record through a Field, and saves it.
+func fieldSave(ctx context.Context, s *site) (*trial, error) {
+	r, err := heldRealm(ctx, s, hoarder, s.scaled(64))
+	if err != nil {
+		return nil, err
 	}
+	bag, err := custody.NewField(r.kind, func(c *character) *[]item { return &c.Bag })
+	t := r.saving()
+	t.op = func(ctx context.Context, i int) error {
+		if err := r.note(i, 1, bag.Update(ctx, r.sessions[i], func(b *[]item) error { (*b)[0].Count++; return nil })); err != nil {
+			return err
+		}
+		return r.sessions[i].Save(ctx)
+	}
+	return t, err
 }

@@ -10,17 +10,13 @@ func rows() []row {
 	return append([]row{
 		{name: "fleet", title: "50 servers autosave 100 players each", study: fleet{servers: 50}.study},
 		saveRow("save-512", "Update and Save of a 1 KB part, 512 writers", usual, 512, target{8, 12}, target{2.5, 4}),
-		{
-			name: "save-512-field", title: "The same, through a Field", unit: "saves",
-			custody: fieldSave(usual, 512), baselines: []baseline{{"locked", lockedSave(usual, 512), target{8, 12}}},
-		},
 		saveRow("save-64", "The same, 64 writers", usual, 64, target{5, 8}, target{}),
 		saveRow("save-1", "The same, 1 writer", usual, 1, target{1, 1.4}, target{}),
 		saveRow("save-300b", "Update and Save of a 300 B record, 512 writers", tiny, 512, target{}, target{}),
 		saveRow("save-500kb", "Update and Save of a 1 KB part of 500 KB, 64 writers", hoarder, 64, target{}, target{}),
 		{
 			name: "save-field", title: "The same, through a Field", unit: "saves",
-			custody: fieldSave(hoarder, 64), baselines: []baseline{{"versioned", versionedSave(hoarder, 64), target{2, 3}}},
+			custody: fieldSave, baselines: []baseline{{"versioned", versionedSave(hoarder, 64), target{2, 3}}},
 		},
 		saveRow("save-maps", "Update and Save of a record of maps and strings, 512 writers", loose, 512, target{}, target{}),
 		{

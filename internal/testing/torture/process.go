@@ -21,7 +21,8 @@ type process struct {
 	replies  chan bool
 	exited   chan struct{} // closed once all that it logged is in the history
 	killed   atomic.Bool
-	driver   *os.Process // of a worker in another language; it exits with the worker
+	patience time.Duration // for a reply
+	driver   *os.Process   // of a worker in another language; it exits with the worker
 }
 
 // spawn starts a worker, and returns once it is playing. If the worker fails, so does the round.
@@ -43,6 +44,7 @@ func (r *round) spawn(ctx context.Context, o orders, record func(*entry)) (*proc
 		return nil, err
 	}
 	p := &process{number: o.Number, cmd: cmd, commands: gob.NewEncoder(in), replies: make(chan bool, 1), exited: make(chan struct{})}
+	p.patience = patience + 2*r.Slack
 	if err := launch(cmd, p.exited); err != nil {
 		return nil, err
 	}
@@ -104,7 +106,7 @@ func (p *process) await(ctx context.Context) (bool, error) {
 		return false, errExited
 	case <-ctx.Done():
 		return false, context.Cause(ctx)
-	case <-time.After(patience):
+	case <-time.After(p.patience):
 		// The runtime prints every goroutine on this signal, and the round fails with that.
 		_ = p.cmd.Process.Signal(quitSignal)
 		<-p.exited

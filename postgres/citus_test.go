@@ -86,7 +86,7 @@ func TestCitusDistributesAStoreThatIsOpen(t *testing.T) {
 	}
 
 	w := newWriter(t, db)
-	assert.True(t, w.Traits().Sharded)
+	assert.True(t, w.Traits().Sharded())
 	page, err := w.Scan(ctx, engine.Range{Prefix: "player/", Parts: true, Limit: 1000})
 	require.NoError(t, err)
 	require.Len(t, page.Records, len(ops))

@@ -198,8 +198,7 @@ func (s *store) RemoveEntries(ctx context.Context, index int64) (more bool, err 
 	if !s.layout.sharded() {
 		return more, s.records.write(ctx, s.records.waiting(0), remove)
 	}
-	for number := range int16(record.Buckets) { // a DELETE across shards would make every save wait
-		bucket := oneBucket(number)
+	for bucket := range s.layout.Load().all() { // a DELETE across shards would make every save wait
 		if err := s.records.write(ctx, s.records.waiting(0), bucket.statement(remove.sql+" AND "+bucket.is(), remove.args, nil)); err != nil {
 			return false, err
 		}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -148,64 +147,6 @@ func keepByBucket(out []statement, op *engine.Op) []statement {
 func (h *historyChange) insertRows(out []statement) []statement {
 	r := &h.rows
 	return insert(out, insertHistory, keepFirst, []string{"text", "int2", "int8", "text", "bytea"}, &r.key, &r.bucket, &r.at, &r.name, &r.data)
-}
-
-// readHistory runs a query, which finds nothing in a store of format 1. One for a single key has only the primary key to
-// go by, so its plan can be kept. Any other is unnamed, because its plan would outlive the size that it was made for.
-func (s *store) readHistory(ctx context.Context, query statement) error {
-	if s.format1 {
-		return nil
-	}
-	return s.records.read(ctx, query)
-}
-
-func (s *store) Notes(ctx context.Context, r engine.NoteRange) (notes []engine.Note, err error) {
-	query := statement{
-		args: [][]byte{int8Arg(r.From), int8Arg(r.To), int8Arg(int64(r.Limit))},
-		each: func(r row) {
-			notes = append(notes, engine.Note{Key: record.Key(r[0]), At: r.int8(1), Data: bytes.Clone(r[2])})
-		},
-	}
-	keys, order := "key > $4::text AND key < $5::text", "key, at"
-	if r.Key != "" {
-		keys, query.args = "key = $4::text AND bucket = $5::int2", append(query.args, textArg(r.Key), int2Arg(r.Key.Bucket()))
-	} else {
-		query.unnamed, query.args = true, append(query.args, textArg(r.After), textArg(r.Before))
-	}
-	if r.Descending {
-		order = "key DESC, at DESC"
-	}
-	// Comparing the name with "<" keeps the planner from taking the index of times.
-	query.sql = "SELECT key, at, data FROM custody_history WHERE " + keys + " AND at BETWEEN $1::int8 AND $2::int8 AND name < '" +
-		engine.WholeRow + "' ORDER BY " + order + " LIMIT $3::int8"
-	err = s.readHistory(ctx, query)
-	return notes, err
-}
-
-func (s *store) Past(ctx context.Context, key record.Key, at int64) (rows []engine.PastRow, err error) {
-	const ofRecord = " WHERE key = $1::text AND bucket = $4::int2"
-	err = s.readHistory(ctx, statement{
-		sql: `WITH first AS MATERIALIZED (SELECT name, min(at) AS at FROM custody_history` + ofRecord + ` AND at >= $2::int8 GROUP BY name)
-			SELECT name, at, (SELECT data FROM custody_history h` + ofRecord + ` AND h.at = first.at AND h.name = first.name) FROM first
-			UNION ALL SELECT ` + partRowName + `, $3::int8, data FROM custody_parts p` + ofRecord + `
-			AND ` + partRowName + ` NOT IN (SELECT name FROM first)`,
-		args: [][]byte{textArg(key), int8Arg(at), int8Arg(math.MaxInt64), int2Arg(key.Bucket())},
-		each: func(r row) {
-			rows = append(rows, engine.PastRow{Name: string(r[0]), At: r.int8(1), Data: bytes.Clone(r[2])})
-		},
-	})
-	return rows, err
-}
-
-func (s *store) OldestNotes(ctx context.Context, before int64, limit int) (notes []engine.Note, err error) {
-	err = s.readHistory(ctx, statement{
-		sql:  "SELECT key, at, bucket FROM custody_history WHERE name = '' AND at < $1::int8 ORDER BY at LIMIT $2::int8",
-		args: [][]byte{int8Arg(before), int8Arg(int64(limit))}, unnamed: true,
-		each: func(r row) {
-			notes = append(notes, engine.Note{Key: record.Key(r[0]), At: r.int8(1), Bucket: r.int2(2)})
-		},
-	})
-	return notes, err
 }
 
 func (s *store) PruneNotes(ctx context.Context, notes []engine.Note) error {

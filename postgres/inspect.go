@@ -43,12 +43,12 @@ func (s *store) Snapshot(ctx context.Context, fn func(engine.Scanner) error) err
 // freeze starts a snapshot on l. It returns a check that what has been read so far was part of that snapshot.
 func (s *store) freeze(ctx context.Context, conn connection) (holds func(context.Context) error, err error) {
 	start := slices.Concat(beginSnapshot, []statement{{sql: set(true, byIndex...)}})
-	spread, err := distributed(ctx, conn)
+	shards, err := readShards(ctx, conn)
 	if err != nil {
 		return nil, err
 	}
-	if spread {
-		s.layout.reread(ctx, conn)
+	if shards != nil {
+		s.layout.follow(shards)
 		return s.freezeWorkers(ctx, conn, start)
 	}
 	return func(context.Context) error { return nil }, conn.send(ctx, start...)

@@ -58,7 +58,7 @@ func (s *store) reader() reader {
 }
 
 func (s *store) Load(ctx context.Context, queries []engine.Query) ([]record.Record, error) {
-	if s.layout.sharded() && !s.traits.Sharded {
+	if s.layout.sharded() && !s.traits.Sharded() {
 		// The caller takes a load for one snapshot, which it no longer is. Saving still works, so nothing is lost.
 		return nil, fault.New(fault.Config, "the store was distributed after this server opened it; close it and open it again")
 	}

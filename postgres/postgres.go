@@ -122,7 +122,7 @@ func (s *store) connect(ctx context.Context, src source, c engine.Config) error 
 	}
 	if server.shards != nil {
 		s.layout.Store(server.shards)
-		s.traits.Lanes, s.traits.Sharded, s.traits.Shard = shardedLanes, true, s.layout.shardOf
+		s.traits.Lanes, s.traits.Shard = shardedLanes, s.layout.shardOf
 	}
 	s.pollSQL, s.routineSQL = pollSQL(server.schema), routineSQL(server.schema)
 	s.format1 = c.Existing && server.format == 1

@@ -59,6 +59,17 @@ func newShards(number func(bucket int16) int64) *shards {
 	return s
 }
 
+// all yields each shard once.
+func (s *shards) all() iter.Seq[bucketScope] {
+	return func(yield func(bucketScope) bool) {
+		for bucket, shard := range s {
+			if int(shard.first()) == bucket && !yield(shard) {
+				return
+			}
+		}
+	}
+}
+
 // readShards returns nil unless the store's tables are spread over Citus.
 func readShards(ctx context.Context, conn connection) (*shards, error) {
 	if spread, err := distributed(ctx, conn); err != nil || !spread {
@@ -87,13 +98,17 @@ func (l *layout) sharded() bool { return l.Load() != nil }
 // shardOf is engine.Traits.Shard.
 func (l *layout) shardOf(bucket int16) int16 { return l.Load()[bucket].first() }
 
+func (l *layout) follow(now *shards) {
+	if before := l.Load(); before == nil || *before != *now {
+		l.changed.Store(new(time.Now()))
+		l.Store(now)
+	}
+}
+
 // reread reports whether the layout has changed lately. A failure to read it counts as no change.
 func (l *layout) reread(ctx context.Context, conn connection) bool {
 	if now, _ := readShards(ctx, conn); now != nil {
-		if before := l.Load(); before == nil || *before != *now {
-			l.changed.Store(new(time.Now()))
-			l.Store(now)
-		}
+		l.follow(now)
 	}
 	changed := l.changed.Load()
 	return changed != nil && time.Since(*changed) < layoutNews

@@ -62,38 +62,58 @@ func (q query) notes() (notes []engine.Note, err error) {
 	return notes, err
 }
 
-func (s *store) Notes(ctx context.Context, r engine.NoteRange) (notes []engine.Note, err error) {
-	const selectNotes = `SELECT key, at, data FROM custody_history WHERE `
-	// The plus keeps SQLite from taking the index of times.
-	rest := ` AND at BETWEEN ? AND ? AND +name = '' ORDER BY key, at LIMIT ?`
-	if r.Descending {
-		rest = ` AND at BETWEEN ? AND ? AND +name = '' ORDER BY key DESC, at DESC LIMIT ?`
-	}
-	err = s.records.view(ctx, withHistory(func(c *conn) (err error) {
+// readEach answers queries about history in one transaction.
+func readEach[Q, A any](ctx context.Context, s *store, queries []Q, answer func(*conn, Q) (A, error)) ([]A, error) {
+	answers := make([]A, len(queries))
+	return answers, s.records.view(ctx, withHistory(func(c *conn) (err error) {
+		for i := 0; err == nil && i < len(queries); i++ {
+			answers[i], err = answer(c, queries[i])
+		}
+		return err
+	}))
+}
+
+const selectNotes = `SELECT key, at, data FROM custody_history WHERE `
+
+func (s *store) Notes(ctx context.Context, ranges []engine.NoteRange) ([][]engine.Note, error) {
+	return readEach(ctx, s, ranges, func(c *conn, r engine.NoteRange) ([]engine.Note, error) {
+		// The plus keeps SQLite from taking the index of times.
+		rest := ` AND at BETWEEN ? AND ? AND +name = '' ORDER BY key, at LIMIT ?`
+		if r.Descending {
+			rest = ` AND at BETWEEN ? AND ? AND +name = '' ORDER BY key DESC, at DESC LIMIT ?`
+		}
 		var q query
 		if r.Key != "" {
 			q = c.query(selectNotes + `key = ?` + rest).text(string(r.Key))
 		} else {
 			q = c.query(selectNotes + `key > ? AND key < ?` + rest).text(string(r.After)).text(string(r.Before))
 		}
-		notes, err = q.int(r.From, r.To, int64(r.Limit)).notes()
-		return err
-	}))
-	return notes, err
+		return q.int(r.From, r.To, int64(r.Limit)).notes()
+	})
 }
 
-func (s *store) Past(ctx context.Context, key record.Key, at int64) (rows []engine.PastRow, err error) {
-	err = s.records.view(ctx, withHistory(func(c *conn) error {
-		return c.query(`WITH first AS MATERIALIZED (SELECT name, min(at) AS at FROM custody_history WHERE key = ?1 AND at >= ?2 GROUP BY name)
+func (s *store) Logs(ctx context.Context, keys []record.Key) ([]engine.Note, error) {
+	return readEach(ctx, s, keys, func(c *conn, key record.Key) (engine.Note, error) {
+		notes, err := c.query(selectNotes + `key = ?`).text(string(key)).notes()
+		if len(notes) == 0 {
+			return engine.Note{}, err
+		}
+		return notes[0], err
+	})
+}
+
+func (s *store) Past(ctx context.Context, moments []engine.Moment) ([][]engine.PastRow, error) {
+	return readEach(ctx, s, moments, func(c *conn, m engine.Moment) (rows []engine.PastRow, err error) {
+		err = c.query(`WITH first AS MATERIALIZED (SELECT name, min(at) AS at FROM custody_history WHERE key = ?1 AND at >= ?2 GROUP BY name)
 			SELECT name, at, (SELECT data FROM custody_history h WHERE key = ?1 AND h.at = first.at AND h.name = first.name) FROM first
 			UNION ALL SELECT '`+engine.PartRow+`' || name, ?3, data FROM custody_parts
 			WHERE key = ?1 AND '`+engine.PartRow+`' || name NOT IN (SELECT name FROM first)`).
-			text(string(key)).int(at, math.MaxInt64).each(func(s *sqlite3.Stmt) bool {
+			text(string(m.Key)).int(m.At, math.MaxInt64).each(func(s *sqlite3.Stmt) bool {
 			rows = append(rows, engine.PastRow{Name: s.ColumnText(0), At: s.ColumnInt64(1), Data: s.ColumnBlob(2, nil)})
 			return true
 		})
-	}))
-	return rows, err
+		return rows, err
+	})
 }
 
 func (s *store) OldestNotes(ctx context.Context, before int64, limit int) (notes []engine.Note, err error) {

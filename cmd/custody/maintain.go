@@ -91,13 +91,13 @@ this command lets you do it first, or as another database user. Your records' ow
 			}
 			return a.operate(core.Config{ReadOnly: true}, func(o *operation) error {
 				spread := ""
-				if o.core.Traits.Sharded {
+				if o.core.Traits.Sharded() {
 					spread = ", distributed over Citus"
 				}
 				return a.result(o.out, struct {
 					Format      int  `json:"format"`
 					Distributed bool `json:"distributed"`
-				}{engine.Format, o.core.Traits.Sharded}, "The store is at format %d%s.", engine.Format, spread)
+				}{engine.Format, o.core.Traits.Sharded()}, "The store is at format %d%s.", engine.Format, spread)
 			})(cmd, args)
 		},
 	}

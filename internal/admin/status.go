@@ -121,7 +121,7 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	s := Status{Engine: a.core.Traits.Dialect, Distributed: a.core.Traits.Sharded}
+	s := Status{Engine: a.core.Traits.Dialect, Distributed: a.core.Traits.Sharded()}
 	if s.History, err = a.historyStatus(ctx); err != nil {
 		return Status{}, err
 	}

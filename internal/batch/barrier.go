@@ -12,7 +12,7 @@ import (
 // Barrier commits nothing but a receipt, on the node of each bucket. A node replicates its log in order, so once that
 // is acknowledged, every commit that the node showed before is as durable. It locks no record, and shares its batch.
 func (w *Writer) Barrier(ctx context.Context, buckets []int16) error {
-	if !w.sharded || len(buckets) == 0 {
+	if w.shard == nil || len(buckets) == 0 {
 		return w.Commit(ctx, engine.Group{}, nil)
 	}
 	var (

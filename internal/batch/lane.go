@@ -69,7 +69,7 @@ const homeTries = 8
 // takeLaneIn is takeLane for one of the buckets, or else for the home, which moves on if it cannot be written.
 func (w *Writer) takeLaneIn(ctx context.Context, in buckets) (l *lane, b engine.Batch, err error) {
 	switch {
-	case !w.sharded:
+	case w.shard == nil:
 		return w.takeLane(ctx, 0, false)
 	case in != 0:
 		return w.takeLane(ctx, in.first(), false)

@@ -41,8 +41,7 @@ type Config struct {
 type Writer struct {
 	Config
 	db         engine.Engine
-	sharded    bool
-	shard      func(bucket int16) int16 // a job's buckets are the first of each shard that it touches
+	shard      func(bucket int16) int16 // nil unless sharded; a job's buckets are the first of each shard that it touches
 	background *background.Group
 	workers    sync.WaitGroup
 	queue      *queue[*job]
@@ -61,7 +60,7 @@ type Writer struct {
 // NewWriter starts a writer.
 func NewWriter(db engine.Engine, c Config) *Writer {
 	w := &Writer{
-		Config: c, db: db, sharded: db.Traits().Sharded, shard: db.Traits().Shard, background: background.NewGroup(),
+		Config: c, db: db, shard: db.Traits().Shard, background: background.NewGroup(),
 		queue: newQueue[*job](), large: newQueue[*job](), across: newQueue[*job](), apart: newQueue[*job](),
 		room:    semaphore.NewWeighted(maxQueued),
 		waiting: make(chan struct{}, waitingLanes), txSlots: make(chan struct{}, 2*max(db.Pool().Size, 2)),
@@ -71,7 +70,7 @@ func NewWriter(db engine.Engine, c Config) *Writer {
 		w.workers.Go(func() { w.work(w.queue, maxBatchGroups) })
 	}
 	w.workers.Go(func() { w.work(w.large, 1) })
-	if w.sharded {
+	if w.shard != nil {
 		// The cost of such a batch follows its shards more than its groups, so two at a time would do no more.
 		w.workers.Go(func() { w.work(w.across, maxBatchGroups) })
 		for range apartWorkers {
@@ -119,7 +118,7 @@ func (w *Writer) newJob(ctx context.Context, g engine.Group, watcher Watcher) *j
 	for i := range g.Ops {
 		j.size += record.Size(g.Ops[i].Parts)
 	}
-	if w.sharded {
+	if w.shard != nil {
 		for i := range g.Ops {
 			j.buckets.add(w.shard(g.Ops[i].Key.Bucket()))
 		}
@@ -282,7 +281,7 @@ func (w *Writer) separate(jobs []*job, all buckets, err error) bool {
 
 // landed deals with the lane after an attempt. It reports whether the jobs are still the caller's to end.
 func (w *Writer) landed(l *lane, b engine.Batch, jobs []*job, err error) bool {
-	if w.sharded && err != nil {
+	if w.shard != nil && err != nil {
 		w.home.doubt(b.Lane.Bucket)
 	}
 	switch {

@@ -32,6 +32,7 @@ type Core struct {
 
 	db       engine.Engine
 	loader   *batch.Loader
+	past     *batch.History
 	refusals refusalBook
 }
 
@@ -46,7 +47,7 @@ func Open(ctx context.Context, db engine.Database, config Config) (*Core, error)
 	}
 	c := &Core{Config: config, Inspector: e, Traits: e.Traits(), Hooks: testhook.From(ctx), db: e}
 	c.Background, c.Finishing = background.NewGroup(), background.NewGroup()
-	c.loader = batch.NewLoader(e, c.Timeout())
+	c.loader, c.past = batch.NewLoader(e, c.Timeout()), batch.NewHistory(e, c.Timeout())
 	c.Keeper = lease.NewKeeper(e, c.loader, c.Background, lease.Config{
 		Server: c.Server, Lease: c.Lease, Grace: c.Grace, MaxWait: c.MaxWait, Timeout: c.Timeout(), Poll: c.Traits.Poll,
 		Hearing: c.Traits.Hearing, Retry: &c.Retry, Logger: c.Logger,
@@ -55,7 +56,7 @@ func Open(ctx context.Context, db engine.Database, config Config) (*Core, error)
 		Holder: c.ID, Server: c.Server, Timeout: c.Timeout(), MaxWait: c.MaxWait, Retry: &c.Retry, OnBatch: c.OnBatch,
 		OnResolved: c.Hooks.Resolved, Logger: c.Logger,
 	})
-	c.History = history.NewReader(c, e)
+	c.History = history.NewReader(c, c.past)
 	c.FollowHistory(history.Defaults())
 	if !c.ReadOnly {
 		if err = c.startHistory(ctx); err == nil {
@@ -92,6 +93,7 @@ func (c *Core) stop() {
 	c.storeLastRefusals()
 	c.Committer.Close()
 	c.loader.Close()
+	c.past.Close()
 }
 
 // Close gives up this process's lease, so that whatever it still holds can be taken at once.

@@ -145,7 +145,7 @@ func (im *importer) write(ctx context.Context, chunk []item) error {
 		return im.declare(ctx, chunk)
 	}
 	byBucket := map[int16][]item{0: chunk}
-	if im.core.Traits.Sharded { // a commit within one bucket needs one node
+	if im.core.Traits.Sharded() { // a commit within one bucket needs one node
 		clear(byBucket)
 		for _, it := range chunk {
 			byBucket[it.Key.Bucket()] = append(byBucket[it.Key.Bucket()], it)

@@ -56,9 +56,8 @@ type Engine interface {
 // Traits tell the layers above how to use an engine well.
 type Traits struct {
 	Dialect Dialect
-	Lanes   int  // how many batches are worth having in flight
-	Sharded bool // a batch costs more for each shard in it, and no snapshot spans buckets
-	// Shard is set if Sharded is. It returns the first bucket of those that share a bucket's shard, which can change.
+	Lanes   int // how many batches are worth having in flight
+	// Shard is nil unless the engine is Sharded. It returns the first bucket of those that share a bucket's shard, which can change.
 	Shard func(bucket int16) int16
 	Poll  time.Duration // how often to look for signals while notifications are not heard
 	// Replicated, if set, reports whether commits wait for a standby. It is up to date after each Load and Beat.
@@ -66,6 +65,9 @@ type Traits struct {
 	// Hearing, if set, returns 0 unless Listen hears every notification. The number changes whenever it may have missed one.
 	Hearing func() int64
 }
+
+// Sharded reports whether a batch costs more for each shard in it, and no snapshot spans buckets.
+func (t Traits) Sharded() bool { return t.Shard != nil }
 
 // Dialect names the SQL that an engine speaks.
 type Dialect string

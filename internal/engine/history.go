@@ -41,6 +41,12 @@ type NoteRange struct {
 	Limit         int
 }
 
+// Moment is a key at a time.
+type Moment struct {
+	Key record.Key
+	At  int64
+}
+
 // PastRow is a row of history, or a part as it is stored, whose At is then math.MaxInt64.
 type PastRow struct {
 	Name string
@@ -50,10 +56,13 @@ type PastRow struct {
 
 // History reads and prunes history. A store of format 1 has none.
 type History interface {
-	// Notes returns the start of a range. It is the whole range if it is shorter than the limit.
-	Notes(ctx context.Context, r NoteRange) ([]Note, error)
-	// Past returns, from one snapshot, a key's first row of each name at or after a time, and the stored parts that have none.
-	Past(ctx context.Context, key record.Key, at int64) ([]PastRow, error)
+	// Notes returns the start of each range. It is the whole range if it is shorter than the limit.
+	Notes(ctx context.Context, ranges []NoteRange) ([][]Note, error)
+	// Logs returns the Group.Log that each key names, or a zero Note.
+	Logs(ctx context.Context, keys []record.Key) ([]Note, error)
+	// Past returns for each moment, from one snapshot, the key's first row of each name at or after the time,
+	// and the stored parts that have none.
+	Past(ctx context.Context, moments []Moment) ([][]PastRow, error)
 	// OldestNotes returns the oldest notes before a time, without their data.
 	OldestNotes(ctx context.Context, before int64, limit int) ([]Note, error)
 	// PruneNotes removes the rows of each note's key up to and including its time.

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
@@ -107,6 +108,15 @@ func timePrefix(at int64) string {
 
 // NewCommitID returns an ID for a commit at this time.
 func NewCommitID(at int64) string { return timePrefix(at) + strconv.FormatInt(record.Random()>>15, 36) }
+
+// Encode returns the data of the point's note.
+func (p *Point) Encode() ([]byte, error) { return json.Marshal(p, jsontext.AllowInvalidUTF8(true)) }
+
+// Note returns the commit as it is stored.
+func (c *Commit) Note() (*engine.Note, error) {
+	data, err := json.Marshal(c, jsontext.AllowInvalidUTF8(true))
+	return &engine.Note{Key: logPrefix + record.Key(c.ID), At: c.At, Data: data}, err
+}
 
 func decodePoint(n engine.Note) (Point, error) {
 	p := Point{Key: n.Key, Ended: n.At}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
@@ -24,11 +25,11 @@ type Store interface {
 // Reader reads a store's history. Its methods retry transient faults, and hold nothing in the database between pages.
 type Reader struct {
 	store Store
-	db    engine.History
+	db    *batch.History
 }
 
 // NewReader returns a reader.
-func NewReader(store Store, db engine.History) *Reader { return &Reader{store, db} }
+func NewReader(store Store, db *batch.History) *Reader { return &Reader{store, db} }
 
 func (h *Reader) load(ctx context.Context, key record.Key, parts bool) (r record.Record, err error) {
 	err = h.store.Attempt(ctx, func(ctx context.Context) error {
@@ -242,7 +243,7 @@ func (h *Reader) Read(ctx context.Context, p Point) (record.Record, error) {
 	}
 	var rows []engine.PastRow
 	err := h.store.Attempt(ctx, func(ctx context.Context) (err error) {
-		rows, err = h.db.Past(ctx, p.Key, p.Ended)
+		rows, err = h.db.Past(ctx, engine.Moment{Key: p.Key, At: p.Ended})
 		return err
 	})
 	if err != nil {
@@ -322,13 +323,17 @@ func (h *Reader) Commit(ctx context.Context, id string) (Commit, error) {
 	if err := record.CheckName("the commit's ID", id); err != nil {
 		return Commit{}, err
 	}
-	// The range starts after a shorter ID, since it excludes its ends.
-	r := engine.NoteRange{After: logPrefix + record.Key(id[:min(len(id)-1, timeDigits)]), Before: logPrefix + record.Key(id) + " ", To: math.MaxInt64, Descending: true}
-	c, found, err := first(notes(ctx, h, r, decodeCommit))
-	if err == nil && (!found || c.ID != id) {
+	var n engine.Note
+	err := h.store.Attempt(ctx, func(ctx context.Context) (err error) {
+		n, err = h.db.Log(ctx, logPrefix+record.Key(id))
+		return err
+	})
+	if err != nil {
+		return Commit{}, err
+	} else if n.Key == "" {
 		return Commit{}, fault.New(fault.NotFound, "the log has no commit %q", id)
 	}
-	return c, err
+	return decodeCommit(n)
 }
 
 // Changed streams each record, letter and Once key that has been written after a time, once: first those that have a head,

@@ -141,7 +141,7 @@ func (c *closure) seed(ctx context.Context) error {
 		keys = append(keys, key)
 	}
 	for batch := range slices.Chunk(keys, batchKeys) {
-		found, err := each(ctx, readers, batch, func(ctx context.Context, key record.Key) (f finding, err error) {
+		found, err := each(ctx, batchKeys, batch, func(ctx context.Context, key record.Key) (f finding, err error) {
 			f.point, f.cause, err = c.pointAt(ctx, key)
 			return f, err
 		})
@@ -224,7 +224,7 @@ func (c *closure) follow(ctx context.Context, batch []*member) error {
 	if err := look(ctx, batch); err != nil {
 		return err
 	}
-	trails, err := each(ctx, readers, batch, c.trail)
+	trails, err := each(ctx, batchKeys, batch, c.trail)
 	if err != nil {
 		return err
 	}
@@ -242,7 +242,7 @@ func (c *closure) follow(ctx context.Context, batch []*member) error {
 	}
 	slices.Sort(ids) // the earliest first, so that a member moves back once
 	for ids := range slices.Chunk(ids, batchKeys) {
-		commits, err := each(ctx, readers, ids, c.entry)
+		commits, err := each(ctx, batchKeys, ids, c.entry)
 		if err == nil {
 			err = c.undo(ctx, commits)
 		}
@@ -287,7 +287,7 @@ func (b *Rollbacks) entry(ctx context.Context, id string) (history.Commit, error
 		e, err := b.core.History.Commit(ctx, id)
 		if fault.CodeOf(err) != fault.NotFound {
 			return e, err
-		} else if !b.core.Traits.Sharded || time.Now().After(deadline) || !pause.Sleep(ctx) {
+		} else if !b.core.Traits.Sharded() || time.Now().After(deadline) || !pause.Sleep(ctx) {
 			return e, fault.Wrap(fault.Conflict, err, "a commit that must be undone cannot be read; it may just have expired")
 		}
 	}
@@ -316,7 +316,7 @@ func (c *closure) undo(ctx context.Context, commits []history.Commit) error {
 		}
 	}
 	for batch := range slices.Chunk(sides, batchKeys) {
-		found, err := each(ctx, readers, batch, c.before)
+		found, err := each(ctx, batchKeys, batch, c.before)
 		if err != nil {
 			return err
 		}
@@ -330,7 +330,7 @@ func (c *closure) undo(ctx context.Context, commits []history.Commit) error {
 // before finds a member's point before a commit.
 func (c *closure) before(ctx context.Context, s side) (finding, error) {
 	p, err := c.core.History.Before(ctx, s.Key, *s.commit)
-	if fault.CodeOf(err) == fault.NotFound && c.core.Traits.Sharded && c.hold != nil {
+	if fault.CodeOf(err) == fault.NotFound && c.core.Traits.Sharded() && c.hold != nil {
 		if err = c.settle(ctx, s.Key); err == nil {
 			p, err = c.core.History.Before(ctx, s.Key, *s.commit)
 		}

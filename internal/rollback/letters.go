@@ -26,7 +26,7 @@ func (c *closure) recallLetters(ctx context.Context) error {
 			letters = append(letters, key)
 		}
 	}
-	waiting, err := each(ctx, readers, recipients, func(ctx context.Context, m *member) (keys []record.Key, _ error) {
+	waiting, err := each(ctx, mailboxes, recipients, func(ctx context.Context, m *member) (keys []record.Key, _ error) {
 		for r, err := range c.core.Scan(ctx, engine.Range{Prefix: m.to.Key.Mail(), Tombstones: true}) {
 			if err != nil {
 				return nil, err
@@ -40,7 +40,7 @@ func (c *closure) recallLetters(ctx context.Context) error {
 		return err
 	}
 	letters = append(letters, slices.Concat(waiting...)...)
-	found, err := each(ctx, readers, letters, func(ctx context.Context, key record.Key) (finding, error) {
+	found, err := each(ctx, batchKeys, letters, func(ctx context.Context, key record.Key) (finding, error) {
 		for p, err := range c.core.History.Since(ctx, key, 0) {
 			if err != nil || !p.Exists() && !c.request.Alone {
 				return finding{point: p}, err

@@ -23,9 +23,10 @@ import (
 )
 
 const (
-	batchKeys  = 256     // in one commit
-	batchBytes = 4 << 20 // of values, after which a commit takes no more
-	readers    = 8       // reads of history at once
+	batchKeys   = 256     // in one commit
+	batchBytes  = 4 << 20 // of values, after which a commit takes no more
+	batchValues = 32      // members whose values are read at once
+	mailboxes   = 8       // listed at once
 )
 
 // Rollbacks plans and runs the rollbacks of one store. Plan, BeforeDeletion and UnderWay work on a read-only core.

@@ -226,15 +226,16 @@ func (r *run) restore(ctx context.Context) error {
 	cause := write.Cause{Past: write.Restored, Rollback: &entry}
 	var steps []write.Step
 	var done, size int
-	for members := range slices.Chunk(entry.Members[r.Done:], readers) {
-		next, err := each(ctx, readers, members, r.restoring)
+	for members := range slices.Chunk(entry.Members[r.Done:], batchValues) {
+		next, err := each(ctx, batchValues, members, r.restoring)
 		if err != nil {
 			return err
 		}
-		for _, s := range slices.Concat(next...) {
-			steps, size = append(steps, s.Step), size+s.size
-		}
-		if done += len(members); done >= batchKeys || size >= batchBytes || r.Done+done == len(entry.Members) {
+		for _, s := range next {
+			steps, size = append(steps, s.steps...), size+s.size
+			if done++; done < batchKeys && size < batchBytes && r.Done+done < len(entry.Members) {
+				continue
+			}
 			if r.Done == 0 && done < len(entry.Members) {
 				err = r.suspend(ctx, entry.Members)
 			}
@@ -266,22 +267,22 @@ func (r *run) suspend(ctx context.Context, members []history.Member) error {
 	return r.commit(ctx, next, untracked)
 }
 
-type sizedStep struct {
-	write.Step
-	size int // of the values that it keeps in memory
+type sizedSteps struct {
+	steps []write.Step
+	size  int // of the values that they keep in memory
 }
 
 // restoring returns a member's step, or none if it is a letter whose recipient has been erased since the plan.
-func (r *run) restoring(ctx context.Context, m history.Member) ([]sizedStep, error) {
+func (r *run) restoring(ctx context.Context, m history.Member) (sizedSteps, error) {
 	to, err := r.core.History.Before(ctx, m.Key, history.Commit{At: m.Restored})
 	var c change
 	if err == nil {
 		c, err = r.change(ctx, to, r.Request.Keep)
 	}
 	if fault.CodeOf(err) == fault.NotFound && m.Key.Reserved() {
-		return nil, nil
+		return sizedSteps{}, nil
 	} else if err != nil {
-		return nil, err
+		return sizedSteps{}, err
 	}
-	return []sizedStep{{write.Restore(c.now, to, c.parts), record.Size(c.now.Parts) + record.Size(c.parts)}}, nil
+	return sizedSteps{[]write.Step{write.Restore(c.now, to, c.parts)}, record.Size(c.now.Parts) + record.Size(c.parts)}, nil
 }

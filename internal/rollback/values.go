@@ -76,8 +76,8 @@ func (c *closure) review(ctx context.Context) error {
 		return m.to.Key.Reserved() || len(keep) == 0 && len(indexes.Of(kind)) == 0
 	})
 	unseen := slices.Clone(keep)
-	for batch := range slices.Chunk(records, readers) {
-		changes, err := each(ctx, readers, batch, func(ctx context.Context, m *member) (change, error) { return c.change(ctx, m.to, keep) })
+	for batch := range slices.Chunk(records, batchValues) {
+		changes, err := each(ctx, batchValues, batch, func(ctx context.Context, m *member) (change, error) { return c.change(ctx, m.to, keep) })
 		if err != nil {
 			return err
 		}

@@ -297,7 +297,7 @@ func (x *Index) fillAll(ctx context.Context, records []record.Record, always boo
 	)
 	for _, r := range records {
 		run := &open[0]
-		if x.s.core.Traits.Sharded {
+		if x.s.core.Traits.Sharded() {
 			run = &open[r.Key.Bucket()]
 		}
 		if r.Holder != 0 {

@@ -168,7 +168,7 @@ func (x *Index) page(ctx context.Context, seek *engine.Seek, limit int, whole bo
 	seek.Limit = min(seek.Limit, cmp.Or(limit, keysPage))
 	// Shards share no snapshot, so there a record can change between its entry's read and its own.
 	moved := func(h engine.Hit) bool {
-		return whole && x.s.core.Traits.Sharded && !slices.Contains(x.EntriesOf(h.Record.Parts), h.Value)
+		return whole && x.s.core.Traits.Sharded() && !slices.Contains(x.EntriesOf(h.Record.Parts), h.Value)
 	}
 	var page engine.Found
 	for range 5 {
@@ -266,7 +266,7 @@ func (x *Index) Get(ctx context.Context, key []jsontext.Value) (record.Record, e
 	if err != nil {
 		return record.Record{}, err
 	}
-	if x.Unique && !x.s.core.Traits.Sharded { // one round trip answers the usual case
+	if x.Unique && !x.s.core.Traits.Sharded() { // one round trip answers the usual case
 		r, err := x.load(ctx, engine.Query{Index: x.ID, Value: value})
 		if err != nil || r.Exists() && r.Schema >= x.schema && x.s.core.Indexes().ByID(x.ID) != nil {
 			return r, err

@@ -69,7 +69,7 @@ func (t *Tx) needsCommit() bool {
 		}
 	}
 	// Across shards, only a lock shows a commit that has reached one node and not yet another.
-	return t.db != nil || t.runner.core.Traits.Sharded && len(steps) > 0
+	return t.db != nil || t.runner.core.Traits.Sharded() && len(steps) > 0
 }
 
 func (t *Tx) commit(ctx context.Context) error {

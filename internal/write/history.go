@@ -88,7 +88,7 @@ func (c *Committer) keepHistory(g *engine.Group, changes []Change, steps []*Step
 	origin := history.Origin{Name: cause.Name, Server: cmp.Or(cause.Server, c.config.Server)}
 	entry := history.Commit{At: at}
 	if !settings.Off && cause.Past != Forgotten && slices.ContainsFunc(changes, func(c Change) bool { return c.logged() }) {
-		origin.Commit, entry.Members = history.NewCommitID(at), make([]history.Member, 0, len(steps))
+		origin.Commit = history.NewCommitID(at)
 	}
 	for i, s := range steps {
 		if !s.isMember() {
@@ -96,7 +96,9 @@ func (c *Committer) keepHistory(g *engine.Group, changes []Change, steps []*Step
 		}
 		covered := c.rules.cover(settings, s.Key)
 		s.After.Changed = at
-		g.Ops[i].Keep = s.keep(cause.Past, covered, settings.Interval.Microseconds(), origin)
+		if g.Ops[i].Keep, err = s.keep(cause.Past, covered, settings.Interval.Microseconds(), origin); err != nil {
+			return err
+		}
 		if g.Ops[i].Next = s.After.Head; origin.Commit != "" {
 			entry.Members = append(entry.Members, history.Member{Key: s.Key, Before: s.Before.Version, After: s.After.Version, NoHistory: !covered})
 		}
@@ -142,18 +144,18 @@ func shareOutcome(changes []Change, steps []*Step) {
 }
 
 // keep completes what s.After says of history, and returns what the step adds to it, or nil.
-func (s *Step) keep(past Past, covered bool, interval int64, origin history.Origin) *engine.Keep {
+func (s *Step) keep(past Past, covered bool, interval int64, origin history.Origin) (*engine.Keep, error) {
 	before, after := &s.Before, &s.After
 	after.Point, after.Logged, after.copied = 0, false, nil
 	k := engine.Keep{At: after.Changed}
 	point := history.PointOf(before.Head)
 	switch {
 	case past == Forgotten || past == Erased && s.Key.Reserved():
-		return &engine.Keep{Forget: true}
+		return &engine.Keep{Forget: true}, nil
 	case past == Erased:
 		k.Forget, point = true, history.Point{Erased: true}
 	case !covered && before.Point == 0:
-		return nil
+		return nil, nil
 	case !covered: // earlier points must not depend on parts that will change unseen
 		k.Whole, point.Gap = true, true
 	case origin.Commit != "" || s.endsPoint(interval):
@@ -165,13 +167,14 @@ func (s *Step) keep(past Past, covered bool, interval int64, origin history.Orig
 	default:
 		after.Point, after.copied = before.Point, before.copied
 		if parts := s.copyAside(); len(parts) > 0 {
-			return &engine.Keep{At: before.Point, Parts: parts}
+			return &engine.Keep{At: before.Point, Parts: parts}, nil
 		}
-		return nil
+		return nil, nil
 	}
 	point.Next, point.Origin = after.Version, origin
-	k.Note = point.Encode()
-	return &k
+	note, err := point.Encode()
+	k.Note = note
+	return &k, err
 }
 
 // endsPoint reports whether the state before the step is a restore point even if the commit is not logged.

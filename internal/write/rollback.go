@@ -95,7 +95,9 @@ func (c *Committer) keepRestored(g *engine.Group, cause *Cause, steps []*Step) (
 			s = &Step{Key: s.Key, After: s.After}
 		}
 		s.After.Changed = cause.Rollback.At
-		g.Ops[i].Keep = s.keep(Kept, true, 1, origin)
+		if g.Ops[i].Keep, err = s.keep(Kept, true, 1, origin); err != nil {
+			return err
+		}
 		g.Ops[i].Next = s.After.Head
 	}
 	return nil

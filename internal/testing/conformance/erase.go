@@ -29,7 +29,7 @@ func (w *world) everything(c *core.Core) (all string) {
 		notes = append(notes, engine.Note{Key: key}, engine.Note{Key: key, At: math.MaxInt64})
 	}
 	for _, n := range notes {
-		for _, row := range must(w.engine.Past(w.ctx, n.Key, n.At))(w) {
+		for _, row := range must(w.engine.Past(w.ctx, []engine.Moment{{Key: n.Key, At: n.At}}))(w)[0] {
 			all += string(row.Data)
 		}
 	}

@@ -260,7 +260,7 @@ func historyIsPrunedBehindTheHorizonAndNotPastAHold(w *world) {
 	must(tool.PruneHistory(w.ctx))(w)
 	w.Empty(w.log(tool))
 	w.Len(a.points("alice"), 1)
-	for _, row := range must(w.engine.Past(w.ctx, "player/alice", 0))(w) {
+	for _, row := range must(w.engine.Past(w.ctx, []engine.Moment{{Key: "player/alice"}}))(w)[0] {
 		w.EqualValues(int64(math.MaxInt64), row.At, "the row %q is left", row.Name)
 	}
 	w.NoError(a.SetHistorySettings(w.ctx, custody.HistorySettings{}))
@@ -280,7 +280,7 @@ func historySkipsAKindWithoutIt(w *world) {
 		return a.creditFree(ctx, "alice", 1)
 	})
 	w.Equal([]history.Member{{Key: "player/alice", Before: 1, After: 2}, {Key: "zone/town", Before: 1, After: 2, NoHistory: true}}, w.log(tool)[0].Members)
-	w.Empty(must(w.engine.Notes(w.ctx, engine.NoteRange{Key: "zone/town", To: math.MaxInt64, Limit: 1}))(w))
+	w.Empty(must(w.engine.Notes(w.ctx, []engine.NoteRange{{Key: "zone/town", To: math.MaxInt64, Limit: 1}}))(w)[0])
 
 	w.NoError(a.SetHistorySettings(w.ctx, custody.HistorySettings{Except: []string{"player"}}))
 	b := w.open("b")

@@ -129,7 +129,7 @@ func rollbackIsNeverSeenHalfDone(w *world) {
 	w.rollingBack(errOf(custody.Once(w.ctx, s.Store, "order-1", "", func(context.Context) (int, error) { return 0, nil })))
 	w.rollingBack(errOf(names.Count(w.ctx, custody.Query{})))
 	w.rollingBack(errOf(names.Get(w.ctx, "0")))
-	if tool := w.tool(); !tool.Traits.Sharded { // which exports only while no server runs
+	if tool := w.tool(); !tool.Traits.Sharded() { // which exports only while no server runs
 		w.rollingBack(errOf(dump.Export(w.ctx, tool, io.Discard, func() {})))
 	}
 	w.ErrorIs(errOf(o.Abandon(w.ctx, id, nil)), custody.ErrConflict)

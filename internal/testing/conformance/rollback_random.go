@@ -53,7 +53,7 @@ func rollbackConservesRandomHistories(w *world) {
 	const players, total = 7, 7000
 	s, o, tool := w.withHistory("a"), w.roller(), w.tool()
 	seed, rounds := rand.Uint64(), 25
-	if tool.Traits.Sharded {
+	if tool.Traits.Sharded() {
 		rounds = 5
 	}
 	w.Log("seed", seed)

@@ -140,7 +140,7 @@ func (w *world) rewind(to record.Record) {
 		op.Mode = engine.Purge
 	}
 	holder, lane := record.Random(), engine.Lane{ID: record.Random()}
-	if w.engine.Traits().Sharded {
+	if w.engine.Traits().Sharded() {
 		lane.Bucket = to.Key.Bucket()
 	}
 	must(w.engine.Beat(w.ctx, engine.Beat{Holder: holder, Name: "failover", Lease: never}))(w)

@@ -26,6 +26,7 @@ func Run(t *testing.T, open func(t *testing.T) engine.Database) {
 		{"Apply", applyCases},
 		{"Receipts", receiptCases},
 		{"Read", readCases},
+		{"History", historyCases},
 		{"Leases", leaseCases},
 		{"Tx", txCases},
 		{"Locks", lockCases},
@@ -124,7 +125,7 @@ func random() int64 { return 1 + rand.Int64N(1<<62) }
 // batch numbers a batch for Apply, and opens its lane if need be.
 func (w *writer) batch(groups ...engine.Group) engine.Batch {
 	lane := engine.Lane{ID: w.id}
-	if w.e.Traits().Sharded && len(groups) > 0 && len(groups[0].Ops) > 0 {
+	if w.e.Traits().Sharded() && len(groups) > 0 && len(groups[0].Ops) > 0 {
 		lane.Bucket = groups[0].Ops[0].Key.Bucket()
 	}
 	return w.on(lane, groups)

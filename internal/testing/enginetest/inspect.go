@@ -24,7 +24,7 @@ var inspectCases = []testCase{
 			assert.Equal(f, map[string]string{"gold": "1"}, byName(page.Records[1].Parts))
 			return assert.AnError
 		})
-		if f.e.Traits().Sharded && fault.CodeOf(err) != "" {
+		if f.e.Traits().Sharded() && fault.CodeOf(err) != "" {
 			f.Skip("exempt: no snapshot spans the buckets of a sharded engine")
 		}
 		assert.Same(f, assert.AnError, err)

@@ -14,8 +14,11 @@ const (
 	crowdPoints = 16 // how many of the crowd have their restore points checked in a round
 )
 
-// crowd returns the IDs of the crowd: a pair for each of its clients.
-func (c Config) crowd() []string { return ids(crowdPrefix, 2*c.Crowd*(c.Workers-len(c.Languages))) }
+// crowdPlayers is how many the crowd has: a pair for each of its clients.
+func (c Config) crowdPlayers() int { return 2 * c.Crowd * (c.Workers - len(c.Languages)) }
+
+// crowd returns their IDs.
+func (c Config) crowd() []string { return ids(crowdPrefix, c.crowdPlayers()) }
 
 // everyone returns the IDs of all records.
 func (c Config) everyone() []string { return slices.Concat(records, c.crowd()) }

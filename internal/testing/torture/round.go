@@ -168,7 +168,7 @@ func (r *round) seatWorkers(ctx context.Context) error {
 		if len(r.Languages) > 0 && s.orders.Language.Name == "" {
 			s.orders.Pause = 10 * time.Millisecond // or the library would crowd the clients out
 		}
-		s.orders.NoSQL, s.orders.Crowd = r.noSQL, len(r.crowd())
+		s.orders.NoSQL, s.orders.CrowdPlayers = r.noSQL, r.crowdPlayers()
 		s.orders.Lease, s.orders.Profile = r.Lease, (r.number-1+i)%len(profiles)
 	}
 	r.closers = append(r.closers, func() {
@@ -246,7 +246,7 @@ func (r *round) besiege(ctx, calm context.Context, storms *sync.WaitGroup) {
 
 func (r *round) keepAuditing(ctx context.Context) {
 	// An audit reads every record, so a crowd makes them fewer.
-	for sleep(ctx, auditInterval*time.Duration(1+len(r.crowd())/(2*len(records)))) {
+	for sleep(ctx, auditInterval*time.Duration(1+r.crowdPlayers()/(2*len(records)))) {
 		e := entry{Name: opAudit}
 		_, err := r.auditor.audit(ctx)
 		if e.end(err); e.Detail != "" {

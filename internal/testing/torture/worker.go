@@ -40,7 +40,7 @@ type orders struct {
 	Pause            time.Duration // of each client between its operations
 	Language         Language      // through which it calls them, if it has a name
 	NoSQL            bool          // it leaves the vaults alone
-	Crowd            int           // how many players are in it
+	CrowdPlayers     int           // how many the whole crowd has
 	FirstPair, Pairs int           // those of the crowd that the worker plays
 	Errand           *errand       // if it is an operator
 }
@@ -113,7 +113,7 @@ func (w *worker) work() error {
 	if err := eventually(w.open); err != nil {
 		return err
 	}
-	w.crowd = ids(crowdPrefix, w.Crowd)
+	w.crowd = ids(crowdPrefix, w.CrowdPlayers)
 	w.playing, w.rest = context.WithCancel(context.Background())
 	for i := range playingClients + claimClients {
 		c := &client{w, rand.New(rand.NewPCG(w.Seed, uint64(i)))}

@@ -30,8 +30,14 @@ func (t *tx) Lock(ctx context.Context, keys []record.Key, lock engine.Lock) ([]r
 		*list = append(*list, k)
 	}
 	heads := make([]record.Head, len(keys))
+	at := -1
 	found := func(r row) {
-		switch at, ok := slices.BinarySearch(keys, record.Key(r[0])); {
+		at++ // rows come in key order, so a search is needed only after a gap
+		ok := at < len(keys) && string(keys[at]) == string(r[0])
+		if !ok {
+			at, ok = slices.BinarySearch(keys, record.Key(r[0]))
+		}
+		switch {
 		case ok && lock == engine.Pin:
 			heads[at] = record.Head{Version: r.int8(1), Token: r.int8(2), Holder: r.int8(3), Deleted: r.bool(4)}
 		case ok:

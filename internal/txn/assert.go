@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -15,17 +16,23 @@ func (t *Tx) Assert(ctx context.Context, leases []lease.Lease, allowUnclaimed bo
 	if len(leases) > record.MaxLeases {
 		return nil, fault.New(fault.Invalid, "%d leases are more than the limit of %d", len(leases), record.MaxLeases)
 	}
-	keys := make([]record.Key, len(leases))
+	order := make([]int, len(leases))
 	for i, l := range leases {
-		if keys[i] = l.Key; l.Key == "" {
+		if order[i] = i; l.Key == "" {
 			return nil, fault.New(fault.Invalid, "lease %d is the zero Lease", i)
 		}
 	}
-	if len(keys) == 0 {
+	if len(leases) == 0 {
 		return nil, nil
 	}
-	slices.Sort(keys)
-	keys = slices.Compact(keys)
+	slices.SortFunc(order, func(a, b int) int { return cmp.Compare(leases[a].Key, leases[b].Key) })
+	keys, places := make([]record.Key, 0, len(leases)), make([]int, len(leases))
+	for _, i := range order {
+		if len(keys) == 0 || keys[len(keys)-1] != leases[i].Key {
+			keys = append(keys, leases[i].Key)
+		}
+		places[i] = len(keys) - 1
+	}
 	if err := t.begin(ctx, true); err != nil {
 		return nil, err
 	}
@@ -36,8 +43,7 @@ func (t *Tx) Assert(ctx context.Context, leases []lease.Lease, allowUnclaimed bo
 	}
 	verdicts := make([]error, len(leases))
 	for i, l := range leases {
-		at, _ := slices.BinarySearch(keys, l.Key)
-		verdicts[i] = l.Check(heads[at], allowUnclaimed)
+		verdicts[i] = l.Check(heads[places[i]], allowUnclaimed)
 	}
 	return verdicts, nil
 }

@@ -24,7 +24,7 @@ func endurance(ctx context.Context, s *site) ([]finding, error) {
 	if err != nil {
 		return nil, err
 	}
-	var rates, sizes [enduranceSteps]float64
+	var rates, sizes, history [enduranceSteps]float64
 	for step := range enduranceSteps {
 		start, from := time.Now(), stored
 		stored = min(n, 1+n*(step+1)/growingSteps)
@@ -36,8 +36,10 @@ func endurance(ctx context.Context, s *site) ([]finding, error) {
 			return nil, err
 		}
 		rates[step] = round.rate
-		err = s.admin.QueryRow(ctx, `SELECT sum(pg_total_relation_size(oid)) / 1e6 FROM pg_class
-			WHERE relnamespace = $1::text::regnamespace AND relkind = 'r'`, s.schema).Scan(&sizes[step])
+		// History grows until its horizon, which the row history-disk measures.
+		err = s.admin.QueryRow(ctx, `SELECT sum(mb) FILTER (WHERE NOT past), sum(mb) FILTER (WHERE past)
+			FROM (SELECT pg_total_relation_size(oid) / 1e6 AS mb, relname = 'custody_history' AS past FROM pg_class
+			WHERE relnamespace = $1::text::regnamespace AND relkind = 'r') tables`, s.schema).Scan(&sizes[step], &history[step])
 		if err != nil {
 			return nil, err
 		}
@@ -51,9 +53,10 @@ func endurance(ctx context.Context, s *site) ([]finding, error) {
 	return []finding{
 		{"Edits a second in the last step, against the first", percent(kept), "at least 75%", kept >= 0.75},
 		{"The same, in turns with a new store of the first step's size", percent(beside), "at least 75%", beside >= 0.75},
-		{"Growth of tables and indexes in the last quarter", percent(growth), "at most 5%", growth <= 0.05},
+		{"Growth of tables and indexes in the last quarter, history apart", percent(growth), "at most 5%", growth <= 0.05},
 		{what: "Edits a second in each step", measured: series(rates[:])},
 		{what: "MB after each step", measured: series(sizes[:])},
+		{what: "MB of history after each step", measured: series(history[:])},
 	}, r.verify(ctx)
 }
 

@@ -23,9 +23,9 @@ func NewHistory(db engine.Engine, timeout time.Duration) *History {
 		h.notes.key = func(r engine.NoteRange) record.Key { return r.Key }
 		h.past.key = func(m engine.Moment) record.Key { return m.Key }
 	}
-	h.notes.start(db.Notes, timeout)
-	h.logs.start(db.Logs, timeout)
-	h.past.start(db.Past, timeout)
+	h.notes.start(db, db.Notes, timeout)
+	h.logs.start(db, db.Logs, timeout)
+	h.past.start(db, db.Past, timeout)
 	return h
 }
 
@@ -41,15 +41,15 @@ func (h *History) Notes(ctx context.Context, r engine.NoteRange) ([]engine.Note,
 	if r.Key == "" { // a search across keys can take long, so nothing waits with it
 		return only(h.db.Notes(ctx, []engine.NoteRange{r}))
 	}
-	return only(h.notes.await(ctx, r))
+	return h.notes.one(ctx, r)
 }
 
 // Log returns the entry of the log that a key names, or a zero Note.
 func (h *History) Log(ctx context.Context, key record.Key) (engine.Note, error) {
-	return only(h.logs.await(ctx, key))
+	return h.logs.one(ctx, key)
 }
 
 // Past returns the rows from which a key's value at a time is made.
 func (h *History) Past(ctx context.Context, m engine.Moment) ([]engine.PastRow, error) {
-	return only(h.past.await(ctx, m))
+	return h.past.one(ctx, m)
 }

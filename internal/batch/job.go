@@ -33,7 +33,7 @@ type job struct {
 	result  chan error // takes the one answer to the caller
 	onEnd   func(*job)
 
-	apart     bool // it failed in a batch with other buckets
+	apart     bool // it failed in a batch with other buckets, and may be to blame
 	impatient bool
 	locked    int       // how often it found a head locked
 	started   time.Time // and when it first did

@@ -20,7 +20,7 @@ func NewLoader(db engine.Engine, timeout time.Duration) *Loader {
 	if db.Traits().Sharded() {
 		l.loads.key = func(q engine.Query) record.Key { return q.Key }
 	}
-	l.loads.start(db.Load, timeout)
+	l.loads.start(db, db.Load, timeout)
 	return l
 }
 
@@ -34,20 +34,25 @@ func (l *Loader) One(ctx context.Context, q engine.Query) (record.Record, error)
 
 // Load returns a record for each query, in order, within the budget of ctx if it has one.
 func (l *Loader) Load(ctx context.Context, queries ...engine.Query) ([]record.Record, error) {
-	var refused error
+	var (
+		refused error
+		sending func()
+	)
 	if b := engine.BudgetOf(ctx); b != nil {
 		queries = slices.Clone(queries)
+		totals := make([]int, len(queries))
+		sending = func() { clear(totals) } // a load that is sent again starts from nothing
 		for i := range queries {
-			q, total := &queries[i], 0
+			q := &queries[i]
 			q.Admit = func(size int) bool {
-				if total += size; refused == nil {
-					refused = b.Hold(q.Key, total)
+				if totals[i] += size; refused == nil {
+					refused = b.Hold(q.Key, totals[i])
 				}
 				return refused == nil
 			}
 		}
 	}
-	records, err := l.loads.await(ctx, queries...)
+	records, err := l.loads.await(ctx, queries, sending)
 	if err == nil && refused != nil {
 		return nil, refused
 	}

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/retry"
@@ -19,6 +20,7 @@ const (
 type reads[Q, A any] struct {
 	answer   func(context.Context, []Q) ([]A, error)
 	key      func(Q) record.Key // nil unless each query goes to the shard of its key
+	shard    func(int16) int16  // as in Writer
 	timeout  time.Duration      // for a round trip
 	queue    *queue[*read[Q, A]]
 	apart    *queue[*read[Q, A]] // reads from suspect buckets
@@ -29,6 +31,7 @@ type reads[Q, A any] struct {
 type read[Q, A any] struct {
 	ctx     context.Context
 	queries []Q
+	sending func() // if set, is called before each attempt
 	buckets buckets
 	answers []A
 	result  chan error
@@ -36,8 +39,9 @@ type read[Q, A any] struct {
 
 func (r *read[Q, A]) withdrawn() bool { return r.ctx.Err() != nil }
 
-func (s *reads[Q, A]) start(answer func(context.Context, []Q) ([]A, error), timeout time.Duration) {
+func (s *reads[Q, A]) start(db engine.Engine, answer func(context.Context, []Q) ([]A, error), timeout time.Duration) {
 	s.answer, s.timeout, s.queue, s.apart = answer, timeout, newQueue[*read[Q, A]](), newQueue[*read[Q, A]]()
+	s.shard, s.suspects.db, s.suspects.timeout = db.Traits().Shard, db, timeout
 	for range readWorkers {
 		s.workers.Go(func() { s.work(s.queue) })
 	}
@@ -56,13 +60,18 @@ func (s *reads[Q, A]) close() {
 	s.workers.Wait()
 }
 
-func (s *reads[Q, A]) await(ctx context.Context, queries ...Q) ([]A, error) {
+// one answers a single query.
+func (s *reads[Q, A]) one(ctx context.Context, q Q) (A, error) {
+	return only(s.await(ctx, []Q{q}, nil))
+}
+
+func (s *reads[Q, A]) await(ctx context.Context, queries []Q, sending func()) ([]A, error) {
 	if ctx.Err() != nil {
 		return nil, fault.Context(ctx)
 	}
-	r := &read[Q, A]{ctx: ctx, queries: queries, result: make(chan error, 1)}
+	r := &read[Q, A]{ctx: ctx, queries: queries, sending: sending, result: make(chan error, 1)}
 	for i := 0; s.key != nil && i < len(queries); i++ {
-		r.buckets.add(s.key(queries[i]).Bucket())
+		r.buckets.add(s.shard(s.key(queries[i]).Bucket()))
 	}
 	q := s.queue
 	if s.suspects.among(r.buckets) {
@@ -91,40 +100,64 @@ func (s *reads[Q, A]) work(q *queue[*read[Q, A]]) {
 	var batch []*read[Q, A]
 	timeout := s.timeout
 	for {
-		var queries []Q
+		var queries int
 		var all buckets
 		batch = q.take(batch[:0], maxBatchQueries, func(r *read[Q, A]) bool {
-			fits := len(queries) == 0 || len(queries)+len(r.queries) <= maxBatchQueries && (q != s.apart || r.buckets == all)
+			fits := queries == 0 || queries+len(r.queries) <= maxBatchQueries && (q != s.apart || r.buckets == all)
 			if fits {
-				queries, all = append(queries, r.queries...), all|r.buckets
+				queries, all = queries+len(r.queries), all|r.buckets
 			}
 			return fits
 		})
 		if len(batch) == 0 {
 			return
 		}
-		var answers []A
 		started := time.Now()
-		err := retry.Within(context.Background(), timeout, func(ctx context.Context) (err error) {
-			answers, err = s.answer(ctx, queries)
-			return err
-		})
+		s.send(batch, timeout)
 		// How much a read returns is not known beforehand, so one that ran out of time gets more on the next try.
 		if time.Since(started) < timeout {
 			timeout = s.timeout
 		} else {
 			timeout = min(2*timeout, 4*s.timeout)
 		}
-		mixed := s.suspects.note(all, err)
-		for _, r := range batch {
-			if mixed && r.buckets != all && s.apart.push(r) {
-				continue
-			}
-			if err == nil {
-				r.answers, answers = answers[:len(r.queries):len(r.queries)], answers[len(r.queries):]
-			}
-			r.result <- err
-		}
 		clear(batch)
+	}
+}
+
+// send makes one round trip of batch, and sees that each read gets its result, now or later.
+func (s *reads[Q, A]) send(batch []*read[Q, A], timeout time.Duration) {
+	var (
+		queries []Q
+		answers []A
+		all     buckets
+	)
+	for _, r := range batch {
+		if r.sending != nil {
+			r.sending()
+		}
+		queries, all = append(queries, r.queries...), all|r.buckets
+	}
+	err := retry.Within(context.Background(), timeout, func(ctx context.Context) (err error) {
+		answers, err = s.answer(ctx, queries)
+		return err
+	})
+	if code := fault.CodeOf(err); err != nil && len(batch) > 1 && code != fault.Unavailable && code != fault.Config {
+		s.send(batch[:len(batch)/2], timeout) // one bad read must not fail the others
+		s.send(batch[len(batch)/2:], timeout)
+		return
+	}
+	blamed := s.suspects.note(all, err)
+	for _, r := range batch {
+		again := s.queue
+		if r.buckets&blamed != 0 {
+			again = s.apart
+		}
+		if blamed != 0 && r.buckets != all && again.push(r) {
+			continue
+		}
+		if err == nil {
+			r.answers, answers = answers[:len(r.queries):len(r.queries)], answers[len(r.queries):]
+		}
+		r.result <- err
 	}
 }

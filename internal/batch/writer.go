@@ -62,7 +62,7 @@ func NewWriter(db engine.Engine, c Config) *Writer {
 	w := &Writer{
 		Config: c, db: db, shard: db.Traits().Shard, background: background.NewGroup(),
 		queue: newQueue[*job](), large: newQueue[*job](), across: newQueue[*job](), apart: newQueue[*job](),
-		room:    semaphore.NewWeighted(maxQueued),
+		room: semaphore.NewWeighted(maxQueued), suspects: suspects{db: db, timeout: c.Timeout},
 		waiting: make(chan struct{}, waitingLanes), txSlots: make(chan struct{}, 2*max(db.Pool().Size, 2)),
 	}
 	w.vacate = func(j *job) { w.room.Release(weight(j)) }
@@ -138,10 +138,10 @@ func (w *Writer) requeue(j *job) {
 
 func (w *Writer) queueFor(j *job) *queue[*job] {
 	switch {
-	case j.size > largeGroup:
-		return w.large
 	case j.apart || w.suspects.among(j.buckets):
 		return w.apart
+	case j.size > largeGroup:
+		return w.large
 	case j.buckets.several():
 		return w.across
 	}
@@ -267,13 +267,14 @@ func (w *Writer) apply(jobs []*job, wait bool) {
 	}
 }
 
-// separate reports true if jobs may have failed for each other's buckets, and sends them again apart.
+// separate reports true if jobs may have failed for each other's buckets, and sends them again, those to blame apart.
 func (w *Writer) separate(jobs []*job, all buckets, err error) bool {
-	if !w.suspects.note(all, err) || !slices.ContainsFunc(jobs, func(j *job) bool { return j.buckets != all }) {
+	blamed := w.suspects.note(all, err)
+	if blamed == 0 || !slices.ContainsFunc(jobs, func(j *job) bool { return j.buckets != all }) {
 		return false
 	}
 	for _, j := range jobs {
-		j.apart = true
+		j.apart = j.buckets&blamed != 0
 		w.requeue(j)
 	}
 	return true

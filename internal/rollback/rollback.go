@@ -25,7 +25,7 @@ import (
 const (
 	batchKeys   = 256     // in one commit
 	batchBytes  = 4 << 20 // of values, after which a commit takes no more
-	batchValues = 32      // members whose values are read at once
+	batchValues = 32      // the most members whose values are read at once
 	mailboxes   = 8       // listed at once
 )
 

@@ -226,27 +226,24 @@ func (r *run) restore(ctx context.Context) error {
 	cause := write.Cause{Past: write.Restored, Rollback: &entry}
 	var steps []write.Step
 	var done, size int
-	for members := range slices.Chunk(entry.Members[r.Done:], batchValues) {
-		next, err := each(ctx, batchValues, members, r.restoring)
+	for s, err := range valuesOf(ctx, entry.Members[r.Done:], func(m history.Member) record.Key { return m.Key }, r.restoring) {
 		if err != nil {
 			return err
 		}
-		for _, s := range next {
-			steps, size = append(steps, s.steps...), size+s.size
-			if done++; done < batchKeys && size < batchBytes && r.Done+done < len(entry.Members) {
-				continue
-			}
-			if r.Done == 0 && done < len(entry.Members) {
-				err = r.suspend(ctx, entry.Members)
-			}
-			if err == nil {
-				err = r.advance(ctx, done, cause, steps...)
-			}
-			if err != nil {
-				return err
-			}
-			steps, done, size = nil, 0, 0
+		steps, size = append(steps, s.steps...), size+s.bytes
+		if done++; done < batchKeys && size < batchBytes && r.Done+done < len(entry.Members) {
+			continue
 		}
+		if r.Done == 0 && done < len(entry.Members) {
+			err = r.suspend(ctx, entry.Members)
+		}
+		if err == nil {
+			err = r.advance(ctx, done, cause, steps...)
+		}
+		if err != nil {
+			return err
+		}
+		steps, done, size = nil, 0, 0
 	}
 	return r.enter(ctx, Releasing)
 }
@@ -269,8 +266,10 @@ func (r *run) suspend(ctx context.Context, members []history.Member) error {
 
 type sizedSteps struct {
 	steps []write.Step
-	size  int // of the values that they keep in memory
+	bytes int // of the values that they keep in memory
 }
+
+func (s sizedSteps) size() int { return s.bytes }
 
 // restoring returns a member's step, or none if it is a letter whose recipient has been erased since the plan.
 func (r *run) restoring(ctx context.Context, m history.Member) (sizedSteps, error) {
@@ -284,5 +283,5 @@ func (r *run) restoring(ctx context.Context, m history.Member) (sizedSteps, erro
 	} else if err != nil {
 		return sizedSteps{}, err
 	}
-	return sizedSteps{[]write.Step{write.Restore(c.now, to, c.parts)}, record.Size(c.now.Parts) + record.Size(c.parts)}, nil
+	return sizedSteps{[]write.Step{write.Restore(c.now, to, c.parts)}, c.size()}, nil
 }

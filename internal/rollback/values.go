@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -34,6 +35,41 @@ func (f keptField) holds(asset string) bool {
 	id := []byte(asset[strings.LastIndexByte(asset, '/')+1:])
 	return !bytes.Equal(f.then, f.now) && (strings.EqualFold(f.name, asset) ||
 		len(id) < len(asset) && bytes.Contains(f.then, id) != bytes.Contains(f.now, id))
+}
+
+func (c change) size() int { return record.Size(c.now.Parts) + record.Size(c.parts) }
+
+// valuesOf streams what read makes of each member, in order. It reads the more at once, the smaller their kind's values
+// have been, because those share a round trip and its time limit, and are in memory together.
+func valuesOf[M any, V interface{ size() int }](ctx context.Context, members []M, key func(M) record.Key,
+	read func(context.Context, M) (V, error),
+) iter.Seq2[V, error] {
+	kindOf := func(m M) string {
+		kind, _ := key(m).Split()
+		return kind
+	}
+	return func(yield func(V, error) bool) {
+		for rest, width := members, 1; len(rest) > 0; {
+			kind, n := kindOf(rest[0]), 1
+			for n < min(width, len(rest)) && kindOf(rest[n]) == kind {
+				n++
+			}
+			values, err := each(ctx, n, rest[:n], read)
+			if err != nil {
+				yield(*new(V), err)
+				return
+			}
+			largest := 1
+			for _, v := range values {
+				if largest = max(largest, v.size()); !yield(v, nil) {
+					return
+				}
+			}
+			if rest, width = rest[n:], min(4*n, batchValues, 2*batchBytes/largest); len(rest) > 0 && kindOf(rest[0]) != kind {
+				width = 1
+			}
+		}
+	}
 }
 
 // change reads a member's two values. It returns fault.NotFound if the point has been erased.
@@ -76,32 +112,30 @@ func (c *closure) review(ctx context.Context) error {
 		return m.to.Key.Reserved() || len(keep) == 0 && len(indexes.Of(kind)) == 0
 	})
 	unseen := slices.Clone(keep)
-	for batch := range slices.Chunk(records, batchValues) {
-		changes, err := each(ctx, batchValues, batch, func(ctx context.Context, m *member) (change, error) { return c.change(ctx, m.to, keep) })
+	read := func(ctx context.Context, m *member) (change, error) { return c.change(ctx, m.to, keep) }
+	for ch, err := range valuesOf(ctx, records, func(m *member) record.Key { return m.to.Key }, read) {
 		if err != nil {
 			return err
 		}
-		for _, ch := range changes {
-			if err := record.CheckSize(len(ch.parts), record.Size(ch.parts)); err != nil {
-				return record.About(err, ch.to.Key)
-			}
-			if ch.migrated {
-				c.obstruct(Migrated, ch.to.Key)
-			}
-			for asset, gain := range c.gains[ch.to.Key] {
-				if gain != 0 && slices.ContainsFunc(ch.stay, func(f keptField) bool { return f.holds(asset) }) {
-					c.obstruct(KeptAsset, ch.to.Key)
-				}
-			}
-			kind, _ := ch.to.Key.Split()
-			for _, ix := range indexes.Of(kind) {
-				if _, unfit := ix.Advance(index.Keys{}, ch.parts); unfit != nil {
-					c.obstruct(Unfit, ch.to.Key)
-				}
-				unique.note(ix, ch)
-			}
-			unseen = slices.DeleteFunc(unseen, func(name string) bool { return slices.Contains(ch.kept, name) })
+		if err := record.CheckSize(len(ch.parts), record.Size(ch.parts)); err != nil {
+			return record.About(err, ch.to.Key)
 		}
+		if ch.migrated {
+			c.obstruct(Migrated, ch.to.Key)
+		}
+		for asset, gain := range c.gains[ch.to.Key] {
+			if gain != 0 && slices.ContainsFunc(ch.stay, func(f keptField) bool { return f.holds(asset) }) {
+				c.obstruct(KeptAsset, ch.to.Key)
+			}
+		}
+		kind, _ := ch.to.Key.Split()
+		for _, ix := range indexes.Of(kind) {
+			if _, unfit := ix.Advance(index.Keys{}, ch.parts); unfit != nil {
+				c.obstruct(Unfit, ch.to.Key)
+			}
+			unique.note(ix, ch)
+		}
+		unseen = slices.DeleteFunc(unseen, func(name string) bool { return slices.Contains(ch.kept, name) })
 	}
 	if len(records) > 0 && len(unseen) > 0 {
 		return fault.New(fault.Invalid, "no record in the rollback has a top-level field %.64q to keep", unseen[0])

@@ -26,6 +26,9 @@ func newWriter(t testing.TB, db engine.Database) *writer {
 	e, err := engine.Open(t.Context(), db, engine.Config{Lease: time.Minute})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, e.Close()) })
+	if s, ok := e.(*store); ok { // on a busy machine, a call that waited for the line to connect could open a second connection
+		require.NoError(t, s.line.pool.Ping(t.Context()))
+	}
 	w := &writer{Engine: e, t: t, lane: engine.Lane{ID: rand.Int64()}}
 	require.NoError(t, e.OpenLane(t.Context(), w.lane, 1))
 	return w

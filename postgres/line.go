@@ -23,7 +23,12 @@ const (
 	beatPatience = 200 * time.Millisecond
 	// leaseShare caps both for a short lease.
 	leaseShare = 50
+	// connectShare is how many times a heartbeat's patience the line may take to connect, before its caller does without it.
+	connectShare = 5
 )
+
+// errNoLine means that the line's connection was refused or not ready in time, and nothing was sent.
+var errNoLine = errors.New("the shared connection is not ready")
 
 // line is the one connection that a quiet server needs. Loads, batches, heartbeats and signals take turns on it, and
 // in between it listens. A caller that cannot have it soon uses its own pool, so none can starve another.
@@ -31,7 +36,9 @@ type line struct {
 	pool      *pool // of one connection
 	patience  time.Duration
 	deafAfter time.Duration // how long a turn may last before signals are polled for
+	setUp     time.Duration // how long a caller who has its turn waits for the connection
 	turn      chan struct{} // full while a caller has the line
+	urgent    chan struct{} // passes the turn to a heartbeat, ahead of those who have waited longer
 	freed     chan struct{} // receives when a turn has ended
 	wake      atomic.Pointer[func(topic int64)]
 
@@ -48,7 +55,8 @@ type line struct {
 func newLine(lease time.Duration) *line {
 	return &line{
 		patience: min(linePatience, lease/leaseShare), deafAfter: min(pollInterval, lease/leaseShare),
-		turn: make(chan struct{}, 1), freed: make(chan struct{}, 1),
+		setUp: connectShare * min(beatPatience, lease/leaseShare),
+		turn:  make(chan struct{}, 1), urgent: make(chan struct{}), freed: make(chan struct{}, 1),
 	}
 }
 
@@ -71,7 +79,7 @@ func (l *line) take(ctx context.Context, p *pool) bool {
 	}
 	bounded, cancel := context.WithTimeout(ctx, cmp.Or(p.patience, left))
 	defer cancel()
-	got := l.await(bounded)
+	got := l.await(bounded, p)
 	if p.patience > 0 {
 		return got
 	}
@@ -83,18 +91,25 @@ func (l *line) take(ctx context.Context, p *pool) bool {
 	return got
 }
 
-// await reports whether the caller got its turn before ctx ended.
-func (l *line) await(ctx context.Context) bool {
+// await reports whether the caller got its turn before ctx ended. A pool with patience of its own goes first.
+func (l *line) await(ctx context.Context, p *pool) bool {
+	var urgent chan struct{}
+	if p.patience > 0 {
+		urgent = l.urgent
+	}
 	select {
 	case l.turn <- struct{}{}:
+		return true
+	case <-urgent:
 		return true
 	case <-ctx.Done():
 		return false
 	}
 }
 
-// lend is pool.with for the caller whose turn it is, and ends that turn.
-func (l *line) lend(ctx context.Context, fn func(connection) error) error {
+// lend is pool.with for the caller whose turn it is, and ends that turn. Unless setUp is zero, it returns errNoLine
+// if the connection takes longer than that to be ready, or the database is full.
+func (l *line) lend(ctx context.Context, setUp time.Duration, fn func(connection) error) error {
 	l.mu.Lock()
 	l.taken = time.Now()
 	l.interruptLocked()
@@ -104,10 +119,26 @@ func (l *line) lend(ctx context.Context, fn func(connection) error) error {
 		l.mu.Lock()
 		l.taken, l.hears = time.Time{}, l.hears && listening
 		l.mu.Unlock()
-		<-l.turn
+		select {
+		case l.urgent <- struct{}{}:
+		default:
+			<-l.turn
+		}
 		background.Nudge(l.freed)
 	}()
-	return l.pool.withOwn(ctx, func(conn connection) error {
+	bounded := ctx
+	if setUp > 0 {
+		var cancel context.CancelFunc
+		bounded, cancel = context.WithTimeout(ctx, setUp)
+		defer cancel()
+	}
+	c, err := l.pool.Acquire(bounded)
+	if err != nil && setUp > 0 && ctx.Err() == nil && (bounded.Err() != nil || sqlState(err) == tooManyConnections) {
+		return errNoLine
+	} else if err != nil {
+		return failure(ctx, err)
+	}
+	return l.pool.use(ctx, c, func(conn connection) error {
 		err := fn(conn)
 		listening = conn.listening && !conn.IsClosed()
 		return err

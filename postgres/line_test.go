@@ -24,11 +24,11 @@ func listening(t *testing.T, w *writer) <-chan int64 {
 
 // occupy keeps the line until the returned function is called.
 func occupy(t *testing.T, s *store) (free func()) {
-	require.True(t, s.line.await(t.Context()))
+	require.True(t, s.line.await(t.Context(), s.records))
 	ctx, free := context.WithCancel(t.Context())
 	taken := make(chan struct{})
 	go func() {
-		_ = s.line.lend(ctx, func(connection) error { close(taken); <-ctx.Done(); return nil })
+		_ = s.line.lend(ctx, 0, func(connection) error { close(taken); <-ctx.Done(); return nil })
 	}()
 	<-taken
 	return free

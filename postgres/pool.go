@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -160,15 +161,17 @@ func (p *pool) apart() *pool {
 func (p *pool) with(ctx context.Context, fn func(connection) error) error {
 	l := p.line
 	if l != nil && l.take(ctx, p) {
-		// The line waits for a lock only as long as a batch does. Whoever would wait longer starts again.
-		if err := l.lend(ctx, fn); p.lockWait == l.pool.lockWait || !blocked(err) {
+		switch err := l.lend(ctx, cmp.Or(connectShare*p.patience, l.setUp), fn); {
+		case errors.Is(err, errNoLine):
+		case blocked(err) && p.lockWait != l.pool.lockWait:
+			// The line waits for a lock only as long as a batch does. Whoever would wait longer starts again.
+		default:
 			return err
 		}
-		return p.withOwn(ctx, fn)
 	}
 	err := p.withOwn(ctx, fn)
-	if l != nil && sqlState(err) == tooManyConnections && l.await(ctx) {
-		return l.lend(ctx, fn)
+	if l != nil && sqlState(err) == tooManyConnections && l.await(ctx, p) {
+		return l.lend(ctx, 0, fn)
 	}
 	return err
 }
@@ -179,6 +182,11 @@ func (p *pool) withOwn(ctx context.Context, fn func(connection) error) error {
 	if err != nil {
 		return failure(ctx, err)
 	}
+	return p.use(ctx, c, fn)
+}
+
+// use runs fn on a connection that has been acquired, and releases it.
+func (p *pool) use(ctx context.Context, c *pgxpool.Conn, fn func(connection) error) error {
 	defer c.Release()
 	start, sharded := time.Now(), p.layout.sharded()
 	conn, err := newConnection(ctx, c.Conn())

@@ -93,14 +93,24 @@ func (s *store) Logs(ctx context.Context, keys []record.Key) ([]engine.Note, err
 	return notes, err
 }
 
-// pastSQL takes the list of moments, and the condition on the rows of one record.
-var pastSQL = `SELECT w.g, r.name, r.at, r.data FROM %[1]s, LATERAL (
-	WITH first AS MATERIALIZED (SELECT name, min(at) AS at FROM custody_history WHERE %[2]s AND at >= w.since GROUP BY name)
-	SELECT name, at, (SELECT data FROM custody_history h WHERE %[2]s AND h.at = first.at AND h.name = first.name) AS data FROM first
+// These take the list of moments, and the condition on the rows of one record.
+const (
+	fromFirstRows = ` FROM %[1]s, LATERAL (
+	WITH first AS MATERIALIZED (SELECT name, min(at) AS at FROM custody_history WHERE %[2]s AND at >= w.since GROUP BY name) `
+	fromFirstRow = ` FROM custody_history h WHERE %[2]s AND h.at = first.at AND h.name = first.name`
+
+	sizesSQL = `SELECT w.g, r.size::int8` + fromFirstRows + `
+	SELECT coalesce(sum((SELECT octet_length(data)` + fromFirstRow + `)), 0) AS size FROM first
+	UNION ALL SELECT coalesce(sum(octet_length(data)), 0) FROM custody_parts WHERE %[2]s) r`
+)
+
+var pastSQL = `SELECT w.g, r.name, r.at, r.data` + fromFirstRows + `
+	SELECT name, at, (SELECT data` + fromFirstRow + `) AS data FROM first
 	UNION ALL SELECT ` + partRowName + `, ` + strconv.FormatInt(math.MaxInt64, 10) + `, data FROM custody_parts p WHERE %[2]s
 	AND ` + partRowName + ` <> ALL (ARRAY(SELECT name FROM first))) r`
 
-func (s *store) Past(ctx context.Context, moments []engine.Moment) ([][]engine.PastRow, error) {
+// readMoments runs pastSQL or sizesSQL. Each row starts with the number of its moment.
+func (s *store) readMoments(ctx context.Context, sql string, moments []engine.Moment, each func(row)) error {
 	type list struct {
 		target
 		at array
@@ -111,16 +121,25 @@ func (s *store) Past(ctx context.Context, moments []engine.Moment) ([][]engine.P
 		l.add(i, m.Key, m.Key.Bucket())
 		l.at.int8(m.At)
 	}
-	rows := make([][]engine.PastRow, len(moments))
 	var queries []statement
 	for b, l := range lists.all() {
-		query := fmt.Sprintf(pastSQL, unnested([]string{"since int8"}), "key = w.key AND "+b.is())
-		queries = append(queries, b.statement(query, args(&l.group, &l.key, &l.bucket, &l.at), func(r row) {
-			i := r.int4(0)
-			rows[i] = append(rows[i], engine.PastRow{Name: string(r[1]), At: r.int8(2), Data: bytes.Clone(r[3])})
-		}))
+		query := fmt.Sprintf(sql, unnested([]string{"since int8"}), "key = w.key AND "+b.is())
+		queries = append(queries, b.statement(query, args(&l.group, &l.key, &l.bucket, &l.at), each))
 	}
-	return rows, s.readHistory(ctx, queries...)
+	return s.readHistory(ctx, queries...)
+}
+
+func (s *store) Past(ctx context.Context, moments []engine.Moment) ([][]engine.PastRow, error) {
+	rows := make([][]engine.PastRow, len(moments))
+	return rows, s.readMoments(ctx, pastSQL, moments, func(r row) {
+		i := r.int4(0)
+		rows[i] = append(rows[i], engine.PastRow{Name: string(r[1]), At: r.int8(2), Data: bytes.Clone(r[3])})
+	})
+}
+
+func (s *store) Sizes(ctx context.Context, moments []engine.Moment) ([]int64, error) {
+	sizes := make([]int64, len(moments))
+	return sizes, s.readMoments(ctx, sizesSQL, moments, func(r row) { sizes[r.int4(0)] += r.int8(1) })
 }
 
 func (s *store) OldestNotes(ctx context.Context, before int64, limit int) (notes []engine.Note, err error) {

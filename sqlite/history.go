@@ -102,10 +102,14 @@ func (s *store) Logs(ctx context.Context, keys []record.Key) ([]engine.Note, err
 	})
 }
 
+const (
+	withFirstRows = `WITH first AS MATERIALIZED (SELECT name, min(at) AS at FROM custody_history WHERE key = ?1 AND at >= ?2 GROUP BY name) `
+	fromFirstRow  = ` FROM custody_history h WHERE key = ?1 AND h.at = first.at AND h.name = first.name`
+)
+
 func (s *store) Past(ctx context.Context, moments []engine.Moment) ([][]engine.PastRow, error) {
 	return readEach(ctx, s, moments, func(c *conn, m engine.Moment) (rows []engine.PastRow, err error) {
-		err = c.query(`WITH first AS MATERIALIZED (SELECT name, min(at) AS at FROM custody_history WHERE key = ?1 AND at >= ?2 GROUP BY name)
-			SELECT name, at, (SELECT data FROM custody_history h WHERE key = ?1 AND h.at = first.at AND h.name = first.name) FROM first
+		err = c.query(withFirstRows+`SELECT name, at, (SELECT data`+fromFirstRow+`) FROM first
 			UNION ALL SELECT '`+engine.PartRow+`' || name, ?3, data FROM custody_parts
 			WHERE key = ?1 AND '`+engine.PartRow+`' || name NOT IN (SELECT name FROM first)`).
 			text(string(m.Key)).int(m.At, math.MaxInt64).each(func(s *sqlite3.Stmt) bool {
@@ -113,6 +117,18 @@ func (s *store) Past(ctx context.Context, moments []engine.Moment) ([][]engine.P
 			return true
 		})
 		return rows, err
+	})
+}
+
+func (s *store) Sizes(ctx context.Context, moments []engine.Moment) ([]int64, error) {
+	return readEach(ctx, s, moments, func(c *conn, m engine.Moment) (size int64, err error) {
+		err = c.query(withFirstRows + `SELECT (SELECT octet_length(data)` + fromFirstRow + `) FROM first
+			UNION ALL SELECT octet_length(data) FROM custody_parts WHERE key = ?1`).
+			text(string(m.Key)).int(m.At).each(func(s *sqlite3.Stmt) bool {
+			size += s.ColumnInt64(0)
+			return true
+		})
+		return size, err
 	})
 }
 

@@ -32,6 +32,15 @@ func (c *Core) Attempt(ctx context.Context, read func(context.Context) error) er
 	})
 }
 
+// Sizes is engine.History.Sizes, tried again after a transient fault.
+func (c *Core) Sizes(ctx context.Context, moments []engine.Moment) (sizes []int64, err error) {
+	err = c.Attempt(ctx, func(ctx context.Context) error {
+		sizes, err = c.db.Sizes(ctx, moments)
+		return err
+	})
+	return sizes, err
+}
+
 // startHistory makes commits follow the store's settings, and keeps both those and the pruning up to date.
 func (c *Core) startHistory(ctx context.Context) error {
 	settings, err := c.History.Settings(ctx)

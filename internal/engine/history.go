@@ -63,6 +63,9 @@ type History interface {
 	// Past returns for each moment, from one snapshot, the key's first row of each name at or after the time,
 	// and the stored parts that have none.
 	Past(ctx context.Context, moments []Moment) ([][]PastRow, error)
+	// Sizes returns for each moment the bytes of data in the key's stored parts, and in its first row of each name at or
+	// after the time. That bounds what Load and Past return, and none of the data is read.
+	Sizes(ctx context.Context, moments []Moment) ([]int64, error)
 	// OldestNotes returns the oldest notes before a time, without their data.
 	OldestNotes(ctx context.Context, before int64, limit int) ([]Note, error)
 	// PruneNotes removes the rows of each note's key up to and including its time.

@@ -23,10 +23,9 @@ import (
 )
 
 const (
-	batchKeys   = 256     // in one commit
-	batchBytes  = 4 << 20 // of values, after which a commit takes no more
-	batchValues = 32      // the most members whose values are read at once
-	mailboxes   = 8       // listed at once
+	batchKeys  = 256     // in one commit
+	batchBytes = 4 << 20 // of values, after which a commit or a read takes no more
+	mailboxes  = 8       // listed at once
 )
 
 // Rollbacks plans and runs the rollbacks of one store. Plan, BeforeDeletion and UnderWay work on a read-only core.

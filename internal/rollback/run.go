@@ -226,7 +226,8 @@ func (r *run) restore(ctx context.Context) error {
 	cause := write.Cause{Past: write.Restored, Rollback: &entry}
 	var steps []write.Step
 	var done, size int
-	for s, err := range valuesOf(ctx, entry.Members[r.Done:], func(m history.Member) record.Key { return m.Key }, r.restoring) {
+	point := func(m history.Member) (record.Key, int64) { return m.Key, m.Restored }
+	for s, err := range valuesOf(ctx, r.Rollbacks, entry.Members[r.Done:], point, r.restoring) {
 		if err != nil {
 			return err
 		}
@@ -268,8 +269,6 @@ type sizedSteps struct {
 	steps []write.Step
 	bytes int // of the values that they keep in memory
 }
-
-func (s sizedSteps) size() int { return s.bytes }
 
 // restoring returns a member's step, or none if it is a letter whose recipient has been erased since the plan.
 func (r *run) restoring(ctx context.Context, m history.Member) (sizedSteps, error) {

@@ -6,9 +6,11 @@ import (
 	"context"
 	"iter"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
+	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/history"
 	"github.com/custody/custody/internal/index"
@@ -39,34 +41,36 @@ func (f keptField) holds(asset string) bool {
 
 func (c change) size() int { return record.Size(c.now.Parts) + record.Size(c.parts) }
 
-// valuesOf streams what read makes of each member, in order. It reads the more at once, the smaller their kind's values
-// have been, because those share a round trip and its time limit, and are in memory together.
-func valuesOf[M any, V interface{ size() int }](ctx context.Context, members []M, key func(M) record.Key,
+// valuesOf streams what read makes of each member, in order. Values that are read at once share a round trip and its time
+// limit, and are in memory together, so it asks for their sizes first. point gives a member's key and the end of its point.
+func valuesOf[M, V any](ctx context.Context, b *Rollbacks, members []M, point func(M) (record.Key, int64),
 	read func(context.Context, M) (V, error),
 ) iter.Seq2[V, error] {
-	kindOf := func(m M) string {
-		kind, _ := key(m).Split()
-		return kind
-	}
 	return func(yield func(V, error) bool) {
-		for rest, width := members, 1; len(rest) > 0; {
-			kind, n := kindOf(rest[0]), 1
-			for n < min(width, len(rest)) && kindOf(rest[n]) == kind {
-				n++
+		for batch := range slices.Chunk(members, batchKeys) {
+			moments := make([]engine.Moment, len(batch))
+			for i, m := range batch {
+				key, ended := point(m)
+				moments[i] = engine.Moment{Key: key, At: cmp.Or(ended, math.MaxInt64)}
 			}
-			values, err := each(ctx, n, rest[:n], read)
+			sizes, err := b.core.Sizes(ctx, moments)
+			for err == nil && len(batch) > 0 {
+				n := 0
+				for total := int64(0); n < len(batch) && total < batchBytes; n++ {
+					total += sizes[n]
+				}
+				var values []V
+				values, err = each(ctx, n, batch[:n], read)
+				for i := 0; err == nil && i < n; i++ {
+					if !yield(values[i], nil) {
+						return
+					}
+				}
+				batch, sizes = batch[n:], sizes[n:]
+			}
 			if err != nil {
 				yield(*new(V), err)
 				return
-			}
-			largest := 1
-			for _, v := range values {
-				if largest = max(largest, v.size()); !yield(v, nil) {
-					return
-				}
-			}
-			if rest, width = rest[n:], min(4*n, batchValues, 2*batchBytes/largest); len(rest) > 0 && kindOf(rest[0]) != kind {
-				width = 1
 			}
 		}
 	}
@@ -113,7 +117,7 @@ func (c *closure) review(ctx context.Context) error {
 	})
 	unseen := slices.Clone(keep)
 	read := func(ctx context.Context, m *member) (change, error) { return c.change(ctx, m.to, keep) }
-	for ch, err := range valuesOf(ctx, records, func(m *member) record.Key { return m.to.Key }, read) {
+	for ch, err := range valuesOf(ctx, c.Rollbacks, records, func(m *member) (record.Key, int64) { return m.to.Key, m.to.Ended }, read) {
 		if err != nil {
 			return err
 		}

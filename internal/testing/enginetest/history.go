@@ -59,6 +59,14 @@ var historyCases = []testCase{
 		require.NoError(f, err)
 		assert.Equal(f, []engine.Note{noteOf(logKey(20), 20), {}, noteOf(logKey(10), 10), noteOf(logKey(20), 20)}, notes)
 	}},
+	{"Sizes counts the stored parts and the first rows from each moment", func(f *fixture) {
+		f.withHistory(alice, 10, 300)
+		stored := int64(len("300") + len(alice))
+		note := func(at int64) int64 { return int64(len(noteOf(alice, at).Data)) }
+		sizes, err := f.e.Sizes(f.ctx, []engine.Moment{{Key: alice, At: 11}, {Key: carol}, {Key: alice, At: math.MaxInt64}, {Key: alice, At: 10}})
+		require.NoError(f, err)
+		assert.Equal(f, []int64{stored + note(300) + int64(len("10")), 0, stored, stored + note(10) + int64(len("0"))}, sizes)
+	}},
 	{"Past answers each moment by itself", func(f *fixture) {
 		f.withHistory(alice, 10, 30)
 		f.withHistory(bob, 20)

@@ -12,6 +12,7 @@ import (
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/postgres"
 	"github.com/custody/custody/sqlite"
 )
@@ -52,6 +53,9 @@ func checkCommand(a *app) *cobra.Command {
 		RunE: a.operate(toRead, func(o *operation) error {
 			bar := progress(o.note, "checking", -1)
 			faults, err := o.Check(o.ctx, maxFaults, func() { _ = bar.Add(1) })
+			if record.IsRollingBack(err) {
+				err = fault.New(fault.Held, "the store cannot be checked in full until its rollback has ended; see 'custody rollback --status'")
+			}
 			if _ = bar.Finish(); err != nil && len(faults) == 0 {
 				return err
 			}

@@ -14,7 +14,7 @@ type Options struct {
 	Server string
 	// Lease is how long this server may be silent before its records can be taken over. Default: 10 s.
 	Lease time.Duration
-	// Autosave is the longest that an update waits to be saved. Default: 5 s.
+	// Autosave is the longest that an update waits for its save to begin. Default: 5 s.
 	Autosave time.Duration
 	// Grace is how long a game that has called Session.Wanted gets to release the session itself. Default: 5 s.
 	Grace time.Duration

@@ -57,8 +57,13 @@ func runIn(ctx context.Context, dir, program string, args ...string) error {
 	return nil
 }
 
-// clientRows returns three rows for each language whose toolchain is installed. They run only when chosen.
+// A starter starts a client's program, which it builds once in a run.
+type starter func(context.Context) (*driver.Driver, error)
+
+// clientRows returns three rows for each language whose toolchain is installed, and one for all of those. They run only when chosen.
 func clientRows() (rows []row) {
+	var names []string
+	var starts []starter
 	for _, l := range languages {
 		if _, err := exec.LookPath(l.tool); err != nil {
 			continue
@@ -78,6 +83,7 @@ func clientRows() (rows []row) {
 			}
 			return driver.Start(command)
 		}
+		names, starts = append(names, l.name), append(starts, start)
 		rows = append(rows,
 			row{name: l.name + "-update", title: "In " + l.name + ": updates of the whole record that change one small field, 100 at a time (long)", unit: "calls", long: true,
 				custody: clientWork(start, "update", earner, 1, 100, 60), baselines: []baseline{{"Update in Go", custodyUpdate(earner), target{}}}},
@@ -87,12 +93,17 @@ func clientRows() (rows []row) {
 				custody: clientWork(start, "save", usual, remoteCallers, 4, 8), baselines: []baseline{{"locked, in process", lockedSave(usual, 512), target{}}}},
 		)
 	}
-	return rows
+	if len(starts) == 0 {
+		return nil
+	}
+	return append(rows, row{name: "clients-growth", long: true,
+		title: "Each feature, small and large, in " + strings.Join(names, "; ") + " (long)",
+		study: func(ctx context.Context, s *site) ([]finding, error) { return clientsGrowth(ctx, s, names, starts) }})
 }
 
 // clientWork has a client change each of its sessions so many times for each command, so that the pipe costs next to nothing.
 // The first warm commands are not timed, since a client's runtime compiles its code while they run.
-func clientWork(start func(context.Context) (*driver.Driver, error), op string, sh shape[character], sessions, times, warm int) setup {
+func clientWork(start starter, op string, sh shape[character], sessions, times, warm int) setup {
 	return func(ctx context.Context, s *site) (*trial, error) {
 		n := s.scaled(sessions)
 		local, err := freeRealm(ctx, s, sh, n)

@@ -6,7 +6,7 @@ internal static class Bench
     public static async Task RunAsync(ISerializer serializer)
     {
         Command? Next() => Console.ReadLine() is { } line ? serializer.ReadMessage<Command>(line) : null;
-        static void Answer(Command c) => Console.WriteLine($"{{\"id\": {c.Id}}}");
+        static void Answer(Command c, long result = 0) => Console.WriteLine($"{{\"id\": {c.Id}, \"result\": {result}}}");
 
         var (connect, hour) = (Next()!, TimeSpan.FromHours(1));
         var client = await CustodyClient.ConnectAsync(new() { Urls = connect.Urls, Token = connect.Token, Serializer = serializer, Lease = hour, Autosave = hour });
@@ -14,12 +14,20 @@ internal static class Bench
         var (gold, bag) = (characters.Field(character => character.Gold), characters.Field(character => character.Bag));
         var sessions = await Task.WhenAll(Enumerable.Range(0, (int)connect.Amount).Select(i => characters.ClaimAsync($"p{i:D8}")));
         Answer(connect);
-        for (; Next() is { } c; Answer(c))
+        BenchFeatures? features = null;
+        while (Next() is { } c)
         {
+            if (c.Op == "open") features = new(client, client.Kind<BenchFeatures.Rancher>(c.Kind));
+            else if (features is not null)
+            {
+                Answer(c, await features.AnswerAsync(c));
+                continue;
+            }
             for (var i = 0; c.Op == "update" && i < c.Amount; i++) sessions[0].TryUpdate(character => character.Gold++);
             for (var i = 0; c.Op == "field" && i < c.Amount; i++) sessions[0].TryUpdate(gold, had => had + 1);
             if (c.Op == "save") await Task.WhenAll(sessions.Select(session => SaveAsync(session, bag, c.Amount)));
             if (c.Op == "close") await client.CloseAsync();
+            Answer(c);
         }
     }
 

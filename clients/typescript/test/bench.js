@@ -2,9 +2,11 @@
 import process from "node:process";
 import { createInterface } from "node:readline";
 import { Custody } from "custody-client";
+import { openFeatures } from "./bench-features.js";
 
 let custody;
 let sessions;
+let features = {};
 
 const commands = {
   async connect({ urls, token, kind, amount }) {
@@ -25,12 +27,13 @@ const commands = {
         await session.save();
       }
     })),
+  open: ({ kind }) => void (features = openFeatures(custody, kind)),
   close: () => custody.close(),
 };
 
 for await (const line of createInterface({ input: process.stdin })) {
   const command = JSON.parse(line);
-  await commands[command.op](command);
-  process.stdout.write(`{"id": ${command.id}}\n`);
+  const result = await (features[command.op] ?? commands[command.op])({ amount: 0, ...command });
+  process.stdout.write(`{"id": ${command.id}, "result": ${typeof result === "number" ? result : 0}}\n`);
 }
 process.exit();

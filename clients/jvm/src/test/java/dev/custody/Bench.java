@@ -36,15 +36,27 @@ final class Bench {
   private List<Session<Hero>> sessions;
   private Field<Hero, Long> gold;
   private Field<Hero, Item[]> bag;
+  private BenchFeatures features;
 
   public static void main(String[] args) throws IOException {
     Bench bench = new Bench();
     BufferedReader in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     for (String line = in.readLine(); line != null; line = in.readLine()) {
       JsonNode command = Wire.JSON.readTree(line);
-      bench.obey(command, (int) Wire.number(command, "amount"));
-      System.out.println(Wire.object().put("id", Wire.number(command, "id")));
+      long result = bench.answer(command, Wire.text(command, "op"), (int) Wire.number(command, "amount"));
+      System.out.println(Wire.object().put("id", Wire.number(command, "id")).put("result", result));
     }
+  }
+
+  private long answer(JsonNode command, String op, int amount) {
+    if (op.equals("open")) {
+      features = new BenchFeatures(custody, Wire.text(command, "kind"));
+    } else if (features != null) {
+      return features.answer(op, Wire.text(command, "record"), amount, Wire.number(command, "stamp"));
+    } else {
+      obey(command, amount);
+    }
+    return 0;
   }
 
   private void obey(JsonNode command, int amount) {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/custody/custody/internal/batch"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
 	"github.com/custody/custody/internal/record"
@@ -22,14 +21,21 @@ type Store interface {
 	Attempt(context.Context, func(context.Context) error) error
 }
 
+// Rows is the reads of engine.History, for one query each.
+type Rows interface {
+	Notes(context.Context, engine.NoteRange) ([]engine.Note, error)
+	Log(context.Context, record.Key) (engine.Note, error)
+	Past(context.Context, engine.Moment) ([]engine.PastRow, error)
+}
+
 // Reader reads a store's history. Its methods retry transient faults, and hold nothing in the database between pages.
 type Reader struct {
 	store Store
-	db    *batch.History
+	db    Rows
 }
 
 // NewReader returns a reader.
-func NewReader(store Store, db *batch.History) *Reader { return &Reader{store, db} }
+func NewReader(store Store, db Rows) *Reader { return &Reader{store, db} }
 
 func (h *Reader) load(ctx context.Context, key record.Key, parts bool) (r record.Record, err error) {
 	err = h.store.Attempt(ctx, func(ctx context.Context) error {

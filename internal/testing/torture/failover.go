@@ -38,22 +38,25 @@ func (s *site) newStandby(ctx context.Context) (err error) {
 }
 
 // failOver lets the primary show commits that the standby lacks, and then promotes the standby. Few workers repeat
-// a call at just that time, so a shop of the harness's own does: it makes one purchase until it is acknowledged.
+// a call at just that time, so shops of the harness's own do: they make one purchase until it is acknowledged.
+// There are two, because a store holds a repeat back for as long as its own commit is in doubt.
 func (s *site) failOver(ctx context.Context, door *relay, lease time.Duration, order int64) (err error) {
-	var shop *local
+	var shops [2]*local
 	var runs counter
-	buy := func(ctx context.Context, key string) (int64, error) {
-		return shop.once(ctx, nil, fmt.Sprint(key, order), func(context.Context, transaction) (int64, error) { return runs.next(), nil })
+	buy := func(ctx context.Context, shop int, key string) (int64, error) {
+		return shops[shop].once(ctx, nil, fmt.Sprint(key, order), func(context.Context, transaction) (int64, error) { return runs.next(), nil })
 	}
-	if err := eventually(func() (err error) {
-		shop, err = openLocal(ctx, s.address, custody.Options{Server: "shop"})
-		return err
-	}); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, shop.close()) }()
-	if _, err := buy(ctx, "warm-up "); err != nil { // a store's first commit must open a receipt, which needs the standby
-		return err
+	for i := range shops {
+		if err := eventually(func() (err error) {
+			shops[i], err = openLocal(ctx, s.address, custody.Options{Server: "shop"})
+			return err
+		}); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, shops[i].close()) }()
+		if _, err := buy(ctx, i, fmt.Sprint("warm-up ", i, " ")); err != nil { // a store's first commit must open a receipt, which needs the standby
+			return err
+		}
 	}
 
 	cut := now()
@@ -62,9 +65,9 @@ func (s *site) failOver(ctx context.Context, door *relay, lease time.Duration, o
 	}
 	var told int64
 	if err := whileCancelingWaits(ctx, s.server, func() {
-		for range 3 {
+		for try := range 3 {
 			brief, cancel := context.WithTimeout(ctx, lease/2)
-			if result, err := buy(brief, "order "); err == nil {
+			if result, err := buy(brief, min(try, 1), "order "); err == nil {
 				told = result
 			}
 			cancel()
@@ -85,7 +88,7 @@ func (s *site) failOver(ctx context.Context, door *relay, lease time.Duration, o
 		return err
 	}
 
-	stored, err := buy(ctx, "order ")
+	stored, err := buy(ctx, 1, "order ")
 	if err == nil && told != 0 && stored != told {
 		return violation("a purchase was acknowledged (attempt %d), and was gone after the failover", told)
 	}

@@ -2,7 +2,7 @@ import { type AssetOptions, type Tally, tally } from "./assets.js";
 import { changeInPlace, describe, synchronous } from "./callbacks.js";
 import { CustodyError } from "./errors.js";
 import { mapFloats } from "./rules.js";
-import { type Frozen, Imprecise, type Parts, type ValueOptions, checkSize, decode, encodePart, encodeParts, exact, mayBeLarge, rounded } from "./values.js";
+import { type Encoded, type Frozen, Imprecise, type Parts, type ValueOptions, checkSize, decode, encodePart, encodeParts, exact, mayBeLarge, rounded } from "./values.js";
 import type { Rules, WireRecord } from "./wire.js";
 
 export interface KindOptions<T> extends ValueOptions, AssetOptions<T> {
@@ -72,8 +72,8 @@ export class Codec<T> {
     }
   }
 
-  #encodeParts(value: unknown): Parts {
-    return this.#allowingFloats(value, (record) => encodeParts(record, this.kind, this.#options));
+  #encodeParts(value: unknown, before?: Encoded): Parts {
+    return this.#allowingFloats(value, (record) => encodeParts(record, this.kind, this.#options, before));
   }
 
   /** Returns parts in which one field has another value. */
@@ -96,8 +96,8 @@ export class Codec<T> {
     }
   }
 
-  encode(value: T): Parts {
-    const parts = this.#encodeParts(value);
+  encode(value: T, before?: Encoded): Parts {
+    const parts = this.#encodeParts(value, before);
     this.validate(value);
     return parts;
   }

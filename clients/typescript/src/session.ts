@@ -3,7 +3,7 @@ import { Mutex } from "async-mutex";
 import { moved } from "./assets.js";
 import { changeInPlace, isReport, synchronous } from "./callbacks.js";
 import type { Codec } from "./codec.js";
-import { seal } from "./drafts.js";
+import { deepCopy, seal } from "./drafts.js";
 import { CustodyError, type ErrorCode, hasCode } from "./errors.js";
 import type { Holder } from "./holder.js";
 import { Line } from "./line.js";
@@ -153,7 +153,7 @@ export class Session<T> {
   #changeWhole(change: (draft: T) => unknown): Parts {
     const draft = this.draft();
     const lent = changeInPlace(draft, change, "the function given to update", (result) => isReport(result, draft as object, this.#value));
-    const parts = this.#codec.encode(draft);
+    const parts = this.encode(draft);
     seal(draft, lent);
     return parts;
   }
@@ -316,12 +316,12 @@ export class Session<T> {
 
   /** @internal */
   draft(): T {
-    return structuredClone(this.#value) as T;
+    return deepCopy(this.#value) as T;
   }
 
-  /** @internal Returns the parts of a transaction's draft, or the current ones. */
+  /** @internal Returns the parts of a draft, or the current ones. */
   encode(draft: T | undefined): Parts {
-    return draft === undefined ? this.#parts : this.#codec.encode(draft);
+    return draft === undefined ? this.#parts : this.#codec.encode(draft, { parts: this.#parts, value: this.#value });
   }
 
   /** @internal Tells the guard what a draft holds in place of the current value. Without one, the record is deleted. */

@@ -5,6 +5,7 @@ export const MAX_DEPTH = 64;
 const MAX_BYTES = 16 << 20;
 const MAX_PARTS = 256;
 const MAX_NAME = 128;
+const NOT_PLAIN = "it is not plain JSON data, and would not come back as it is";
 
 /** A value that must not be changed. */
 export type Frozen<T> = T extends object ? { readonly [K in keyof T]: Frozen<T[K]> } : T;
@@ -60,9 +61,14 @@ function narrow(value: unknown, bigints: readonly string[]): unknown {
 
 /** Parses the JSON of the field with this name. */
 export function decode(text: string, { bigints = [], floats = [] }: ValueOptions, name = ""): unknown {
-  if (bigints.length + floats.length === 0) return parse(text, null, parseNumber);
-  const revive = (key: string, value: unknown) => (bigints.includes(key) ? widen(value) : floats.includes(key) ? narrow(value, bigints) : value);
-  return revive(name, parse(text, revive, parseNumber));
+  const revive = (key: string, value: unknown): unknown => {
+    if (Array.isArray(value)) value.forEach((item, i) => (value[i] = revive(String(i), item)));
+    else if (isPlain(value)) for (const inner of Object.keys(value)) value[inner] = revive(inner, value[inner]);
+    return bigints.includes(key) ? widen(value) : floats.includes(key) ? narrow(value, bigints) : value;
+  };
+  // Node's own parser is several times faster, and exact for all but large numbers.
+  const value: unknown = mayBeLarge(text) ? parse(text, null, parseNumber) : JSON.parse(text);
+  return bigints.length + floats.length === 0 ? value : revive(name, value);
 }
 
 function refuse(path: string, why: string, Refusal = CustodyError): never {
@@ -86,7 +92,7 @@ export function objectsIn(value: unknown, found = new Set<object>()): Set<object
 }
 
 function fields(value: unknown, path: string): [string, unknown][] {
-  if (!isPlain(value)) refuse(path, "it is not plain JSON data, and would not come back as it is");
+  if (!isPlain(value)) refuse(path, NOT_PLAIN);
   return Object.entries(value).filter(([, field]) => field !== undefined);
 }
 
@@ -95,32 +101,78 @@ function isFloat({ bigints, floats }: ValueOptions, name: string, around = false
   return !bigints?.includes(name) && (around || floats?.includes(name) === true);
 }
 
-function spell(value: unknown, path: string, depth: number, options: ValueOptions, float: boolean): string {
-  switch (typeof value) {
-    case "bigint":
-    case "boolean":
-      return String(value);
-    case "number":
-      if (!Number.isFinite(value)) refuse(path, `it is ${value}`);
-      if (rounded(value) && !float) refuse(path, "it is too large for a number to hold exactly; use a bigint, or name the field in floats", Imprecise);
-      return String(value);
-    case "string":
-      return value.isWellFormed() ? JSON.stringify(value) : refuse(path, "it holds half of a surrogate pair");
+/** Matches text that JSON cannot hold as it is, or that may not be well formed. */
+const NEEDS_CARE = /[^ !#-[\]-\ud7ff\ue000-\uffff]/;
+
+/** Spells one value as JSON. It keeps the steps to where it is, and makes a path of them only for an error. */
+class Speller {
+  readonly #steps: (string | number)[] = [];
+
+  constructor(private readonly root: string, private readonly options: ValueOptions) {}
+
+  spell(value: unknown, float: boolean): string {
+    switch (typeof value) {
+      case "bigint":
+      case "boolean":
+        return String(value);
+      case "number":
+        if (!Number.isFinite(value)) refuse(this.#path(), `it is ${value}`);
+        if (rounded(value) && !float) refuse(this.#path(), "it is too large for a number to hold exactly; use a bigint, or name the field in floats", Imprecise);
+        return String(value);
+      case "string":
+        if (!NEEDS_CARE.test(value)) return `"${value}"`;
+        return value.isWellFormed() ? JSON.stringify(value) : refuse(this.#path(), "it holds half of a surrogate pair");
+    }
+    if (value === null) return "null";
+    if (this.#steps.length === MAX_DEPTH) refuse(this.#path(), `it nests more than ${MAX_DEPTH} deep`);
+    if (Array.isArray(value)) return this.#array(value, float);
+    return isPlain(value) ? this.#object(value, float) : refuse(this.#path(), NOT_PLAIN);
   }
-  if (value === null) return "null";
-  if (depth === MAX_DEPTH) refuse(path, `it nests more than ${MAX_DEPTH} deep`);
-  if (Array.isArray(value)) {
-    const items = Array.from(value, (item, i) => spell(item, `${path}[${i}]`, depth + 1, options, float));
-    const stray = Object.keys(value)[value.length];
-    return stray === undefined ? `[${items.join()}]` : refuse(`${path}[${stray}]`, "that is not an index of the array");
+
+  #array(array: unknown[], float: boolean): string {
+    const items = [];
+    for (let i = 0; i < array.length; i++) items.push(this.#inside(i, array[i], float));
+    const stray = Object.keys(array)[array.length];
+    return stray === undefined ? `[${items.join()}]` : refuse(`${this.#path()}[${stray}]`, "that is not an index of the array");
   }
-  const members = fields(value, path).map(([key, field]) => `${encode(key, path)}:${spell(field, `${path}.${key}`, depth + 1, options, isFloat(options, key, float))}`);
-  return `{${members.join()}}`;
+
+  #object(object: Record<string, unknown>, float: boolean): string {
+    let members = "";
+    for (const key of Object.keys(object)) {
+      const field = object[key];
+      if (field !== undefined) members += `${members && ","}${this.spell(key, false)}:${this.#inside(key, field, isFloat(this.options, key, float))}`;
+    }
+    return `{${members}}`;
+  }
+
+  #inside(step: string | number, value: unknown, float: boolean): string {
+    this.#steps.push(step);
+    const text = this.spell(value, float);
+    this.#steps.pop();
+    return text;
+  }
+
+  #path(): string {
+    return this.root + this.#steps.map((step) => (typeof step === "number" ? `[${step}]` : `.${step}`)).join("");
+  }
 }
 
 /** Returns the JSON text of the field with this name, and refuses what JSON would lose or change. `path` names the value in the error. */
 export function encode(value: unknown, path: string, options: ValueOptions = {}, name = ""): string {
-  return spell(value, path, 0, options, isFloat(options, name));
+  return new Speller(path, options).spell(value, isFloat(options, name));
+}
+
+/** Reports whether a value is plain data that equals a decoded one, in the order of its keys too, so that both have the same text. */
+function spelledAs(value: unknown, decoded: unknown): boolean {
+  if (typeof decoded !== "object" || decoded === null) return value === decoded;
+  if (Array.isArray(decoded)) {
+    if (!Array.isArray(value) || value.length !== decoded.length || Object.keys(value).length !== decoded.length) return false;
+    for (let i = 0; i < decoded.length; i++) if (!spelledAs(value[i], decoded[i])) return false;
+    return true;
+  }
+  if (Array.isArray(value) || !isPlain(value)) return false;
+  const [keys, known] = [Object.keys(value), Object.keys(decoded)];
+  return keys.length === known.length && keys.every((key, i) => key === known[i] && spelledAs(value[key], (decoded as typeof value)[key]));
 }
 
 /** Encodes one top-level field of the record that `path` names. */
@@ -140,9 +192,19 @@ export function checkSize(parts: Parts, path: string, extra = 0): Parts {
   return bytes > MAX_BYTES ? refuse(path, `it is ${bytes} bytes of JSON; the limit is ${MAX_BYTES}`) : parts;
 }
 
-/** Encodes a record, and refuses one that the server would. */
-export function encodeParts(value: unknown, path: string, options: ValueOptions): Parts {
-  return checkSize(new Map(fields(value, path).map(([name, field]) => [name, encodePart(name, field, path, options)])), path);
+/** A record's parts, and the value that they decode to. */
+export interface Encoded {
+  parts: Parts;
+  value: unknown;
+}
+
+/** Encodes a record, and refuses one that the server would. A field that is as in `before` keeps its text from there. */
+export function encodeParts(value: unknown, path: string, options: ValueOptions, before?: Encoded): Parts {
+  const part = (name: string, field: unknown) => {
+    const text = before?.parts.get(name);
+    return text !== undefined && spelledAs(field, (before!.value as Record<string, unknown>)[name]) ? text : encodePart(name, field, path, options);
+  };
+  return checkSize(new Map(fields(value, path).map(([name, field]) => [name, part(name, field)])), path);
 }
 
 /** The server would refuse the whole call for half a surrogate pair, and not just its transaction. */

@@ -71,13 +71,19 @@ func TestABusyLineStarvesNothing(t *testing.T) {
 	assert.Eventually(t, func() bool { return w.Traits().Hearing() != 0 }, patience, time.Millisecond)
 }
 
-func TestAHeartbeatWaitsForTheLineWhenTheDatabaseIsFull(t *testing.T) {
+// writerWithOneConnection returns a writer to which the database refuses any connection but the line.
+func writerWithOneConnection(t *testing.T) *writer {
 	dbURL := testbed.Postgres(t)
 	admin := dial(t, dbURL)
 	role := "full_" + admin.Config().Database
 	run(t, admin, fmt.Sprintf("CREATE ROLE %[1]s LOGIN PASSWORD 'x'; GRANT ALL ON SCHEMA public TO %[1]s", role))
 	w := newWriter(t, URL(dbURL+"&password=x&user="+role))
 	run(t, admin, "ALTER ROLE "+role+" CONNECTION LIMIT 1")
+	return w
+}
+
+func TestAHeartbeatWaitsForTheLineWhenTheDatabaseIsFull(t *testing.T) {
+	w := writerWithOneConnection(t)
 	s := w.Engine.(*store)
 	free := occupy(t, s)
 	go func() {

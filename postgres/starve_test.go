@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -78,12 +77,7 @@ func TestALineThatCannotConnectStarvesNoHeartbeat(t *testing.T) {
 }
 
 func TestAHeartbeatHasTheNextTurnWhenTheDatabaseIsFull(t *testing.T) {
-	dbURL := testbed.Postgres(t)
-	admin := dial(t, dbURL)
-	role := "next_" + admin.Config().Database
-	run(t, admin, fmt.Sprintf("CREATE ROLE %[1]s LOGIN PASSWORD 'x'; GRANT ALL ON SCHEMA public TO %[1]s", role))
-	w := newWriter(t, URL(dbURL+"&password=x&user="+role))
-	run(t, admin, "ALTER ROLE "+role+" CONNECTION LIMIT 1")
+	w := writerWithOneConnection(t)
 	s := w.Engine.(*store)
 	free := occupy(t, s)
 	// A crowd of reads, each of which keeps the line for a while.

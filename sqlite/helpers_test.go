@@ -24,6 +24,20 @@ func open(t testing.TB, path string, lease time.Duration) *store {
 	return e.(*store)
 }
 
+// inTurn runs fn as the store's writer. A checkpoint can have the writer after the call that caused it has returned.
+func inTurn(t testing.TB, s *store, fn func(*writer)) {
+	t.Helper()
+	require.NoError(t, s.writer.writerQueue.enter(t.Context(), rankNow(inOrder)))
+	defer s.writer.writerQueue.leave()
+	fn(s.writer)
+}
+
+// restartLogAt makes s start its log again whenever it has that many pages.
+func restartLogAt(t testing.TB, s *store, pages int) {
+	t.Helper()
+	inTurn(t, s, func(w *writer) { w.logStep, w.logDue = pages, pages })
+}
+
 // lane sends batches to a store.
 type lane struct {
 	t   testing.TB

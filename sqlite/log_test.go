@@ -63,7 +63,7 @@ func TestTheLogStartsAgainThoughLongReadsOverlap(t *testing.T) {
 		time.Sleep(length / 2)
 	}
 
-	s.writer.logStep, s.writer.logDue = 200, 200
+	restartLogAt(t, s, 200)
 	for v, before := int64(0), restarts(t, path); restarts(t, path)-before < 2; v++ {
 		require.Less(t, v, int64(400), "the log only grows")
 		l.apply(put("k/a", v, bytes.Repeat([]byte{byte(v)}, 20<<10)))
@@ -73,7 +73,7 @@ func TestTheLogStartsAgainThoughLongReadsOverlap(t *testing.T) {
 
 func TestABackupKeepsNoReadWaiting(t *testing.T) {
 	s := open(t, tempPath(t), long)
-	s.writer.logStep, s.writer.logDue = 5, 5
+	restartLogAt(t, s, 5)
 	l := openLane(t, s)
 	require.NoError(t, s.Snapshot(t.Context(), func(engine.Scanner) error {
 		for v := range int64(3) {

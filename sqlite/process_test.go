@@ -35,7 +35,7 @@ var roles = map[string]func(t *testing.T, path string){
 	},
 	"save for ever": func(t *testing.T, path string) {
 		s := open(t, path, long)
-		s.writer.logStep, s.writer.logDue = 20, 20
+		restartLogAt(t, s, 20)
 		l := openLane(t, s)
 		for v := version(t, s, "k/a"); ; v++ {
 			l.apply(put("k/a", v, make([]byte, 9000+v)), put("k/b", v, make([]byte, 9000+v)))

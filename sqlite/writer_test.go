@@ -91,19 +91,19 @@ func TestAFullDiskIsTransientAndLosesNothing(t *testing.T) {
 	l.apply(put("k/a", 0, []byte("1")))
 	ops := []engine.Op{put("k/a", 1, []byte("2")), put("k/b", 0, make([]byte, 1<<20))}
 
-	require.NoError(t, s.writer.conn.Exec(`PRAGMA max_page_count=50`))
+	inTurn(t, s, func(w *writer) { require.NoError(t, w.conn.Exec(`PRAGMA max_page_count=50`)) })
 	err := l.try(ops...)
 	assert.True(t, fault.Transient(err), err)
 	assert.ErrorContains(t, err, "the disk is full")
 	assert.EqualValues(t, 1, version(t, s, "k/a"))
 
-	require.NoError(t, s.writer.conn.Exec(`PRAGMA max_page_count=1000000`))
+	inTurn(t, s, func(w *writer) { require.NoError(t, w.conn.Exec(`PRAGMA max_page_count=1000000`)) })
 	l.apply(ops...)
 }
 
 func TestTheLogStartsAgainThoughReadersOverlap(t *testing.T) {
 	s := open(t, tempPath(t), long)
-	s.writer.logStep, s.writer.logDue = 50, 50
+	restartLogAt(t, s, 50)
 	l := openLane(t, s)
 
 	// Each reader begins before the last has ended.

@@ -141,8 +141,8 @@ func (s *reads[Q, A]) send(batch []*read[Q, A], timeout time.Duration) {
 		answers, err = s.answer(ctx, queries)
 		return err
 	})
-	if code := fault.CodeOf(err); err != nil && len(batch) > 1 && code != fault.Unavailable && code != fault.Config {
-		s.send(batch[:len(batch)/2], timeout) // one bad read must not fail the others
+	if worthHalving(len(batch), err) {
+		s.send(batch[:len(batch)/2], timeout)
 		s.send(batch[len(batch)/2:], timeout)
 		return
 	}

@@ -245,7 +245,7 @@ func (w *Writer) apply(jobs []*job, wait bool) {
 	if !w.landed(l, batch, jobs, err) || w.separate(jobs, all, err) {
 		return
 	}
-	switch code := fault.CodeOf(err); {
+	switch {
 	case err == nil:
 		w.OnBatch(len(jobs))
 		for i, j := range jobs {
@@ -259,12 +259,18 @@ func (w *Writer) apply(jobs []*job, wait bool) {
 				w.requeue(j)
 			}
 		}
-	case len(jobs) == 1 || code == fault.Unavailable || code == fault.Config:
-		endAll(jobs, err)
-	default: // one bad group must not fail the others
+	case worthHalving(len(jobs), err):
 		w.apply(jobs[:len(jobs)/2], false)
 		w.apply(jobs[len(jobs)/2:], false)
+	default:
+		endAll(jobs, err)
 	}
+}
+
+// worthHalving reports whether a batch of n may have failed for one bad member, which must not fail the others.
+func worthHalving(n int, err error) bool {
+	code := fault.CodeOf(err)
+	return n > 1 && err != nil && code != fault.Unavailable && code != fault.Config
 }
 
 // separate reports true if jobs may have failed for each other's buckets, and sends them again, those to blame apart.

@@ -282,5 +282,5 @@ func (r *run) restoring(ctx context.Context, m history.Member) (sizedSteps, erro
 	} else if err != nil {
 		return sizedSteps{}, err
 	}
-	return sizedSteps{[]write.Step{write.Restore(c.now, to, c.parts)}, c.size()}, nil
+	return sizedSteps{[]write.Step{write.Restore(c.now, to, c.parts)}, record.Size(c.now.Parts) + record.Size(c.parts)}, nil
 }

@@ -39,8 +39,6 @@ func (f keptField) holds(asset string) bool {
 		len(id) < len(asset) && bytes.Contains(f.then, id) != bytes.Contains(f.now, id))
 }
 
-func (c change) size() int { return record.Size(c.now.Parts) + record.Size(c.parts) }
-
 // valuesOf streams what read makes of each member, in order. Values that are read at once share a round trip and its time
 // limit, and are in memory together, so it asks for their sizes first. point gives a member's key and the end of its point.
 func valuesOf[M, V any](ctx context.Context, b *Rollbacks, members []M, point func(M) (record.Key, int64),

@@ -121,7 +121,7 @@ func (s *store) freezeWorkers(ctx context.Context, conn connection, start []stat
 	if err != nil {
 		return nil, err
 	}
-	err = s.records.apart().with(ctx, func(gate connection) error {
+	err = s.records.withOwn(ctx, func(gate connection) error {
 		var settled bool
 		err := gate.send(ctx, s.records.opening(gate, []statement{
 			s.records.waiting(freezeWait),

@@ -20,6 +20,7 @@ const (
 	failedTransaction   = "25P02"
 	deadlockDetected    = "40P01"
 	lockNotAvailable    = "55P03"
+	queryCanceled       = "57014"
 	internalError       = "XX000"
 )
 
@@ -65,7 +66,7 @@ var faultsByState = map[string]stateFault{
 	"53":              {code: fault.Unavailable},
 	lockNotAvailable:  {code: fault.Timeout},
 	"57":              {code: fault.Unavailable},
-	"57014":           {code: fault.Timeout},
+	queryCanceled:     {code: fault.Timeout},
 	"CU001":           {code: fault.Lost},
 	"CU002":           {code: fault.NotFound},
 	"CU003":           {code: fault.Invalid},

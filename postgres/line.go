@@ -41,6 +41,7 @@ type line struct {
 	urgent    chan struct{} // passes the turn to a heartbeat, ahead of those who have waited longer
 	freed     chan struct{} // receives when a turn has ended
 	wake      atomic.Pointer[func(topic int64)]
+	overrun   overrun
 
 	mu       sync.Mutex
 	taken    time.Time // when the current turn began; zero between turns
@@ -55,8 +56,8 @@ type line struct {
 func newLine(lease time.Duration) *line {
 	return &line{
 		patience: min(linePatience, lease/leaseShare), deafAfter: min(pollInterval, lease/leaseShare),
-		setUp: connectShare * min(beatPatience, lease/leaseShare),
-		turn:  make(chan struct{}, 1), urgent: make(chan struct{}), freed: make(chan struct{}, 1),
+		setUp: connectShare * min(beatPatience, lease/leaseShare), overrun: overrun{after: lease / 2},
+		turn: make(chan struct{}, 1), urgent: make(chan struct{}), freed: make(chan struct{}, 1),
 	}
 }
 
@@ -107,6 +108,16 @@ func (l *line) await(ctx context.Context, p *pool) bool {
 	}
 }
 
+// insist is await for a caller who can get no other connection. A heartbeat ends the turns that overrun meanwhile.
+func (l *line) insist(ctx context.Context, p *pool) bool {
+	if p.patience > 0 {
+		waiting, stop := context.WithCancel(ctx)
+		defer stop()
+		go l.overrun.watch(waiting, p.patience)
+	}
+	return l.await(ctx, p)
+}
+
 // lend is pool.with for the caller whose turn it is, and ends that turn. Unless setUp is zero, it returns errNoLine
 // if the connection takes longer than that to be ready, or the database is full.
 func (l *line) lend(ctx context.Context, setUp time.Duration, fn func(connection) error) error {
@@ -138,11 +149,16 @@ func (l *line) lend(ctx context.Context, setUp time.Duration, fn func(connection
 	} else if err != nil {
 		return failure(ctx, err)
 	}
-	return l.pool.use(ctx, c, func(conn connection) error {
-		err := fn(conn)
+	canceled := false
+	err = l.pool.use(ctx, c, func(conn connection) (err error) {
+		canceled = l.overrun.during(conn.PgConn(), func() { err = fn(conn) })
 		listening = conn.listening && !conn.IsClosed()
 		return err
 	})
+	if canceled {
+		return explainCancel(err)
+	}
+	return err
 }
 
 // interruptLocked ends the listener's wait by a deadline. Ending a context could make pgx cancel the next statement.

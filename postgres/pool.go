@@ -84,7 +84,8 @@ type pool struct {
 	lockWait time.Duration
 	layout   *layout
 	format1  bool
-	line     *line         // if set, is tried first
+	line     *line         // if set, is tried first, and again if the database is full
+	lineLast bool          // it is not tried first
 	patience time.Duration // as in line.take
 }
 
@@ -150,17 +151,17 @@ func derivePool(base *pgxpool.Config, size int32, notified pgconn.NotificationHa
 	return pgxpool.NewWithConfig(context.Background(), config)
 }
 
-// apart returns the pool without its line, for work that may wait long or needs two connections at once.
+// apart returns the pool for work that may wait long, which takes the line only if the database is full.
 func (p *pool) apart() *pool {
 	own := *p
-	own.line = nil
+	own.lineLast = true
 	return &own
 }
 
 // with lends fn a connection, and turns its error into a fault.
 func (p *pool) with(ctx context.Context, fn func(connection) error) error {
 	l := p.line
-	if l != nil && l.take(ctx, p) {
+	if l != nil && !p.lineLast && l.take(ctx, p) {
 		switch err := l.lend(ctx, cmp.Or(connectShare*p.patience, l.setUp), fn); {
 		case errors.Is(err, errNoLine):
 		case blocked(err) && p.lockWait != l.pool.lockWait:
@@ -170,7 +171,7 @@ func (p *pool) with(ctx context.Context, fn func(connection) error) error {
 		}
 	}
 	err := p.withOwn(ctx, fn)
-	if l != nil && sqlState(err) == tooManyConnections && l.await(ctx, p) {
+	if l != nil && sqlState(err) == tooManyConnections && l.insist(ctx, p) {
 		return l.lend(ctx, 0, fn)
 	}
 	return err

@@ -1,0 +1,66 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/custody/custody/internal/fault"
+)
+
+// overrun lets a heartbeat that can get no other connection end a turn on the line that would cost the lease.
+// It cancels the statement and keeps the connection, whose place in a full database another server could take.
+type overrun struct {
+	after time.Duration // how long a turn is left alone
+
+	mu       sync.Mutex     // held while a cancellation is on its way, so that it cannot hit the next turn
+	conn     *pgconn.PgConn // nil between turns
+	due      time.Time      // of the next cancellation
+	canceled bool           // one has been sent in this turn
+}
+
+// during runs the work of a turn, and reports whether a cancellation was sent meanwhile.
+func (o *overrun) during(conn *pgconn.PgConn, work func()) (canceled bool) {
+	o.mu.Lock()
+	o.conn, o.due, o.canceled = conn, time.Now().Add(o.after), false
+	o.mu.Unlock()
+	defer func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		o.conn, canceled = nil, o.canceled
+	}()
+	work()
+	return
+}
+
+// watch cancels overdue turns until ctx ends. It repeats itself, because PostgreSQL ignores a cancellation between two statements.
+func (o *overrun) watch(ctx context.Context, every time.Duration) {
+	for tick := time.Tick(every); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		}
+		if !o.mu.TryLock() { // another heartbeat is at it
+			continue
+		}
+		if o.conn != nil && time.Now().After(o.due) {
+			o.canceled, o.due = true, time.Now().Add(every)
+			bounded, stop := context.WithTimeout(ctx, connectShare*every) // the turn cannot end meanwhile
+			_ = o.conn.CancelRequest(bounded)                             // a later tick tries again
+			stop()
+		}
+		o.mu.Unlock()
+	}
+}
+
+// explainCancel names the cause in the fault of a turn to which a cancellation was sent.
+func explainCancel(err error) error {
+	if sqlState(err) != queryCanceled {
+		return err
+	}
+	return fault.Wrap(fault.CodeOf(err), errors.Unwrap(err), "PostgreSQL has no connection to spare, and a heartbeat needed this one")
+}

@@ -121,7 +121,7 @@ func (s *store) OpenLane(ctx context.Context, lane engine.Lane, holder int64) er
 // as durable as an acknowledged commit, even if its own wait for a standby was cut short.
 func (s *store) Resolve(ctx context.Context, lane engine.Lane, seq int64) (committed bool, refused []int, err error) {
 	fenced := true
-	err = s.records.apart().write(ctx, s.records.waiting(0), statement{
+	err = s.records.outwait(ctx, (*pool).write, statement{
 		sql: `UPDATE custody_lanes SET seq = greatest(seq, $3::int8), refused = CASE WHEN seq >= $3 THEN refused END
 			WHERE id = $1::int8 AND bucket = $2::int2 RETURNING seq, refused`,
 		args: [][]byte{int8Arg(lane.ID), int2Arg(lane.Bucket), int8Arg(seq)},

@@ -206,7 +206,7 @@ func (s *store) awaitBuckets(ctx context.Context, lane engine.Lane) error {
 		// The subquery sends the call to the bucket's worker.
 		wait := bucket.statement("SELECT pg_advisory_xact_lock($1::int8)::text, (SELECT true FROM custody_heads WHERE key = '' AND "+
 			oneBucket(bucket.first()).is()+")", [][]byte{int8Arg(lane.ID)}, nil)
-		if err := s.records.apart().read(ctx, s.records.waiting(0), wait); err != nil {
+		if err := s.records.outwait(ctx, (*pool).read, wait); err != nil {
 			return err
 		}
 	}

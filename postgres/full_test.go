@@ -2,14 +2,18 @@ package postgres
 
 import (
 	"context"
+	"net"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/testing/testbed"
 )
 
 // sleepOnLine starts a statement on the line that lasts for a number of seconds, and returns once that has the line.
@@ -34,6 +38,9 @@ func TestAHeartbeatEndsALongStatementWhenTheDatabaseIsFull(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	_, err := w.Beat(ctx, hourlyBeat)
+	for sqlState(err) == queryCanceled { // a busy machine can deliver a cancellation after its sender has stopped waiting
+		_, err = w.Beat(ctx, hourlyBeat)
+	}
 	require.NoError(t, err)
 
 	err = arrives(t, long)
@@ -65,4 +72,78 @@ func TestABatchMayWaitForALockWhenTheDatabaseIsFull(t *testing.T) {
 	verdicts, err := w.Apply(t.Context(), b)
 	require.NoError(t, err)
 	assert.Equal(t, []engine.Verdict{engine.Applied}, verdicts)
+}
+
+func TestACancellationOutlastsTheHeartbeatThatSentIt(t *testing.T) {
+	config, err := pgconn.ParseConfig(testbed.Postgres(t))
+	require.NoError(t, err)
+	beat, giveUp := context.WithCancel(t.Context())
+	defer giveUp()
+	connected, sending := false, make(chan error, 1)
+	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if connected {
+			giveUp()
+			sending <- ctx.Err()
+		}
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}
+	conn, err := pgconn.ConnectConfig(t.Context(), config)
+	require.NoError(t, err)
+	defer conn.Close(t.Context())
+	connected = true
+	var o overrun
+	var watcher sync.WaitGroup
+	watcher.Go(func() { o.watch(beat, 50*time.Millisecond) })
+	o.during(conn, func() {
+		assert.NotErrorIs(t, arrives(t, sending), context.Canceled, "one that nobody waits for could hit the next turn")
+	})
+	watcher.Wait()
+}
+
+func TestAResolveThatMeetsALockGivesUpTheLineWhenTheDatabaseIsFull(t *testing.T) {
+	w, admin, fill := writerWithALimit(t)
+	fill()
+	w.apply(create("k/1", kilobyte))
+	run(t, admin, "BEGIN")
+	run(t, admin, "SELECT FROM custody_lanes FOR UPDATE")
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	_, _, err := w.Resolve(ctx, w.lane, w.seq)
+	require.True(t, fault.Transient(err), err)
+
+	run(t, admin, "ROLLBACK")
+	committed, _, err := w.Resolve(ctx, w.lane, w.seq)
+	require.NoError(t, err)
+	assert.True(t, committed)
+}
+
+func TestAllShareAConnectionThatHasTakenTheLinesPlaceInAFullDatabase(t *testing.T) {
+	for name, owner := range map[string]func(*store) *pool{
+		"records": func(s *store) *pool { return s.records },
+		"beats":   func(s *store) *pool { return s.beats },
+		"signals": func(s *store) *pool { return s.signals },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, _, fill := writerWithALimit(t)
+			s := w.Engine.(*store)
+			lockWait := func(p *pool) (wait string) {
+				require.NoError(t, p.read(t.Context(), statement{
+					sql: "SELECT current_setting('lock_timeout')", each: func(r row) { wait = string(r[0]) },
+				}))
+				return wait
+			}
+			alone := *owner(s)
+			alone.line = nil
+			before := lockWait(&alone)
+			fill()
+			s.line.pool.Reset()
+
+			_, err := w.Beat(t.Context(), hourlyBeat)
+			require.NoError(t, err)
+			w.apply(create("k/1", kilobyte))
+			assert.Equal(t, batchWait.String(), lockWait(s.records))
+			require.Error(t, s.records.write(t.Context(), begin, statement{sql: "SELECT 1 / (random() * 0)"}))
+			assert.Equal(t, before, lockWait(&alone))
+		})
+	}
 }

@@ -12,8 +12,10 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/custody/custody/internal/background"
+	"github.com/custody/custody/internal/retry"
 )
 
 const (
@@ -33,7 +35,8 @@ var errNoLine = errors.New("the shared connection is not ready")
 // line is the one connection that a quiet server needs. Loads, batches, heartbeats and signals take turns on it, and
 // in between it listens. A caller that cannot have it soon uses its own pool, so none can starve another.
 type line struct {
-	pool      *pool // of one connection
+	pool      *pool   // of one connection
+	others    []*pool // those that share the line
 	patience  time.Duration
 	deafAfter time.Duration // how long a turn may last before signals are polled for
 	setUp     time.Duration // how long a caller who has its turn waits for the connection
@@ -143,14 +146,26 @@ func (l *line) lend(ctx context.Context, setUp time.Duration, fn func(connection
 		bounded, cancel = context.WithTimeout(ctx, setUp)
 		defer cancel()
 	}
-	c, err := l.pool.Acquire(bounded)
+	from := l.pool
+	c, err := from.Acquire(bounded)
+	if setUp == 0 && sqlState(err) == tooManyConnections {
+		if p, borrowed := l.borrow(ctx); p != nil {
+			from, c, err = p, borrowed, nil
+		}
+	}
 	if err != nil && setUp > 0 && ctx.Err() == nil && (bounded.Err() != nil || sqlState(err) == tooManyConnections) {
 		return errNoLine
 	} else if err != nil {
 		return failure(ctx, err)
 	}
 	canceled := false
-	err = l.pool.use(ctx, c, func(conn connection) (err error) {
+	err = from.use(ctx, c, func(conn connection) (err error) {
+		if from.lockWait != l.pool.lockWait && !conn.pooled {
+			defer from.restore(conn)
+			if err := conn.PgConn().Exec(ctx, set(false, lockTimeout(l.pool.lockWait))).Close(); err != nil {
+				return err
+			}
+		}
 		canceled = l.overrun.during(conn.PgConn(), func() { err = fn(conn) })
 		listening = conn.listening && !conn.IsClosed()
 		return err
@@ -159,6 +174,26 @@ func (l *line) lend(ctx context.Context, setUp time.Duration, fn func(connection
 		return explainCancel(err)
 	}
 	return err
+}
+
+// borrow waits for a connection that another pool has open, and returns nil if none has. When the line loses its
+// connection, that pool may take the last place in the database, and would keep it from the rest for as long as it has work.
+func (l *line) borrow(ctx context.Context) (*pool, *pgxpool.Conn) {
+	for pause := retry.NewPause(time.Millisecond, linePatience); ; {
+		open := false
+		for _, p := range l.others {
+			stat := p.Stat()
+			if stat.IdleConns() > 0 {
+				if c, err := p.Acquire(ctx); err == nil {
+					return p, c
+				}
+			}
+			open = open || stat.IdleConns()+stat.AcquiredConns() > 0
+		}
+		if !open || !pause.Sleep(ctx) {
+			return nil, nil
+		}
+	}
 }
 
 // interruptLocked ends the listener's wait by a deadline. Ending a context could make pgx cancel the next statement.

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -73,13 +74,19 @@ func TestABusyLineStarvesNothing(t *testing.T) {
 
 // writerWithOneConnection returns a writer to which the database refuses any connection but the line.
 func writerWithOneConnection(t *testing.T) *writer {
+	w, _, fill := writerWithALimit(t)
+	fill()
+	return w
+}
+
+// writerWithALimit returns a writer that gets no further connection once fill is called, and a connection to its database.
+func writerWithALimit(t *testing.T) (w *writer, admin *pgx.Conn, fill func()) {
 	dbURL := testbed.Postgres(t)
-	admin := dial(t, dbURL)
+	admin = dial(t, dbURL)
 	role := "full_" + admin.Config().Database
 	run(t, admin, fmt.Sprintf("CREATE ROLE %[1]s LOGIN PASSWORD 'x'; GRANT ALL ON SCHEMA public TO %[1]s", role))
-	w := newWriter(t, URL(dbURL+"&password=x&user="+role))
-	run(t, admin, "ALTER ROLE "+role+" CONNECTION LIMIT 1")
-	return w
+	w = newWriter(t, URL(dbURL+"&password=x&user="+role))
+	return w, admin, func() { run(t, admin, "ALTER ROLE "+role+" CONNECTION LIMIT 1") }
 }
 
 func TestAHeartbeatWaitsForTheLineWhenTheDatabaseIsFull(t *testing.T) {

@@ -47,10 +47,11 @@ func (o *overrun) watch(ctx context.Context, every time.Duration) {
 		if !o.mu.TryLock() { // another heartbeat is at it
 			continue
 		}
-		if o.conn != nil && time.Now().After(o.due) {
+		if ctx.Err() == nil && o.conn != nil && time.Now().After(o.due) {
 			o.canceled, o.due = true, time.Now().Add(every)
-			bounded, stop := context.WithTimeout(ctx, connectShare*every) // the turn cannot end meanwhile
-			_ = o.conn.CancelRequest(bounded)                             // a later tick tries again
+			// The turn cannot end meanwhile. A request that was left when ctx ended could still hit the next one.
+			bounded, stop := context.WithTimeout(context.WithoutCancel(ctx), connectShare*every)
+			_ = o.conn.CancelRequest(bounded) // a later tick tries again
 			stop()
 		}
 		o.mu.Unlock()

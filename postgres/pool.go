@@ -219,6 +219,26 @@ func (p *pool) use(ctx context.Context, c *pgxpool.Conn, fn func(connection) err
 	return failure(ctx, err)
 }
 
+// restore gives a connection that the line has borrowed the pool's lock wait again, or else closes it.
+func (p *pool) restore(conn connection) {
+	sql := set(false, lockTimeout(p.lockWait))
+	if conn.PgConn().TxStatus() != 'I' {
+		sql = "ROLLBACK; " + sql
+	}
+	_ = conn.undo(sql) // a failure closes the connection
+}
+
+// outwait runs s by read or write, and waits for its locks without limit. If the database is full, s takes the line,
+// where everything else would wait with it. There it gives up as soon as a batch does, and the caller tries again.
+func (p *pool) outwait(ctx context.Context, run func(*pool, context.Context, ...statement) error, s statement) error {
+	own := *p
+	own.line = nil
+	if err := run(&own, ctx, p.waiting(0), s); sqlState(err) != tooManyConnections {
+		return err
+	}
+	return run(p.apart(), ctx, s)
+}
+
 // read runs statements that change nothing.
 func (p *pool) read(ctx context.Context, statements ...statement) error {
 	return p.readPrimary(ctx, statements, p.transaction)

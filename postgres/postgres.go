@@ -145,6 +145,7 @@ func (s *store) connect(ctx context.Context, src source, c engine.Config) error 
 		return err
 	}
 	s.records.line, s.beats.line, s.signals.line = s.line, s.line, s.line
+	s.line.others = []*pool{s.records, s.signals, s.beats}
 	s.game, err = newGamePool(src, config, server.pooled)
 	return err
 }

@@ -11,6 +11,9 @@ import (
 	"github.com/custody/custody/internal/fault"
 )
 
+// cancelAhead is how long before its own deadline a turn is due, so that a heartbeat looks at least once in between.
+const cancelAhead = 2 * beatPatience
+
 // overrun lets a heartbeat that can get no other connection end a turn on the line that would cost the lease.
 // It cancels the statement and keeps the connection, whose place in a full database another server could take.
 type overrun struct {
@@ -23,9 +26,13 @@ type overrun struct {
 }
 
 // during runs the work of a turn, and reports whether a cancellation was sent meanwhile.
-func (o *overrun) during(conn *pgconn.PgConn, work func()) (canceled bool) {
+func (o *overrun) during(ctx context.Context, conn *pgconn.PgConn, work func()) (canceled bool) {
+	left := o.after
+	if deadline, ok := ctx.Deadline(); ok { // at which pgx closes the connection
+		left = min(left, time.Until(deadline)-cancelAhead)
+	}
 	o.mu.Lock()
-	o.conn, o.due, o.canceled = conn, time.Now().Add(o.after), false
+	o.conn, o.due, o.canceled = conn, time.Now().Add(left), false
 	o.mu.Unlock()
 	defer func() {
 		o.mu.Lock()

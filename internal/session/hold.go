@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -38,7 +39,7 @@ type Hold struct {
 	reason   *fault.Error // from releasing on: what Err is, or will be after the release
 	unsaved  unsaved
 	queued   bool  // it is on the autosave wheel
-	trouble  error // why the last write failed
+	trouble  error // why the last write failed, or is in doubt
 	asked    fault.Code
 	grace    *time.Timer
 	// These are made on first use, so wanted shows whether the game has called Wanted.
@@ -121,9 +122,28 @@ func (h *Hold) acquire(ctx context.Context, sem chan struct{}, wait bool) error 
 	case <-ctx.Done():
 		return fault.Context(ctx)
 	case <-time.After(h.m.core.MaxWait):
-		return h.fault(fault.Busy, "the session has been in use for "+h.m.core.MaxWait.String()+
-			"; inside a Tx, pass the context that its function was given")
+		return h.stillBusy()
 	}
+}
+
+// stillBusy returns the error of a call that has waited MaxWait for its turn.
+func (h *Hold) stillBusy() *fault.Error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	inUse := "the session has been in use for " + h.m.core.MaxWait.String()
+	if h.activity == sending {
+		return h.troubledLocked(fault.Busy, inUse+"; an earlier write waits for the database")
+	}
+	return h.fault(fault.Busy, inUse+"; inside a Tx, pass the context that its function was given")
+}
+
+// troubledLocked returns a fault that tells of the last write's trouble, if it had any, and does not take on its code.
+func (h *Hold) troubledLocked(code fault.Code, detail string) *fault.Error {
+	err := h.fault(code, detail)
+	if h.trouble != nil {
+		err.Err = errors.New(h.trouble.Error())
+	}
+	return err
 }
 
 // awaitSlot takes slot for background work, however long that takes. It reports false if the session or ctx ends first.

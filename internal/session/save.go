@@ -85,6 +85,11 @@ func (f *flight) send(ctx context.Context) error {
 	change := write.Change{Steps: f.step[:], Cause: write.Cause{Name: "Save"}}
 	err := h.m.core.Commit(ctx, write.Request{Changes: []write.Change{change}, Watcher: f, Accepted: true})
 	if err != nil && fault.CodeOf(err) == fault.OutcomeUnknown {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if cause := errors.Unwrap(err); h.activity == sending && fault.Transient(cause) {
+			h.trouble = cause
+		}
 		return err
 	}
 	if f.Settle(err); errors.Is(err, write.ErrStale) || errors.Is(err, write.ErrClash) {

@@ -3,7 +3,6 @@ package session
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
@@ -164,11 +163,7 @@ func (h *Hold) admitUpdate() error {
 		return err
 	}
 	if oldest, limit := h.oldestLocked(), h.m.core.MaxUnsaved; oldest != 0 && time.Duration(now()-oldest) > limit {
-		err := h.fault(fault.Unavailable, "changes have gone unsaved for more than "+limit.String())
-		if h.trouble != nil {
-			err.Err = errors.New(h.trouble.Error()) // its code is not this call's
-		}
-		return err
+		return h.troubledLocked(fault.Unavailable, "changes have gone unsaved for more than "+limit.String())
 	}
 	return nil
 }

@@ -18,6 +18,7 @@ var replyCases = []func(*world){
 	txInDoubtBarsItsSessions,
 	saveInDoubtDoesNotStopTheGame,
 	doubtIsReportedAfterMaxWait,
+	callsBehindASaveInDoubtNameItsCause,
 	missingReceiptMeansUnknown,
 }
 
@@ -174,6 +175,21 @@ func doubtIsReportedAfterMaxWait(w *world) {
 	r, err := a.players.Create(context.Background(), "alice", player{})
 	w.ErrorIs(err, custody.ErrOutcomeUnknown)
 	w.Zero(r)
+}
+
+func callsBehindASaveInDoubtNameItsCause(w *world) {
+	a := w.open("a", impatient)
+	alice := a.join("alice", 0)
+	w.earn(alice, 1)
+	a.failResolves.Store(true)
+	a.trap(loseReply, "player/alice")
+	w.ErrorIs(alice.Save(w.ctx), custody.ErrOutcomeUnknown)
+	const cause = "the test has cut this server off"
+	err := alice.Save(w.ctx)
+	w.Equal(custody.ErrBusy, w.details(err, custody.ErrBusy).Code)
+	w.ErrorContains(err, "an earlier write")
+	w.ErrorContains(err, cause)
+	w.ErrorContains(a.Close(), cause)
 }
 
 func missingReceiptMeansUnknown(w *world) {

@@ -17,56 +17,41 @@ import (
 )
 
 // sleepOnLine starts a statement on the line that lasts for a number of seconds, and returns once that has the line.
-func sleepOnLine(ctx context.Context, t *testing.T, s *store, seconds string) <-chan error {
+func sleepOnLine(t *testing.T, s *store, seconds string) <-chan error {
 	started, result := make(chan struct{}), make(chan error, 1)
 	go func() {
-		result <- s.records.with(ctx, func(conn connection) error {
+		result <- s.records.with(t.Context(), func(conn connection) error {
 			close(started)
-			return conn.send(ctx, statement{sql: "SELECT pg_sleep(" + seconds + ")::text"})
+			return conn.send(t.Context(), statement{sql: "SELECT pg_sleep(" + seconds + ")::text"})
 		})
 	}()
 	arrives(t, started)
 	return result
 }
 
-// expiringContext is always about to reach its deadline.
-type expiringContext struct{ context.Context }
-
-func (expiringContext) Deadline() (time.Time, bool) { return time.Now(), true }
-
 func TestAHeartbeatEndsALongStatementWhenTheDatabaseIsFull(t *testing.T) {
-	for name, c := range map[string]struct {
-		after time.Duration
-		ctx   context.Context
-	}{
-		"before it costs the lease":                 {10 * time.Millisecond, t.Context()},
-		"before its deadline closes the connection": {time.Hour, expiringContext{t.Context()}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			w := writerWithOneConnection(t)
-			s := w.Engine.(*store)
-			s.line.overrun.after = c.after
-			opened := s.line.pool.Stat().NewConnsCount()
-			long := sleepOnLine(c.ctx, t, s, "3600")
-			ctx, cancel := context.WithTimeout(t.Context(), patience)
-			defer cancel()
-			_, err := w.Beat(ctx, hourlyBeat)
-			for sqlState(err) == queryCanceled { // a busy machine can deliver a cancellation after its sender has stopped waiting
-				_, err = w.Beat(ctx, hourlyBeat)
-			}
-			require.NoError(t, err)
-
-			err = arrives(t, long)
-			assert.True(t, fault.Transient(err), err)
-			assert.ErrorContains(t, err, "no connection to spare")
-			assert.Equal(t, opened, s.line.pool.Stat().NewConnsCount(), "another server could take the place of a connection that closed")
-		})
+	w := writerWithOneConnection(t)
+	s := w.Engine.(*store)
+	s.line.overrun.after = 10 * time.Millisecond
+	opened := s.line.pool.Stat().NewConnsCount()
+	long := sleepOnLine(t, s, "3600")
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	_, err := w.Beat(ctx, hourlyBeat)
+	for sqlState(err) == queryCanceled { // a busy machine can deliver a cancellation after its sender has stopped waiting
+		_, err = w.Beat(ctx, hourlyBeat)
 	}
+	require.NoError(t, err)
+
+	err = arrives(t, long)
+	assert.True(t, fault.Transient(err), err)
+	assert.ErrorContains(t, err, "no connection to spare")
+	assert.Equal(t, opened, s.line.pool.Stat().NewConnsCount(), "another server could take the place of a connection that closed")
 }
 
 func TestAHeartbeatLetsAStatementFinishThatCannotCostTheLease(t *testing.T) {
 	w := writerWithOneConnection(t)
-	short := sleepOnLine(t.Context(), t, w.Engine.(*store), "1")
+	short := sleepOnLine(t, w.Engine.(*store), "1")
 	_, err := w.Beat(t.Context(), hourlyBeat)
 	require.NoError(t, err)
 	require.NoError(t, arrives(t, short))
@@ -109,7 +94,7 @@ func TestACancellationOutlastsTheHeartbeatThatSentIt(t *testing.T) {
 	var o overrun
 	var watcher sync.WaitGroup
 	watcher.Go(func() { o.watch(beat, 50*time.Millisecond) })
-	o.during(t.Context(), conn, func() {
+	o.during(conn, func() {
 		assert.NotErrorIs(t, arrives(t, sending), context.Canceled, "one that nobody waits for could hit the next turn")
 	})
 	watcher.Wait()
@@ -161,4 +146,24 @@ func TestAllShareAConnectionThatHasTakenTheLinesPlaceInAFullDatabase(t *testing.
 			assert.Equal(t, before, lockWait(&alone))
 		})
 	}
+}
+
+func TestACallerWhoGivesUpLeavesTheLineItsConnection(t *testing.T) {
+	s := newWriter(t, direct(t)).Engine.(*store)
+	s.line.setUp = patience // a busy machine may be slow to cancel
+	s.line.pool.Reset()
+	backend := func() (pid int32) {
+		require.NoError(t, s.records.read(t.Context(), statement{sql: "SELECT pg_backend_pid()", each: func(r row) { pid = r.int4(0) }}))
+		return pid
+	}
+	before := backend()
+	ctx, giveUp := context.WithCancel(t.Context())
+	defer giveUp()
+	// The rows overflow the server's buffer, so the first arrives while the statement runs.
+	err := s.records.read(ctx, statement{
+		sql:  "SELECT repeat('x', 100000), pg_sleep(CASE WHEN n = 3 THEN 3600 ELSE 0 END)::text FROM generate_series(1, 3) n",
+		each: func(row) { giveUp() },
+	})
+	require.ErrorIs(t, err, fault.Canceled)
+	assert.Equal(t, before, backend())
 }

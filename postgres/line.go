@@ -166,7 +166,7 @@ func (l *line) lend(ctx context.Context, setUp time.Duration, fn func(connection
 				return err
 			}
 		}
-		canceled = l.overrun.during(ctx, conn.PgConn(), func() { err = fn(conn) })
+		canceled = l.overrun.during(conn.PgConn(), func() { err = fn(conn) })
 		listening = conn.listening && !conn.IsClosed()
 		return err
 	})

@@ -101,7 +101,7 @@ func (s *store) newPool(base *pgxpool.Config, size int32, lockWait time.Duration
 		{"tcp_keepalives_interval", "'2'"},
 		{"tcp_keepalives_count", "'5'"},
 	}, settings...)...)
-	p, err := derivePool(base, size, s.line.notified, func(ctx context.Context, c *pgx.Conn) error {
+	p, err := derivePool(base, size, s.line, func(ctx context.Context, c *pgx.Conn) error {
 		if base.AfterConnect != nil {
 			if err := contain("AfterConnect", func() error { return base.AfterConnect(ctx, c) }); err != nil {
 				return err
@@ -125,15 +125,13 @@ func (s *store) newPool(base *pgxpool.Config, size int32, lockWait time.Duration
 }
 
 // derivePool copies base's way of connecting, and none of its way of pooling or tracing. pgx has two kinds of configuration.
-func derivePool(base *pgxpool.Config, size int32, notified pgconn.NotificationHandler,
-	setUp func(context.Context, *pgx.Conn) error,
-) (*pgxpool.Pool, error) {
+func derivePool(base *pgxpool.Config, size int32, l *line, setUp func(context.Context, *pgx.Conn) error) (*pgxpool.Pool, error) {
 	never := func(context.Context, pgxpool.ShouldPingParams) bool { return false }
 	if base.New2Options != nil {
 		c := base.New2Options.Connection.Copy()
-		c.OnNotice, c.OnNotification, c.DefaultQueryExecMode = noteWarning, notified, new(pgx.QueryExecModeExec)
+		c.OnNotice, c.OnNotification, c.DefaultQueryExecMode = noteWarning, l.notified, new(pgx.QueryExecModeExec)
 		c.Tracer, c.ConnectionTracer, c.OnPgError = nil, nil, containOnPgError(c.OnPgError)
-		c.AfterConnect = containHook("AfterConnect", c.AfterConnect)
+		c.AfterConnect, c.BuildContextWatcherHandler = containHook("AfterConnect", c.AfterConnect), l.canceler
 		return pgxpool.New2(context.Background(), base.ConnString(), pgxpool.Options{
 			Connection: c, MaxConns: size, MinConns: new(int32), MinIdleConns: new(int32), MaxConnIdleTime: new(idleTimeout),
 			AfterConnect: setUp, BeforeClose: containBeforeClose(base.BeforeClose), ShouldPing: never, HealthCheckPeriod: idleCheck,
@@ -145,9 +143,9 @@ func derivePool(base *pgxpool.Config, size int32, notified pgconn.NotificationHa
 	config.AfterConnect, config.ShouldPing, config.HealthCheckPeriod = setUp, never, idleCheck
 	config.BeforeConnect, config.BeforeClose = containHook("BeforeConnect", base.BeforeConnect), containBeforeClose(base.BeforeClose)
 	c := config.ConnConfig
-	c.Tracer, c.OnPgError = nil, containOnPgError(c.OnPgError)
+	c.Tracer, c.OnPgError, c.BuildContextWatcherHandler = nil, containOnPgError(c.OnPgError), l.canceler
 	adaptConfig(c)
-	c.OnNotice, c.OnNotification, c.DefaultQueryExecMode = noteWarning, notified, pgx.QueryExecModeExec
+	c.OnNotice, c.OnNotification, c.DefaultQueryExecMode = noteWarning, l.notified, pgx.QueryExecModeExec
 	return pgxpool.NewWithConfig(context.Background(), config)
 }
 

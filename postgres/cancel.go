@@ -7,12 +7,10 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 
 	"github.com/custody/custody/internal/fault"
 )
-
-// cancelAhead is how long before its own deadline a turn is due, so that a heartbeat looks at least once in between.
-const cancelAhead = 2 * beatPatience
 
 // overrun lets a heartbeat that can get no other connection end a turn on the line that would cost the lease.
 // It cancels the statement and keeps the connection, whose place in a full database another server could take.
@@ -26,13 +24,9 @@ type overrun struct {
 }
 
 // during runs the work of a turn, and reports whether a cancellation was sent meanwhile.
-func (o *overrun) during(ctx context.Context, conn *pgconn.PgConn, work func()) (canceled bool) {
-	left := o.after
-	if deadline, ok := ctx.Deadline(); ok { // at which pgx closes the connection
-		left = min(left, time.Until(deadline)-cancelAhead)
-	}
+func (o *overrun) during(conn *pgconn.PgConn, work func()) (canceled bool) {
 	o.mu.Lock()
-	o.conn, o.due, o.canceled = conn, time.Now().Add(left), false
+	o.conn, o.due, o.canceled = conn, time.Now().Add(o.after), false
 	o.mu.Unlock()
 	defer func() {
 		o.mu.Lock()
@@ -63,6 +57,12 @@ func (o *overrun) watch(ctx context.Context, every time.Duration) {
 		}
 		o.mu.Unlock()
 	}
+}
+
+// canceler makes the end of a context cancel a statement that does not finish at once. The connection is closed,
+// as pgx would have it, only if the database then stays silent for as long as connecting may take.
+func (l *line) canceler(conn *pgconn.PgConn) ctxwatch.Handler {
+	return &pgconn.CancelRequestContextWatcherHandler{Conn: conn, CancelRequestDelay: l.patience, DeadlineDelay: l.setUp}
 }
 
 // explainCancel names the cause in the fault of a turn to which a cancellation was sent.

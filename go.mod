@@ -65,4 +65,4 @@ require (
 	go.yaml.in/yaml/v3 v3.0.6 // indirect
 )
 
-ignore node_modules
+ignore ./clients

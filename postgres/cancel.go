@@ -62,7 +62,23 @@ func (o *overrun) watch(ctx context.Context, every time.Duration) {
 // canceler makes the end of a context cancel a statement that does not finish at once. The connection is closed,
 // as pgx would have it, only if the database then stays silent for as long as connecting may take.
 func (l *line) canceler(conn *pgconn.PgConn) ctxwatch.Handler {
-	return &pgconn.CancelRequestContextWatcherHandler{Conn: conn, CancelRequestDelay: l.patience, DeadlineDelay: l.setUp}
+	return &contextEnd{conn: conn, line: l}
+}
+
+// contextEnd cancels only on a connection that is known to be direct, and closes any other. pgx hangs up on its
+// cancel request if the statement ends first, and that crashes PgBouncer 1.18.
+type contextEnd struct {
+	ctxwatch.Handler // chosen when a context ends
+	conn             *pgconn.PgConn
+	line             *line
+}
+
+func (e *contextEnd) HandleCancel(ctx context.Context) {
+	e.Handler = &pgconn.DeadlineContextWatcherHandler{Conn: e.conn.Conn()}
+	if s, ok := e.conn.CustomData()[connInfoKey].(*connInfo); ok && !s.pooled {
+		e.Handler = &pgconn.CancelRequestContextWatcherHandler{Conn: e.conn, CancelRequestDelay: e.line.patience, DeadlineDelay: e.line.setUp}
+	}
+	e.Handler.HandleCancel(ctx)
 }
 
 // explainCancel names the cause in the fault of a turn to which a cancellation was sent.

@@ -53,6 +53,12 @@ func (e inDoubt) Unwrap() error { return e.error }
 // commit is send for a request that ends with a commit.
 func (conn connection) commit(ctx context.Context, statements ...statement) error {
 	conn.notice = nil
+	defer func() {
+		// A primary whose standby has replaced it still answers a cancellation. Only a new connection finds the new one.
+		if conn.notice != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			_ = conn.Close(ctx) // the commit's error says why
+		}
+	}()
 	if len(statements) == 1 && statements[0].sql == commit.sql {
 		return conn.commitError(conn.bareCommit(ctx))
 	}

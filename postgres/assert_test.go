@@ -48,7 +48,7 @@ func write(ctx context.Context, store *custody.Store, query string, args ...any)
 // newRole returns a new role's name, and the URL with which it logs in.
 func newRole(t *testing.T, dbURL string) (role, roleURL string) {
 	role = fmt.Sprintf("role_%x", rand.Uint64())
-	execute(t, dbURL, "CREATE ROLE "+role+" LOGIN PASSWORD 'secret'")
+	testbed.Execute(t, dbURL, "CREATE ROLE "+role+" LOGIN PASSWORD 'secret'")
 	return role, edited(t, dbURL, func(u *url.URL) { u.User = url.UserPassword(role, "secret") })
 }
 
@@ -106,7 +106,7 @@ func TestAssertFunctionServesARoleThatCanOnlyUseTheSchema(t *testing.T) {
 	dbURL := testbed.Postgres(t)
 	owner, ownerURL := newRole(t, dbURL)
 	shop, shopURL := newRole(t, dbURL)
-	execute(t, dbURL, fmt.Sprintf("CREATE SCHEMA AUTHORIZATION %[1]s; GRANT USAGE ON SCHEMA %[1]s TO %[2]s", owner, shop))
+	testbed.Execute(t, dbURL, fmt.Sprintf("CREATE SCHEMA AUTHORIZATION %[1]s; GRANT USAGE ON SCHEMA %[1]s TO %[2]s", owner, shop))
 	_, players := openPlayers(t, URL(ownerURL))
 	s, c := join(t, players, "alice"), dial(t, shopURL)
 	check := func() error {
@@ -142,7 +142,7 @@ func TestListingAHoldersRecordsReadsNoOthers(t *testing.T) {
 		require.Len(t, page.Records, 1)
 	}
 	list() // so that its plan is made while the table is small
-	execute(t, dbURL, "INSERT INTO custody_heads (key, bucket, version, holder) SELECT 'k/' || n, 0, 1, n % 2 * 7 FROM generate_series(1, 2000) n")
+	testbed.Execute(t, dbURL, "INSERT INTO custody_heads (key, bucket, version, holder) SELECT 'k/' || n, 0, 1, n % 2 * 7 FROM generate_series(1, 2000) n")
 	list()
 	assert.Positive(t, fetched)
 	assert.Less(t, fetched, int64(10))

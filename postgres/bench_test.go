@@ -95,7 +95,7 @@ func BenchmarkRoutes(b *testing.B) {
 		benchmarkRoute(b, URL(url))
 	})
 	b.Run("citus", func(b *testing.B) {
-		db := URL(citusSchema(b))
+		db := URL(testbed.Citus(b))
 		require.NoError(b, Distribute(b.Context(), db))
 		benchmarkRoute(b, db)
 	})

@@ -34,7 +34,7 @@ func assertFree(t *testing.T, dbURL string, store *custody.Store, s *custody.Ses
 
 func TestAPanicInNativeReachesTheCallerAndFreesTheSession(t *testing.T) {
 	dbURL := testbed.Postgres(t)
-	execute(t, dbURL, "CREATE TABLE log (entry text)")
+	testbed.Execute(t, dbURL, "CREATE TABLE log (entry text)")
 	store, players := openPlayers(t, URL(dbURL+"&pool_max_conns=1"))
 	alice := join(t, players, "alice")
 	for name, leave := range map[string]func(context.Context, *pgx.Conn){
@@ -119,7 +119,7 @@ func TestATracerThatPanicsEndsNoProcessAndLocksNobodyIn(t *testing.T) {
 	} {
 		t.Run(event, func(t *testing.T) {
 			dbURL, tr := testbed.Postgres(t), new(tracer)
-			execute(t, dbURL, "CREATE TABLE log (entry text)")
+			testbed.Execute(t, dbURL, "CREATE TABLE log (entry text)")
 			store, players := openPlayers(t, borrow(t, dbURL, func(c *pgxpool.Config) { c.ConnConfig.Tracer = tr }))
 			alice := join(t, players, "alice")
 			tr.armed.Store(&event)
@@ -164,7 +164,7 @@ func TestAPoolsHookThatPanicsOnCustodysConnectionsEndsNoProcess(t *testing.T) {
 		c.ConnConfig.OnPgError = func(*pgconn.PgConn, *pgconn.PgError) bool { failed.Add(1); panic(slip) }
 	})
 	w := newWriter(t, db)
-	execute(t, dbURL, "DROP TABLE custody_heads CASCADE")
+	testbed.Execute(t, dbURL, "DROP TABLE custody_heads CASCADE")
 	_, err := w.Census(t.Context())
 	assert.ErrorContains(t, err, "custody_heads")
 	assert.NotZero(t, closed.Load())

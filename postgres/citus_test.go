@@ -27,7 +27,7 @@ func TestDistributeNeedsCitus(t *testing.T) {
 }
 
 func TestCitusDistributesAStoreThatIsOpen(t *testing.T) {
-	dbURL, ctx := citusSchema(t), t.Context()
+	dbURL, ctx := testbed.Citus(t), t.Context()
 	db := URL(dbURL)
 	ops := populate(newWriter(t, db), 200)
 	calls := []func(*writer) error{
@@ -109,7 +109,7 @@ func apart(t *testing.T, dbURL string) record.Key {
 }
 
 func TestCitusFailsACommitWhosePinWasLost(t *testing.T) {
-	dbURL := citusSchema(t)
+	dbURL := testbed.Citus(t)
 	w, key := newWriter(t, distributing{URL(dbURL)}), apart(t, dbURL)
 	held := create(key, kilobyte)
 	w.apply(held)
@@ -130,7 +130,7 @@ func TestCitusFailsACommitWhosePinWasLost(t *testing.T) {
 }
 
 func TestCitusCommitsNothingOnAWorkerIfTheCoordinatorRefuses(t *testing.T) {
-	dbURL, ctx := citusSchema(t), t.Context()
+	dbURL, ctx := testbed.Citus(t), t.Context()
 	proxy, proxied := testbed.Proxy(t, dbURL)
 	winner, loser := newWriter(t, distributing{URL(dbURL)}), newWriter(t, URL(proxied))
 	run(t, dial(t, dbURL), "CREATE TABLE rota (n int)")
@@ -165,7 +165,7 @@ func moveShard(bucket int, mode string) string {
 }
 
 func TestCitusSnapshotSeesOneMomentOrFails(t *testing.T) {
-	dbURL, ctx := citusSchema(t), t.Context()
+	dbURL, ctx := testbed.Citus(t), t.Context()
 	w := newWriter(t, distributing{URL(dbURL)})
 	ops := populate(w, 20)
 	slices.SortFunc(ops, func(a, b engine.Op) int { return cmp.Compare(a.Key, b.Key) })

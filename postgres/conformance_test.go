@@ -2,14 +2,7 @@ package postgres
 
 import (
 	"context"
-	"fmt"
-	"math/rand/v2"
-	"net/url"
-	"os"
 	"testing"
-
-	"github.com/jackc/pgx/v5"
-	"github.com/stretchr/testify/require"
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/testing/conformance"
@@ -32,7 +25,7 @@ func recycled(suite *testing.T, create func(testing.TB) string, byBucket bool) f
 		select {
 		case dbURL := <-free:
 			t.Cleanup(func() {
-				execute(t, dbURL, "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+				testbed.Execute(t, dbURL, "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
 				free <- dbURL
 			})
 			return source{dsn: dbURL, byBucket: byBucket}
@@ -40,34 +33,6 @@ func recycled(suite *testing.T, create func(testing.TB) string, byBucket bool) f
 			return source{dsn: create(t), byBucket: byBucket}
 		}
 	}
-}
-
-// execute runs SQL on a new connection, even during cleanup.
-func execute(t testing.TB, dbURL, sql string) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	c, err := pgx.Connect(ctx, dbURL)
-	require.NoError(t, err)
-	defer c.Close(ctx)
-	_, err = c.Exec(ctx, sql)
-	require.NoError(t, err)
-}
-
-// citusSchema returns the URL of an empty schema on the coordinator that CUSTODY_TEST_CITUS names.
-func citusSchema(t testing.TB) string {
-	coordinator := os.Getenv("CUSTODY_TEST_CITUS")
-	if coordinator == "" {
-		t.Skip("set CUSTODY_TEST_CITUS to the URL of a Citus coordinator with two workers")
-	}
-	u, err := url.Parse(coordinator)
-	require.NoError(t, err)
-	schema := fmt.Sprintf("test_%x", rand.Uint64())
-	q := u.Query()
-	q.Set("search_path", schema)
-	u.RawQuery = q.Encode()
-	execute(t, coordinator, "CREATE SCHEMA "+schema)
-	t.Cleanup(func() { execute(t, coordinator, "DROP SCHEMA "+schema+" CASCADE") })
-	return u.String()
 }
 
 // distributing is a database whose store is distributed from the moment that it is created.
@@ -83,7 +48,7 @@ func (d distributing) Open(ctx context.Context, c engine.Config) (engine.Engine,
 	return engine.Open(ctx, d.Database, c)
 }
 
-func citus(t *testing.T) engine.Database { return distributing{URL(citusSchema(t))} }
+func citus(t *testing.T) engine.Database { return distributing{URL(testbed.Citus(t))} }
 
 func TestStorePgBouncer(t *testing.T) { conformance.Run(t, recycled(t, testbed.PgBouncer, false)) }
 func TestStoreByBucket(t *testing.T)  { conformance.Run(t, recycled(t, testbed.Postgres, true)) }

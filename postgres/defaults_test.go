@@ -33,7 +33,7 @@ func TestTheFirstSchemaHoldsTheStore(t *testing.T) {
 	assert.ErrorIs(t, err, fault.Config)
 	assert.ErrorContains(t, err, `"staging"`, "PostgreSQL passes over a schema that is missing")
 
-	execute(t, dbURL, "CREATE SCHEMA staging")
+	testbed.Execute(t, dbURL, "CREATE SCHEMA staging")
 	_, err = engine.Open(ctx, staging, engine.Config{Existing: true})
 	assert.ErrorContains(t, err, "holds no Custody store")
 	_, staged := openPlayers(t, staging)
@@ -42,7 +42,7 @@ func TestTheFirstSchemaHoldsTheStore(t *testing.T) {
 	join(t, staged, "bob")
 	assert.Equal(t, 1, scalar[int](t, dial(t, dbURL), "SELECT count(*) FROM public.custody_heads WHERE key LIKE 'player/%'"))
 
-	execute(t, dbURL, `CREATE SCHEMA "Odd, ""one"""`)
+	testbed.Execute(t, dbURL, `CREATE SCHEMA "Odd, ""one"""`)
 	_, odd := openPlayers(t, URL(dbURL+"&search_path=%22Odd,%20%22%22one%22%22%22,public"))
 	join(t, odd, "alice")
 }
@@ -50,9 +50,9 @@ func TestTheFirstSchemaHoldsTheStore(t *testing.T) {
 func TestAStoreThatIsDroppedDoesNotGiveWayToTheNextSchemas(t *testing.T) {
 	dbURL := testbed.Postgres(t)
 	newWriter(t, URL(dbURL)).apply(create("k/a", kilobyte))
-	execute(t, dbURL, "CREATE SCHEMA staging")
+	testbed.Execute(t, dbURL, "CREATE SCHEMA staging")
 	w := newWriter(t, URL(dbURL+"&search_path=staging,public"))
-	execute(t, dbURL, "DROP SCHEMA staging CASCADE")
+	testbed.Execute(t, dbURL, "DROP SCHEMA staging CASCADE")
 	_, err := w.Load(t.Context(), []engine.Query{{Key: "k/a"}})
 	assert.Error(t, err)
 	_, err = w.Census(t.Context())
@@ -63,7 +63,7 @@ func TestARolesOwnSchemaDoesNotHideAStoreInSilence(t *testing.T) {
 	dbURL := testbed.Postgres(t)
 	newWriter(t, URL(dbURL))
 	role, roleURL := newRole(t, dbURL)
-	execute(t, dbURL, "CREATE SCHEMA AUTHORIZATION "+role+"; GRANT ALL ON ALL TABLES IN SCHEMA public TO "+role)
+	testbed.Execute(t, dbURL, "CREATE SCHEMA AUTHORIZATION "+role+"; GRANT ALL ON ALL TABLES IN SCHEMA public TO "+role)
 	err := openError(t, URL(roleURL))
 	assert.ErrorIs(t, err, fault.Config)
 	assert.ErrorContains(t, err, "search_path")

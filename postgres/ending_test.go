@@ -13,7 +13,7 @@ import (
 
 func TestTheGamesSQLCannotCommitHalfOfATransaction(t *testing.T) {
 	dbURL := testbed.Postgres(t)
-	execute(t, dbURL, "CREATE TABLE log (entry text)")
+	testbed.Execute(t, dbURL, "CREATE TABLE log (entry text)")
 	store, players := openPlayers(t, URL(dbURL))
 	attempt := func(query string) error {
 		return store.Write(t.Context(), func(ctx context.Context, q custody.Querier) error {

@@ -1,7 +1,4 @@
 package postgres
 
-// For the tests that import the torture harness, which imports this package.
-var (
-	CitusSchema = citusSchema
-	MoveShard   = moveShard
-)
+// MoveShard is for the tests that import the torture harness, which imports this package.
+var MoveShard = moveShard

@@ -7,14 +7,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/custody/custody/internal/engine"
+	"github.com/custody/custody/internal/testing/testbed"
 )
 
 func TestCitusUpgradeDistributesHistory(t *testing.T) {
-	dbURL := citusSchema(t)
+	dbURL := testbed.Citus(t)
 	format1, err := migrations.ReadFile("migrations/00001_tables.sql")
 	require.NoError(t, err)
-	execute(t, dbURL, string(format1))
-	execute(t, dbURL, strings.Join([]string{
+	testbed.Execute(t, dbURL, string(format1))
+	testbed.Execute(t, dbURL, strings.Join([]string{
 		"CREATE TABLE custody_migrations (id serial PRIMARY KEY, version_id int8 NOT NULL, is_applied bool NOT NULL, tstamp timestamp DEFAULT now())",
 		"INSERT INTO custody_migrations (version_id, is_applied) VALUES (0, true), (1, true)",
 		"SELECT create_distributed_table('custody_heads', 'bucket', shard_count => 4, colocate_with => 'none')",

@@ -57,7 +57,7 @@ func TestAStoreOfFormat1IsNotHiddenByAnEmptySchema(t *testing.T) {
 	_, err = provider.UpTo(t.Context(), 1)
 	require.NoError(t, err)
 	role, roleURL := newRole(t, dbURL)
-	execute(t, dbURL, "CREATE SCHEMA game; CREATE SCHEMA AUTHORIZATION "+role)
+	testbed.Execute(t, dbURL, "CREATE SCHEMA game; CREATE SCHEMA AUTHORIZATION "+role)
 
 	for _, hiding := range []string{dbURL + "&search_path=game,public", roleURL} {
 		err := openError(t, URL(hiding))

@@ -9,11 +9,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/custody/custody"
+	"github.com/custody/custody/internal/testing/testbed"
 )
 
 func TestCitusServersFollowASplitOfTheirShards(t *testing.T) {
 	const n = 64
-	dbURL, ctx := citusSchema(t), t.Context()
+	dbURL, ctx := testbed.Citus(t), t.Context()
 	db := distributing{URL(dbURL)}
 	// Each server's first call after the split is of another sort.
 	calls := []func(*custody.Store, *custody.Kind[fleetPlayer], *custody.Session[fleetPlayer]) error{

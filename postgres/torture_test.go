@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
+	"github.com/custody/custody/internal/testing/testbed"
 	"github.com/custody/custody/internal/testing/torture"
 	"github.com/custody/custody/postgres"
 )
@@ -19,7 +20,7 @@ import (
 // TestCitusTorture moves shards under load. If CUSTODY_TEST_CITUS_CRASH is a shell command that crashes a worker and
 // starts it again, that is a fault too.
 func TestCitusTorture(t *testing.T) {
-	dbURL := postgres.CitusSchema(t)
+	dbURL := testbed.Citus(t)
 	require.NoError(t, postgres.Distribute(t.Context(), postgres.URL(dbURL)))
 	faults := []torture.Fault{{Name: "move and rebalance shards", Inject: func(ctx context.Context, r *rand.Rand) error {
 		c, err := pgx.Connect(ctx, dbURL)

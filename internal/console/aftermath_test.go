@@ -18,7 +18,7 @@ import (
 )
 
 func TestARefusedChangeSaysWhetherThePlayerWasDisconnected(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		u, edit, remove := s.as(auth.Admin), about("/record/edit", "player", "alice", "part", "gold"), about("/record/delete", "player", "alice")
 		alice := s.play("alice", player{Gold: 100})
 		read := u.get(edit).field("read")

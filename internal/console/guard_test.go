@@ -127,7 +127,7 @@ func TestSignIn(t *testing.T) {
 }
 
 func TestSignInSpansInstancesUntilItEnds(t *testing.T) {
-	onBoth(t, func(a *site) {
+	onEachEngine(t, func(a *site) {
 		b, token := newSite(a.T, a.db), a.token("ana", auth.Admin)
 		onB := func() user { return user{site: b, cookie: a.signIn(token).cookie} }
 

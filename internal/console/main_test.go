@@ -25,7 +25,7 @@ import (
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/server"
 	"github.com/custody/custody/internal/testing/testbed"
-	"github.com/custody/custody/postgres"
+	"github.com/custody/custody/internal/testing/testbed/engines"
 	"github.com/custody/custody/sqlite"
 )
 
@@ -56,10 +56,8 @@ func onSQLite(t *testing.T) *site {
 	return newSite(t, sqlite.File(filepath.Join(t.TempDir(), "game.db")))
 }
 
-func onBoth(t *testing.T, test func(*site)) {
-	t.Parallel()
-	t.Run("sqlite", func(t *testing.T) { test(onSQLite(t)) })
-	t.Run("postgres", func(t *testing.T) { test(newSite(t, postgres.URL(testbed.Postgres(t)))) })
+func onEachEngine(t *testing.T, test func(*site)) {
+	engines.Each(t, func(t *testing.T, db engine.Database) { test(newSite(t, db)) })
 }
 
 func newSite(t *testing.T, db engine.Database) *site { return newSiteWith(t, db, core.Config{}) }

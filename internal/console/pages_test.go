@@ -27,7 +27,7 @@ func (u user) walk(path, pattern string) (found []string) {
 }
 
 func TestListsArePaged(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		u := s.as(auth.Admin)
 		var ids []string
 		for i := range pageRows + 2 {
@@ -87,7 +87,7 @@ func TestEditRefusals(t *testing.T) {
 }
 
 func TestReleaseAndDelete(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		u := s.signIn(s.token("ana", auth.Admin))
 		page := func(path string) string { return about(path, "player", "alice") }
 		alice := s.play("alice", player{Gold: 5})

@@ -53,7 +53,7 @@ func (s *site) doomed(ids ...string) (freeze func()) {
 }
 
 func TestAnEditThatIsSentAgainLandsOnce(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		u, path := s.as(auth.Admin), about("/record/edit", "player", "alice", "part", "gold")
 		s.play("alice", player{Gold: 100})
 		read := u.get(path).field("read")
@@ -86,7 +86,7 @@ func TestAnEditThatIsSentAgainLandsOnce(t *testing.T) {
 }
 
 func TestOldFormsLeaveANewerSessionAlone(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		u := s.as(auth.Admin)
 		page := func(action string) string { return about("/record/"+action, "player", "alice") }
 		s.play("alice", player{})
@@ -114,7 +114,7 @@ func TestOldFormsLeaveANewerSessionAlone(t *testing.T) {
 }
 
 func TestATakeoverIsReportedAndAudited(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		u := s.as(auth.Admin)
 		freeze := s.doomed("a", "b", "c")
 		release, edit, remove := about("/record/release", "player", "a"), about("/record/edit", "player", "b", "part", "gold"), about("/record/delete", "player", "c")

@@ -61,7 +61,7 @@ func planOf(id string, to time.Time, pairs ...string) string {
 }
 
 func TestRollbackRunsOnceAcrossInstances(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		r, u := s.realm(), s.signIn(s.token("ana", auth.Admin))
 		elsewhere := user{site: newSite(s.T, s.db), cookie: u.cookie}
 		r.market()
@@ -100,7 +100,7 @@ func TestRollbackRunsOnceAcrossInstances(t *testing.T) {
 }
 
 func TestChangedPlanIsShownAndNotApplied(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		r, u := s.realm(), s.as(auth.Admin)
 		then := r.market()
 		r.sell("alice", "bob", "7f3a", 30)
@@ -130,7 +130,7 @@ func TestChangedPlanIsShownAndNotApplied(t *testing.T) {
 }
 
 func TestPlanThatChangesUnderItsHoldsIsAbandoned(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		r, u := s.realm(), s.as(auth.Admin)
 		request := rollback.Request{Kind: "hero", ID: "alice", To: r.market(), Name: "late", By: admin.By{Actor: "ana"}}
 		r.sell("alice", "bob", "7f3a", 30)
@@ -189,7 +189,7 @@ func (r realm) stall(name string, to time.Time, phase rollback.Phase) {
 }
 
 func TestStoppedRollbackIsAbandonedOrResumed(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		r, u := s.realm(), newSite(s.T, s.db).as(auth.Admin)
 		then := r.market()
 		r.sell("alice", "bob", "7f3a", 30)
@@ -239,7 +239,7 @@ func TestRollbackOfAllAloneAndMistakes(t *testing.T) {
 }
 
 func TestUndelete(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		r, u := s.realm(), s.as(auth.Admin)
 		r.market()
 		r.remove("alice")
@@ -259,7 +259,7 @@ func TestUndelete(t *testing.T) {
 }
 
 func TestErase(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		r, u := s.realm(), s.as(auth.Admin)
 		r.market()
 		r.sell("alice", "bob", "7f3a", 30)

@@ -18,7 +18,7 @@ func (u user) find(text string) []string {
 }
 
 func TestSearchInIDs(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		r, u := s.realm(), s.as(auth.ReadOnly)
 		for _, id := range []string{"steam:76561198012345678", "山田\u3000太郎", "Straße", `a\u0041`, " padded ", "flag\U000e0041", "100%"} {
 			r.born(id, hero{})
@@ -50,7 +50,7 @@ func TestSearchInIDs(t *testing.T) {
 }
 
 func TestSearchShowsWhatIsGone(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		r, u := s.realm(), s.as(auth.ReadOnly)
 		for _, id := range []string{"x-deleted", "x-erased", "x-reborn"} {
 			r.born(id, hero{})
@@ -69,7 +69,7 @@ func TestSearchShowsWhatIsGone(t *testing.T) {
 }
 
 func TestSearchSaysWhenItIsCutShort(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		r, u := s.realm(), s.as(auth.ReadOnly).hurried()
 		r.crowd(200)
 		s.create("the-NPC-0199", player{})
@@ -87,7 +87,7 @@ func TestSearchSaysWhenItIsCutShort(t *testing.T) {
 }
 
 func TestSearchInIndexes(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		r, u := s.realm(), s.as(auth.ReadOnly)
 		r.born("p1", hero{Name: "Zoë", Bag: []string{"7f3a"}})
 		r.born("p2", hero{Name: "zoëlle", Bag: []string{"7f3a", "91"}, XP: 91})

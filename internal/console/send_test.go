@@ -47,7 +47,7 @@ func (u user) awaitText(path, pattern string) {
 }
 
 func TestALetterReachesAnOnlinePlayerOnce(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		box, u, path := s.presents(), s.signIn(s.token("ana", auth.Admin)), about("/record/send", "player", "alice")
 		alice := s.play("alice", player{})
 		assert.Contains(s, u.get(about("/record", "player", "alice")).all(`href="([^"]*)"`), path)
@@ -105,7 +105,7 @@ func TestARefusedLetterKeepsItsText(t *testing.T) {
 }
 
 func TestALetterToAllIsResumedAndSentOnce(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		box, u, path := s.presents(), s.as(auth.Admin), link("/mailings/send", "kind", "player")
 		for i := range 10 {
 			s.play(fmt.Sprint(i), player{})

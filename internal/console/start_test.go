@@ -16,7 +16,7 @@ import (
 )
 
 func TestAnEmptyStoreSaysWhatToDo(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		other, err := core.Open(s.Context(), s.db, core.Config{Server: admin.CommandName("serve"), Logger: quiet})
 		require.NoError(s, err)
 		defer other.Close()

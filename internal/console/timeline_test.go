@@ -21,7 +21,7 @@ const (
 )
 
 func TestTimeline(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		r, u := s.realm(), s.as(auth.ReadOnly)
 		r.market()
 		r.sell("alice", "bob", "7f3a", 30)
@@ -50,7 +50,7 @@ func TestTimeline(t *testing.T) {
 }
 
 func TestChainOfOwners(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		r, u := s.realm(), s.as(auth.ReadOnly)
 		r.market()
 		r.sell("alice", "bob", "7f3a", 30)
@@ -69,7 +69,7 @@ func TestChainOfOwners(t *testing.T) {
 }
 
 func TestEconomy(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		r, u := s.realm(), s.as(auth.ReadOnly)
 		u.get("/economy").is(200, "Nothing was minted or burned", "0 reported")
 		r.market()
@@ -101,7 +101,7 @@ func (r realm) duplicate(times int) {
 }
 
 func TestRefusalsOfOtherProcessesAreCounted(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onEachEngine(t, func(s *site) {
 		r, u := s.realm(), s.as(auth.ReadOnly)
 		r.market()
 		r.duplicate(3)

@@ -21,7 +21,7 @@ import (
 	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/testing/faulty"
 	"github.com/custody/custody/internal/testing/testbed"
-	"github.com/custody/custody/postgres"
+	"github.com/custody/custody/internal/testing/testbed/engines"
 	"github.com/custody/custody/sqlite"
 )
 
@@ -38,12 +38,6 @@ type server struct {
 	store   *custody.Store
 	players *custody.Kind[purse]
 	gifts   *custody.Mailbox[purse]
-}
-
-func onBoth(t *testing.T, test func(*testing.T, engine.Database)) {
-	t.Parallel()
-	t.Run("sqlite", func(t *testing.T) { test(t, sqlite.File(filepath.Join(t.TempDir(), "game.db"))) })
-	t.Run("postgres", func(t *testing.T) { test(t, postgres.URL(testbed.Postgres(t))) })
 }
 
 func open(t *testing.T, db engine.Database) server {
@@ -99,7 +93,7 @@ func (s server) collect(id string) {
 }
 
 func TestEachRecordGetsOneLetterThroughStopsAndRaces(t *testing.T) {
-	onBoth(t, func(t *testing.T, db engine.Database) {
+	engines.Each(t, func(t *testing.T, db engine.Database) {
 		s, c := open(t, db), inspect(t, db)
 		want := s.populate(400)
 		online, err := s.players.Claim(t.Context(), "é7")
@@ -153,7 +147,7 @@ func TestEachRecordGetsOneLetterThroughStopsAndRaces(t *testing.T) {
 }
 
 func TestRecordsThatComeAndGoMeanwhile(t *testing.T) {
-	onBoth(t, func(t *testing.T, db engine.Database) {
+	engines.Each(t, func(t *testing.T, db engine.Database) {
 		s, c := open(t, db), inspect(t, db)
 		want := s.populate(100)
 		var last int64

@@ -23,7 +23,7 @@ import (
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/testing/testbed"
-	"github.com/custody/custody/postgres"
+	"github.com/custody/custody/internal/testing/testbed/engines"
 	pb "github.com/custody/custody/proto/custody/v1"
 	rpc "github.com/custody/custody/proto/custody/v1/custodyv1connect"
 	"github.com/custody/custody/sqlite"
@@ -39,10 +39,7 @@ func newSQLite(t testing.TB) engine.Database {
 
 // onEachEngine runs a test with two instances on one database.
 func onEachEngine(t *testing.T, test func(t *testing.T, a, b *instance)) {
-	t.Parallel()
-	run := func(t *testing.T, db engine.Database) { test(t, start(t, db, Options{}), start(t, db, Options{})) }
-	t.Run("sqlite", func(t *testing.T) { run(t, newSQLite(t)) })
-	t.Run("postgres", func(t *testing.T) { run(t, postgres.URL(testbed.Postgres(t))) })
+	engines.Each(t, func(t *testing.T, db engine.Database) { test(t, start(t, db, Options{}), start(t, db, Options{})) })
 }
 
 // instance is a running server, and a client of it with the role server.

@@ -65,20 +65,41 @@ func (l *line) canceler(conn *pgconn.PgConn) ctxwatch.Handler {
 	return &contextEnd{conn: conn, line: l}
 }
 
-// contextEnd cancels only on a connection that is known to be direct, and closes any other. pgx hangs up on its
-// cancel request if the statement ends first, and that crashes PgBouncer 1.18.
+// contextEnd cancels only on a connection that is known to be direct, and closes any other. To hang up on a cancel
+// request, as it does at the deadline, crashes PgBouncer 1.18. pgx's own handler also hangs up when the statement
+// ends first, and a request that is still on its way then hits the next statement.
 type contextEnd struct {
-	ctxwatch.Handler // chosen when a context ends
-	conn             *pgconn.PgConn
-	line             *line
+	conn   *pgconn.PgConn
+	line   *line
+	settle func() // returns when no cancellation is on its way; nil if none was planned
 }
 
-func (e *contextEnd) HandleCancel(ctx context.Context) {
-	e.Handler = &pgconn.DeadlineContextWatcherHandler{Conn: e.conn.Conn()}
-	if s, ok := e.conn.CustomData()[connInfoKey].(*connInfo); ok && !s.pooled {
-		e.Handler = &pgconn.CancelRequestContextWatcherHandler{Conn: e.conn, CancelRequestDelay: e.line.patience, DeadlineDelay: e.line.setUp}
+func (e *contextEnd) HandleCancel(context.Context) {
+	if s, ok := e.conn.CustomData()[connInfoKey].(*connInfo); !ok || s.pooled {
+		_ = e.conn.Conn().SetDeadline(time.Now()) // if it is closed, the statement has ended too
+		return
 	}
-	e.Handler.HandleCancel(ctx)
+	deadline, done := time.Now().Add(e.line.setUp), make(chan struct{})
+	_ = e.conn.Conn().SetDeadline(deadline)
+	request := time.AfterFunc(e.line.patience, func() {
+		defer close(done)
+		bounded, stop := context.WithDeadline(context.Background(), deadline)
+		defer stop()
+		_ = e.conn.CancelRequest(bounded) // the deadline ends the statement otherwise
+	})
+	e.settle = func() {
+		if !request.Stop() {
+			<-done
+		}
+	}
+}
+
+func (e *contextEnd) HandleUnwatchAfterCancel() {
+	if e.settle != nil {
+		e.settle()
+		e.settle = nil
+	}
+	_ = e.conn.Conn().SetDeadline(time.Time{}) // if it is closed, nothing follows
 }
 
 // explainCancel names the cause in the fault of a turn to which a cancellation was sent.

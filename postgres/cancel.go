@@ -12,26 +12,34 @@ import (
 	"github.com/custody/custody/internal/fault"
 )
 
-// overrun lets a heartbeat that can get no other connection end a turn on the line that would cost the lease.
+// overrun lets a heartbeat that can get no other connection end a turn that would cost the lease.
 // It cancels the statement and keeps the connection, whose place in a full database another server could take.
 type overrun struct {
 	after time.Duration // how long a turn is left alone
 
-	mu       sync.Mutex     // held while a cancellation is on its way, so that it cannot hit the next turn
-	conn     *pgconn.PgConn // nil between turns
-	due      time.Time      // of the next cancellation
-	canceled bool           // one has been sent in this turn
+	mu    sync.Mutex // held while a cancellation is on its way, so that it cannot hit the next turn
+	turns map[*pgconn.PgConn]turn
+}
+
+// turn is one caller's use of a connection.
+type turn struct {
+	due      time.Time // of the next cancellation
+	canceled bool      // one has been sent
 }
 
 // during runs the work of a turn, and reports whether a cancellation was sent meanwhile.
 func (o *overrun) during(conn *pgconn.PgConn, work func()) (canceled bool) {
 	o.mu.Lock()
-	o.conn, o.due, o.canceled = conn, time.Now().Add(o.after), false
+	if o.turns == nil {
+		o.turns = map[*pgconn.PgConn]turn{}
+	}
+	o.turns[conn] = turn{due: time.Now().Add(o.after)}
 	o.mu.Unlock()
 	defer func() {
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		o.conn, canceled = nil, o.canceled
+		canceled = o.turns[conn].canceled
+		delete(o.turns, conn)
 	}()
 	work()
 	return
@@ -48,12 +56,16 @@ func (o *overrun) watch(ctx context.Context, every time.Duration) {
 		if !o.mu.TryLock() { // another heartbeat is at it
 			continue
 		}
-		if ctx.Err() == nil && o.conn != nil && time.Now().After(o.due) {
-			o.canceled, o.due = true, time.Now().Add(every)
+		for conn, t := range o.turns {
+			if ctx.Err() != nil || !time.Now().After(t.due) {
+				continue
+			}
+			o.turns[conn] = turn{due: time.Now().Add(every), canceled: true}
 			// The turn cannot end meanwhile. A request that was left when ctx ended could still hit the next one.
 			bounded, stop := context.WithTimeout(context.WithoutCancel(ctx), connectShare*every)
-			_ = o.conn.CancelRequest(bounded) // a later tick tries again
+			_ = conn.CancelRequest(bounded) // a later tick tries again
 			stop()
+			break // one connection is enough
 		}
 		o.mu.Unlock()
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -166,4 +167,66 @@ func TestACallerWhoGivesUpLeavesTheLineItsConnection(t *testing.T) {
 	})
 	require.ErrorIs(t, err, fault.Canceled)
 	assert.Equal(t, before, backend())
+}
+
+// A beat that has waited out a long turn is too late to be routine. Another such wait would cost the lease.
+func TestALateHeartbeatNeedsOnlyOneTurnWhenTheDatabaseIsFull(t *testing.T) {
+	w, admin, fill := writerWithALimit(t)
+	s := w.Engine.(*store)
+	fill()
+	_, err := w.Beat(t.Context(), hourlyBeat)
+	require.NoError(t, err)
+	run(t, admin, `UPDATE custody_holders SET beat = beat - interval '2 hours';
+		CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.3); RETURN NULL; END';
+		CREATE TRIGGER dawdle BEFORE UPDATE ON custody_holders EXECUTE FUNCTION dawdle()`)
+	beaten := make(chan error, 1)
+	go func() {
+		_, err := w.Beat(t.Context(), hourlyBeat)
+		beaten <- err
+	}()
+	require.Eventually(t, func() bool { return len(s.line.turn)+len(beaten) > 0 }, patience, time.Millisecond)
+	defer occupy(t, s)()
+	require.NoError(t, arrives(t, beaten))
+}
+
+func TestAHeartbeatEndsALongStatementOnAConnectionThatHasTakenTheLinesPlace(t *testing.T) {
+	w, _, fill := writerWithALimit(t)
+	s := w.Engine.(*store)
+	s.line.aside.after = 10 * time.Millisecond
+	require.NoError(t, s.records.Ping(t.Context()))
+	fill()
+	s.line.pool.Reset()
+	long := sleepOnLine(t, s, "3600")
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	_, err := w.Beat(ctx, hourlyBeat)
+	for sqlState(err) == queryCanceled { // a busy machine can deliver a cancellation after its sender has stopped waiting
+		_, err = w.Beat(ctx, hourlyBeat)
+	}
+	require.NoError(t, err)
+
+	err = arrives(t, long)
+	assert.True(t, fault.Transient(err), err)
+	assert.ErrorContains(t, err, "no connection to spare")
+}
+
+func TestWorkThatStaysOffTheLineCannotKeepTheOnlyConnectionFromAHeartbeat(t *testing.T) {
+	w, _, fill := writerWithALimit(t)
+	s := w.Engine.(*store)
+	require.NoError(t, s.records.Ping(t.Context()))
+	fill()
+	s.line.pool.Reset()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	var worker sync.WaitGroup
+	defer worker.Wait()
+	defer cancel()
+	var served atomic.Int32
+	worker.Go(func() {
+		for ctx.Err() == nil {
+			_ = s.records.apart().read(ctx, statement{sql: "SELECT pg_sleep(0.3)::text", each: func(row) { served.Add(1) }})
+		}
+	})
+	require.Eventually(t, func() bool { return served.Load() > 0 }, patience, time.Millisecond)
+	_, err := w.Beat(ctx, hourlyBeat)
+	require.NoError(t, err)
 }

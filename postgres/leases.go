@@ -56,18 +56,27 @@ const (
 		WHERE me.id = $1::int8 AND NOT o.expired AND me.beat - o.beat > o.lease / 3000 * ` + microsecond
 )
 
-func (s *store) Beat(ctx context.Context, b engine.Beat) (engine.Pulse, error) {
-	var p engine.Pulse
-	id := [][]byte{int8Arg(b.Holder)}
-	renewal := [][]byte{id[0], textArg(b.Name), int8Arg(int64(b.Lease)), int8Arg(b.Gap.Microseconds())}
+// Beat takes one turn, even if it tries the routine statement in vain. In a full database each can cost half the lease.
+func (s *store) Beat(ctx context.Context, b engine.Beat) (p engine.Pulse, err error) {
 	beats := *s.beats
 	beats.patience = min(beatPatience, b.Lease/leaseShare)
 	for _, w := range b.Watches {
 		beats.patience = min(beats.patience, w.Lease/leaseShare)
 	}
+	err = beats.with(ctx, func(conn connection) (err error) {
+		p, err = s.beat(ctx, conn, b)
+		return err
+	})
+	return p, err
+}
+
+func (s *store) beat(ctx context.Context, conn connection, b engine.Beat) (engine.Pulse, error) {
+	var p engine.Pulse
+	id := [][]byte{int8Arg(b.Holder)}
+	renewal := [][]byte{id[0], textArg(b.Name), int8Arg(int64(b.Lease)), int8Arg(b.Gap.Microseconds())}
 	if b.Gap > 0 && len(b.Watches) == 0 && !s.unquiet.Load() && !s.standby.Load() {
 		renewed := false
-		err := beats.bareWrite(ctx, statement{sql: s.routineSQL, args: renewal, each: func(r row) {
+		err := conn.bareWrite(ctx, statement{sql: s.routineSQL, args: renewal, each: func(r row) {
 			renewed, p = true, engine.Pulse{Epoch: r.int8(0), Signalled: r.bool(1)}
 		}})
 		if renewed || err != nil {
@@ -83,7 +92,7 @@ func (s *store) Beat(ctx context.Context, b engine.Beat) (engine.Pulse, error) {
 			statements = append(statements, statement{sql: watchSQL, args: [][]byte{id[0], int8Arg(int64(w.Lease)), int8Arg(gap.Microseconds())}})
 		}
 	}
-	err := beats.write(ctx, append(statements,
+	err := s.beats.writeOn(ctx, conn, append(statements,
 		statement{sql: renewSQL, args: renewal},
 		statement{sql: expireSQL, args: [][]byte{id[0], int8Arg(b.Slack.Microseconds())}},
 		statement{sql: overdueSQL, args: id, each: func(r row) { p.Overdue = append(p.Overdue, time.Duration(r.int8(0))) }})...)

@@ -15,7 +15,6 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/custody/custody/internal/background"
-	"github.com/custody/custody/internal/retry"
 )
 
 const (
@@ -27,6 +26,8 @@ const (
 	leaseShare = 50
 	// connectShare is how many times a heartbeat's patience the line may take to connect, before its caller does without it.
 	connectShare = 5
+	// borrowPoll is how often a line without a connection looks for an idle one.
+	borrowPoll = 5 * time.Millisecond
 )
 
 // errNoLine means that the line's connection was refused or not ready in time, and nothing was sent.
@@ -45,6 +46,8 @@ type line struct {
 	freed     chan struct{} // receives when a turn has ended
 	wake      atomic.Pointer[func(topic int64)]
 	overrun   overrun
+	aside     overrun   // of the work on the others' own connections
+	loans     chan loan // is received from while the line waits to borrow
 
 	mu       sync.Mutex
 	taken    time.Time // when the current turn began; zero between turns
@@ -59,8 +62,8 @@ type line struct {
 func newLine(lease time.Duration) *line {
 	return &line{
 		patience: min(linePatience, lease/leaseShare), deafAfter: min(pollInterval, lease/leaseShare),
-		setUp: connectShare * min(beatPatience, lease/leaseShare), overrun: overrun{after: lease / 2},
-		turn: make(chan struct{}, 1), urgent: make(chan struct{}), freed: make(chan struct{}, 1),
+		setUp: connectShare * min(beatPatience, lease/leaseShare), overrun: overrun{after: lease / 2}, aside: overrun{after: lease / 2},
+		turn: make(chan struct{}, 1), urgent: make(chan struct{}), freed: make(chan struct{}, 1), loans: make(chan loan),
 	}
 }
 
@@ -176,10 +179,30 @@ func (l *line) lend(ctx context.Context, setUp time.Duration, fn func(connection
 	return err
 }
 
+// loan is a connection that another pool has acquired for the line.
+type loan struct {
+	from *pool
+	conn *pgxpool.Conn
+}
+
+// offer reports whether the line was waiting to borrow a connection, and has taken c.
+func (l *line) offer(from *pool, c *pgxpool.Conn) bool {
+	select {
+	case l.loans <- loan{from, c}:
+		return true
+	default:
+		return false
+	}
+}
+
 // borrow waits for a connection that another pool has open, and returns nil if none has. When the line loses its
 // connection, that pool may take the last place in the database, and would keep it from the rest for as long as it has work.
+// Heartbeats wait for the borrower, so it ends work that overruns, as they would on the line.
 func (l *line) borrow(ctx context.Context) (*pool, *pgxpool.Conn) {
-	for pause := retry.NewPause(time.Millisecond, linePatience); ; {
+	waiting, stop := context.WithCancel(ctx)
+	defer stop()
+	go l.aside.watch(waiting, l.setUp/connectShare)
+	for tick := time.Tick(borrowPoll); ; {
 		open := false
 		for _, p := range l.others {
 			stat := p.Stat()
@@ -190,7 +213,14 @@ func (l *line) borrow(ctx context.Context) (*pool, *pgxpool.Conn) {
 			}
 			open = open || stat.IdleConns()+stat.AcquiredConns() > 0
 		}
-		if !open || !pause.Sleep(ctx) {
+		if !open {
+			return nil, nil
+		}
+		select {
+		case lent := <-l.loans:
+			return lent.from, lent.conn
+		case <-tick:
+		case <-ctx.Done():
 			return nil, nil
 		}
 	}

@@ -87,6 +87,7 @@ type pool struct {
 	line     *line         // if set, is tried first, and again if the database is full
 	lineLast bool          // it is not tried first
 	patience time.Duration // as in line.take
+	lendsTo  *line         // if set, may borrow the pool's connections
 }
 
 // newPool returns a pool that connects as base does. A lock wait of zero has no limit.
@@ -177,11 +178,26 @@ func (p *pool) with(ctx context.Context, fn func(connection) error) error {
 
 // withOwn is with on one of the pool's own connections.
 func (p *pool) withOwn(ctx context.Context, fn func(connection) error) error {
+	l := p.lendsTo
 	c, err := p.Acquire(ctx)
-	if err != nil {
-		return failure(ctx, err)
+	for err == nil && l != nil && p.patience == 0 && l.offer(p, c) { // a heartbeat keeps what it has
+		c, err = p.Acquire(ctx)
 	}
-	return p.use(ctx, c, fn)
+	switch {
+	case err != nil:
+		return failure(ctx, err)
+	case l == nil:
+		return p.use(ctx, c, fn)
+	}
+	canceled := false
+	err = p.use(ctx, c, func(conn connection) (err error) {
+		canceled = l.aside.during(conn.PgConn(), func() { err = fn(conn) })
+		return err
+	})
+	if canceled {
+		return explainCancel(err)
+	}
+	return err
 }
 
 // use runs fn on a connection that has been acquired, and releases it.
@@ -263,25 +279,26 @@ func (p *pool) readPrimary(ctx context.Context, statements []statement, frame fu
 	})
 }
 
-// bareWrite is bareRead for a write that may be repeated, and need not be durable.
-func (p *pool) bareWrite(ctx context.Context, s statement) error {
-	return p.with(ctx, func(conn connection) error {
-		if conn.pooled { // its default isolation is the game's
-			return conn.send(ctx, begin, s, commit)
-		}
-		return conn.send(ctx, s)
-	})
+// bareWrite is pool.bareRead for a write that may be repeated, and need not be durable.
+func (conn connection) bareWrite(ctx context.Context, s statement) error {
+	if conn.pooled { // its default isolation is the game's
+		return conn.send(ctx, begin, s, commit)
+	}
+	return conn.send(ctx, s)
 }
 
 // write runs statements as one transaction, for a caller that may safely repeat it.
 func (p *pool) write(ctx context.Context, statements ...statement) error {
-	return p.with(ctx, func(conn connection) error {
-		err := conn.commit(ctx, p.transaction(conn, statements)...)
-		if doubt, ok := errors.AsType[inDoubt](err); ok {
-			return doubt.error
-		}
-		return err
-	})
+	return p.with(ctx, func(conn connection) error { return p.writeOn(ctx, conn, statements...) })
+}
+
+// writeOn is write for a caller who has a connection.
+func (p *pool) writeOn(ctx context.Context, conn connection, statements ...statement) error {
+	err := conn.commit(ctx, p.transaction(conn, statements)...)
+	if doubt, ok := errors.AsType[inDoubt](err); ok {
+		return doubt.error
+	}
+	return err
 }
 
 var (

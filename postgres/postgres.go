@@ -146,6 +146,9 @@ func (s *store) connect(ctx context.Context, src source, c engine.Config) error 
 	}
 	s.records.line, s.beats.line, s.signals.line = s.line, s.line, s.line
 	s.line.others = []*pool{s.records, s.signals, s.beats}
+	for _, p := range s.line.others {
+		p.lendsTo = s.line
+	}
 	s.game, err = newGamePool(src, config, server.pooled)
 	return err
 }

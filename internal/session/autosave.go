@@ -74,9 +74,12 @@ func (h *Hold) scheduleLocked() {
 	}
 }
 
+// period is the time between a session's autosaves.
+func (m *Manager) period() time.Duration { return min(m.core.Autosave, m.core.MaxUnsaved/2) }
+
 func (m *Manager) keepSaving() {
 	ctx := m.background.Context()
-	step := max(min(m.core.Autosave, m.core.MaxUnsaved/2)/wheelSlots, 1)
+	step := max(m.period()/wheelSlots, 1)
 	tick := time.NewTicker(max(step, time.Millisecond))
 	defer tick.Stop()
 	// Each server starts at a random step, so that those which start together do not save together.
@@ -107,7 +110,7 @@ func (m *Manager) saveTogether(due map[*Hold]struct{}) {
 	}
 }
 
-// autosave waits its turn behind a Tx or a slow save, and leaves the session on the wheel if it fails.
+// autosave waits its turn behind a quick Tx or a slow save, and leaves the session on the wheel if it fails.
 func (h *Hold) autosave(ctx context.Context, skip func()) {
 	defer skip()
 	h.mu.Lock()
@@ -117,7 +120,7 @@ func (h *Hold) autosave(ctx context.Context, skip func()) {
 	if len(h.slot) > 0 {
 		skip()
 	}
-	if clean || !h.awaitSlot(ctx) {
+	if clean || !h.awaitSlotSavingAside(ctx) {
 		return
 	}
 	h.mu.Lock()

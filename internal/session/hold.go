@@ -18,6 +18,7 @@ import (
 //
 // Two semaphores order its users. Whoever writes to the database has slot, until the outcome is known, so there is one
 // write in flight. Whoever changes the value has edit. A save takes slot, an update takes edit, a Tx takes both.
+// Until a Tx begins to commit, its slot can also cover a save aside.
 type Hold struct {
 	lease.Lease
 	m         *Manager
@@ -36,6 +37,7 @@ type Hold struct {
 	flightAt moment        // of the first change in the write in flight
 	phase    phase
 	activity activity
+	tx       txUse
 	reason   *fault.Error // from releasing on: what Err is, or will be after the release
 	unsaved  unsaved
 	queued   bool  // it is on the autosave wheel

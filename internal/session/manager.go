@@ -111,17 +111,18 @@ func (m *Manager) Close(interrupt func()) error {
 			graceEnds = time.Now().Add(m.core.Grace)
 		}
 	}
-	for stuck := false; !stuck && m.count() > 0; {
+	for stuck, interrupted := false, false; !stuck && m.count() > 0; {
 		select {
 		case <-m.progress:
 		case <-time.After(max(time.Until(graceEnds), 0) + m.core.MaxWait):
 			stuck = true
 			for _, h := range m.all() {
-				if h.seize() {
+				if h.seize() || !interrupted && h.savingAside() { // that save may be waiting for its Tx's locks
 					interrupt()
 					stuck = false
 				}
 			}
+			interrupted = true
 		}
 	}
 	var errs []error

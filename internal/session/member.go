@@ -23,15 +23,17 @@ func (g latch) Acquire(ctx context.Context, wait bool) error {
 	if err := h.acquire(ctx, h.slot, wait); err != nil {
 		return err
 	}
-	if err := h.acquire(ctx, h.edit, wait); err != nil {
-		<-h.slot
+	h.mu.Lock()
+	h.tx.open = true
+	h.mu.Unlock()
+	err := h.acquire(ctx, h.edit, wait)
+	h.mu.Lock()
+	if err != nil {
+		defer h.mu.Unlock()
+		h.leaveSlotLocked()
 		return err
 	}
-	h.mu.Lock()
-	err := h.refusalLocked()
-	if err == nil {
-		h.setActivityLocked(inTx)
-	}
+	err = h.refusalLocked()
 	h.mu.Unlock()
 	if err != nil {
 		g.Unlock()
@@ -42,17 +44,14 @@ func (g latch) Acquire(ctx context.Context, wait bool) error {
 func (g latch) Unlock() {
 	h := g.h
 	h.mu.Lock()
+	defer h.mu.Unlock()
 	if h.phase == ended {
 		h.barred.Store(h.reason)
 	} else {
 		h.barred.Store(nil)
 	}
-	if h.phase != seized { // the write in flight is then not the transaction's
-		h.setActivityLocked(idle)
-	}
-	h.mu.Unlock()
 	<-h.edit
-	<-h.slot
+	h.leaveSlotLocked()
 }
 
 // fate is what a transaction does with a session's custody.
@@ -76,7 +75,12 @@ type member[T any] struct {
 }
 
 func (s *Session[T]) join(ctx context.Context, t *txn.Tx) (*member[T], error) {
-	m, err := t.Member(ctx, latch{&s.Hold}, func() txn.Member { return &member[T]{s: s} })
+	m, err := t.Member(ctx, latch{&s.Hold}, func() txn.Member {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.tx.user = t
+		return &member[T]{s: s}
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -175,6 +179,8 @@ func (m *member[T]) Encode() (err error) {
 	return err
 }
 
+func (m *member[T]) Seal() <-chan struct{} { return m.s.seal() }
+
 func (m *member[T]) Stage() (write.Step, error) {
 	s := m.s
 	s.mu.Lock()
@@ -182,6 +188,7 @@ func (m *member[T]) Stage() (write.Step, error) {
 	if err := s.unwritableLocked(); err != nil {
 		return write.Step{}, err
 	}
+	s.tx.open = false
 	if s.setActivityLocked(sending); m.fate == remove {
 		return write.Delete(s.Key, s.stored), nil
 	}

@@ -16,7 +16,6 @@ type activity uint8
 
 const (
 	idle      activity = iota
-	inTx               // a Tx has the session, and has not begun to commit
 	sending            // a write may be on its way
 	untracked          // whether the last write was stored will never be known; nothing follows this
 )

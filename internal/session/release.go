@@ -61,7 +61,7 @@ func (h *Hold) finishRelease(ctx context.Context) {
 func (h *Hold) seize() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.phase != releasing || h.activity != inTx {
+	if h.phase != releasing || !h.tx.open || h.tx.aside != nil {
 		return false
 	}
 	h.phase = seized

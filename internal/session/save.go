@@ -56,7 +56,8 @@ type flight struct {
 	h       *Hold
 	step    [1]write.Step
 	changes []record.Part
-	slot    chan struct{} // to give back, if any
+	slot    chan struct{} // to give back, if any; under h.mu
+	landed  chan struct{} // of a save aside; closed when the outcome is known
 }
 
 // save commits what is unsaved. The caller has slot, which is given back when the outcome is known.
@@ -103,9 +104,7 @@ func (*flight) Doubt() {}
 
 func (f *flight) Settle(err error) {
 	h := f.h
-	if f.slot != nil {
-		defer func() { <-f.slot }()
-	}
+	defer f.land()
 	switch {
 	case err == nil:
 		h.mu.Lock()
@@ -131,5 +130,21 @@ func (f *flight) Settle(err error) {
 			h.dirty, h.dirtyAt, h.flightAt = record.Merge(f.changes, h.dirty), h.flightAt, 0
 			h.scheduleLocked()
 		}
+	}
+}
+
+// land lets the session's next write start.
+func (f *flight) land() {
+	h := f.h
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.tx.aside == f {
+		h.tx.aside = nil
+	}
+	if f.landed != nil {
+		close(f.landed)
+	}
+	if f.slot != nil {
+		<-f.slot
 	}
 }

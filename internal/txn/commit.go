@@ -26,7 +26,10 @@ func (t *Tx) encode() error {
 }
 
 // stage gathers the change to commit.
-func (t *Tx) stage() error {
+func (t *Tx) stage(ctx context.Context) error {
+	if err := t.seal(ctx); err != nil {
+		return err
+	}
 	steps := make([]write.Step, 0, len(t.members)+len(t.records))
 	for _, m := range t.members {
 		step, err := m.Stage()

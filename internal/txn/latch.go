@@ -71,6 +71,9 @@ func (t *Tx) prepare(ctx context.Context) error {
 			return record.About(err, g.Key())
 		}
 	}
+	if err := t.saveSessions(ctx); err != nil {
+		return err
+	}
 	if len(t.lockKeys) > 0 {
 		if !t.mayFollow() {
 			return t.lock(ctx, t.lockKeys)

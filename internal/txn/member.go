@@ -17,6 +17,8 @@ type Member interface {
 	Head() record.Head
 	// Encode works out what has changed. It is the last method to call the game's code, and leaves the session alone.
 	Encode() error
+	// Seal lets no more saves go aside. It returns nil if none did, and otherwise a channel that closes when the last has ended.
+	Seal() <-chan struct{}
 	// Stage returns the step that commits the session, or checks it if it has nothing to save.
 	Stage() (write.Step, error)
 	// Verify ends the session, and returns why, unless it still has the record whose head this is.

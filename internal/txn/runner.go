@@ -75,6 +75,7 @@ type plan struct {
 	alone      bool // a shared commit that it joined failed, and not for a conflict
 	late       bool // it missed the last shared commit that it tried for, so it locks for itself
 	overtaken  bool // others got ahead of it, so it keeps its key locks however slow it is
+	saveFirst  bool // a save went aside, so it saves its sessions before the function runs
 	rehearse   bool
 }
 
@@ -142,7 +143,7 @@ func (r *Runner) outermost(ctx context.Context, p *plan, fn func(context.Context
 		if ctx.Err() != nil {
 			return fault.Context(ctx)
 		}
-		t := r.newTx(ctx, p)
+		t, savedFirst := r.newTx(ctx, p), p.saveFirst
 		err := t.attempt(ctx, fn)
 		switch {
 		case err == nil:
@@ -159,6 +160,8 @@ func (r *Runner) outermost(ctx context.Context, p *plan, fn func(context.Context
 				return fault.New(fault.Conflict, "what the function read had changed on each of %d runs", conflicts)
 			}
 			r.core.Retry.Retried(ctx)
+		case fault.Transient(err) && p.saveFirst && !savedFirst:
+			// Under the game's SQL, a save aside shows as a serialization failure, which must cost the game no retry.
 		case fault.Transient(err):
 			if t.db != nil && len(t.records) > 0 {
 				conflicts++ // under the game's SQL, a changed head shows as a serialization failure

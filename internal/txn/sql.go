@@ -24,6 +24,7 @@ type database struct {
 	depth      int          // savepoints open in the attempt
 	statements int          // run by an autocommitted Write
 	native     atomic.Int32 // calls of postgres.Native that have not returned
+	soleWriter atomic.Bool  // db keeps every other write waiting
 }
 
 // SQLFunc is a function of the game's that runs SQL.
@@ -77,6 +78,7 @@ func (t *Tx) begin(ctx context.Context, forSQL bool) error {
 		overdue = func() bool { return !limit.Stop() }
 	}
 	readCommitted := t.ReadCommitted || !forSQL
+	t.soleWriter.Store(c.Traits.Dialect == engine.SQLite)
 	var err error
 	if t.kind != writing {
 		o := engine.TxOptions{ReadOnly: t.kind == reading, Autocommit: t.kind == single, ReadCommitted: readCommitted}

@@ -77,7 +77,7 @@ func (t *Tx) attempt(ctx context.Context, fn func(context.Context, *Tx) error) e
 		return errRestart
 	}
 	if err == nil && t.failed == nil {
-		err = t.stage()
+		err = t.stage(ctx)
 	}
 	switch {
 	case t.kind == single:

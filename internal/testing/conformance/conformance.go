@@ -20,7 +20,7 @@ func Run(t *testing.T, open func(t *testing.T) custody.Database) {
 		storeCases, recordCases, valueCases, sessionCases, handoffCases, takeoverCases, txCases, isolationCases,
 		carelessCases, indexCases,
 		hotCases, batchCases, replyCases, outageCases, mixedCases, mailCases, onceCases, migrationCases, sqlCases,
-		rebirthCases, firstClaimCases, guardCases, offlineCases,
+		rebirthCases, firstClaimCases, guardCases, offlineCases, asideCases,
 	) {
 		t.Run(nameOf(c), func(t *testing.T) {
 			t.Parallel()

@@ -230,3 +230,45 @@ func TestWorkThatStaysOffTheLineCannotKeepTheOnlyConnectionFromAHeartbeat(t *tes
 	_, err := w.Beat(ctx, hourlyBeat)
 	require.NoError(t, err)
 }
+
+func TestTheLineOutlivesThePoolsConnectionLifetime(t *testing.T) {
+	s := newWriter(t, URL(testbed.Postgres(t)+"&pool_max_conn_lifetime=1ms")).Engine.(*store)
+	s.line.setUp = patience
+	backend := func() (pid int32) {
+		require.NoError(t, s.records.read(t.Context(), statement{sql: "SELECT pg_backend_pid()", each: func(r row) { pid = r.int4(0) }}))
+		time.Sleep(5 * time.Millisecond)
+		return pid
+	}
+	assert.Equal(t, backend(), backend(), "another server could take the place of a connection that closed")
+}
+
+func TestAHeartbeatTakesThePlaceOfTheGamesConnection(t *testing.T) {
+	for _, name := range []string{"idle", "busy"} {
+		t.Run(name, func(t *testing.T) {
+			w, _, fill := writerWithALimit(t)
+			s := w.Engine.(*store)
+			tx, err := s.Begin(t.Context(), engine.TxOptions{})
+			require.NoError(t, err)
+			fill()
+			for _, p := range append(s.line.others, s.line.pool) {
+				p.Reset()
+			}
+			if name == "busy" {
+				_, err = w.Beat(t.Context(), hourlyBeat)
+				require.Equal(t, tooManyConnections, sqlState(err))
+			}
+			require.NoError(t, tx.Rollback())
+			if name == "busy" {
+				s.line.reclaimer.until.Store(new(s.line.reclaimer.until.Load().Add(patience))) // the machine may be slow
+				_, err = s.Begin(t.Context(), engine.TxOptions{})
+				assert.True(t, fault.Transient(err), err)
+				require.ErrorContains(t, err, "heartbeats need the next one")
+			}
+			require.Eventually(t, func() bool {
+				_, err := w.Beat(t.Context(), hourlyBeat)
+				return err == nil
+			}, patience, borrowPoll)
+			w.apply(create("k/1", kilobyte))
+		})
+	}
+}

@@ -48,6 +48,7 @@ type line struct {
 	overrun   overrun
 	aside     overrun   // of the work on the others' own connections
 	loans     chan loan // is received from while the line waits to borrow
+	reclaimer reclaimer
 
 	mu       sync.Mutex
 	taken    time.Time // when the current turn began; zero between turns
@@ -154,6 +155,8 @@ func (l *line) lend(ctx context.Context, setUp time.Duration, fn func(connection
 	if setUp == 0 && sqlState(err) == tooManyConnections {
 		if p, borrowed := l.borrow(ctx); p != nil {
 			from, c, err = p, borrowed, nil
+		} else {
+			c, err = l.reclaim(ctx, err)
 		}
 	}
 	if err != nil && setUp > 0 && ctx.Err() == nil && (bounded.Err() != nil || sqlState(err) == tooManyConnections) {
@@ -161,6 +164,7 @@ func (l *line) lend(ctx context.Context, setUp time.Duration, fn func(connection
 	} else if err != nil {
 		return failure(ctx, err)
 	}
+	l.reclaimer.until.Store(nil)
 	canceled := false
 	err = from.use(ctx, c, func(conn connection) (err error) {
 		if from.lockWait != l.pool.lockWait && !conn.pooled {

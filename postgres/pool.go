@@ -136,6 +136,7 @@ func derivePool(base *pgxpool.Config, size int32, l *line, setUp func(context.Co
 		return pgxpool.New2(context.Background(), base.ConnString(), pgxpool.Options{
 			Connection: c, MaxConns: size, MinConns: new(int32), MinIdleConns: new(int32), MaxConnIdleTime: new(idleTimeout),
 			AfterConnect: setUp, BeforeClose: containBeforeClose(base.BeforeClose), ShouldPing: never, HealthCheckPeriod: idleCheck,
+			MaxConnLifetime: new(base.MaxConnLifetime),
 		})
 	}
 	config := base.Copy()

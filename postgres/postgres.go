@@ -141,7 +141,9 @@ func (s *store) connect(ctx context.Context, src source, c engine.Config) error 
 	if s.signals, err = s.newPool(config, signalConns, s.lease, settings); err != nil {
 		return err
 	}
-	if s.line.pool, err = s.newPool(config, 1, batchWait, settings); err != nil {
+	ageless := config.Copy()
+	ageless.MaxConnLifetime = 0 // in a full database, the line might not get its place back
+	if s.line.pool, err = s.newPool(ageless, 1, batchWait, settings); err != nil {
 		return err
 	}
 	s.records.line, s.beats.line, s.signals.line = s.line, s.line, s.line
@@ -149,8 +151,11 @@ func (s *store) connect(ctx context.Context, src source, c engine.Config) error 
 	for _, p := range s.line.others {
 		p.lendsTo = s.line
 	}
-	s.game, err = newGamePool(src, config, server.pooled)
-	return err
+	if s.game, err = newGamePool(src, config, server.pooled); err != nil {
+		return err
+	}
+	s.line.reclaimer.from = []*pgxpool.Pool{s.game.Pool, s.admin.Pool}
+	return nil
 }
 
 func (src source) config() (*pgxpool.Config, error) {

@@ -35,6 +35,9 @@ func (s *store) Begin(ctx context.Context, o engine.TxOptions) (engine.Tx, error
 	if s.closing.Err() != nil {
 		return nil, fault.Closed()
 	}
+	if err := s.line.reclaimer.admit(); err != nil {
+		return nil, err
+	}
 	var conn driver.Conn
 	err := contain("tracer or hook", func() (err error) {
 		conn, err = s.game.connector.Connect(ctx)

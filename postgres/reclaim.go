@@ -1,0 +1,49 @@
+package postgres
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/custody/custody/internal/fault"
+)
+
+// reclaimTries is how often the line asks for a place that it has freed. A backend keeps its place until it has exited.
+const reclaimTries = 20
+
+// reclaimer gets the line a place in a full database from this server's connections that the line cannot borrow.
+// Without one the server would lose its lease, and its unsaved updates.
+type reclaimer struct {
+	from []*pgxpool.Pool
+	// until is when the game's SQL may take a place again, if the line has got none before.
+	until atomic.Pointer[time.Time]
+}
+
+// reclaim is for a line that the database has refused with cause. It closes idle connections now, and others on their return.
+func (l *line) reclaim(ctx context.Context, cause error) (*pgxpool.Conn, error) {
+	r := &l.reclaimer
+	r.until.Store(new(time.Now().Add(2 * l.setUp)))
+	freed := false
+	for _, p := range r.from {
+		freed = freed || p.Stat().IdleConns() > 0
+		p.Reset()
+	}
+	for try := 0; freed && try < reclaimTries && sqlState(cause) == tooManyConnections; try++ {
+		time.Sleep(borrowPoll)
+		var c *pgxpool.Conn
+		if c, cause = l.pool.Acquire(ctx); cause == nil {
+			return c, nil
+		}
+	}
+	return nil, cause
+}
+
+// admit refuses the game's SQL while the line needs the next free place.
+func (r *reclaimer) admit() error {
+	if until := r.until.Load(); until != nil && time.Now().Before(*until) {
+		return fault.New(fault.Unavailable, "PostgreSQL has no connection to spare, and saves and heartbeats need the next one")
+	}
+	return nil
+}

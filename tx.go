@@ -48,8 +48,9 @@ func (s *Store) transact(ctx context.Context, method string, options []TxOption,
 // context. If fn returns an error or panics, nothing changes. Sessions are saved whole, and show the change only after
 // the commit.
 //
-// fn runs again after a transient fault, after a conflict over something that it read, and when it must take busy
-// sessions in another order. It should have no side effects, and should return the errors that it gets.
+// fn runs again after a transient fault, after a conflict over something that it read, when it must take busy sessions
+// in another order, and if it runs SQL and is so slow that an autosave overtakes it.
+// It should have no side effects, and should return the errors that it gets.
 //
 // A Tx whose code keeps a session for Options.Lease and MaxWait together loses it, and returns ErrTimeout.
 //

@@ -29,6 +29,7 @@ type stateless struct{}
 func (stateless) Keep() (func(), error)     { return func() {}, nil }
 func (stateless) Encode() error             { return nil }
 func (stateless) Reset()                    {}
+func (stateless) Seal() <-chan struct{}     { return nil }
 func (stateless) Doubt()                    {}
 func (stateless) Settle(*write.Step, error) {}
 

@@ -81,12 +81,6 @@ func (h *Hold) seal() <-chan struct{} {
 	return h.tx.landed
 }
 
-func (h *Hold) savingAside() bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.tx.aside != nil
-}
-
 // leaveSlotLocked ends a Tx's use of slot, which passes to a save aside that is still in flight.
 func (h *Hold) leaveSlotLocked() {
 	aside := h.tx.aside

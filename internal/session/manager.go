@@ -117,7 +117,7 @@ func (m *Manager) Close(interrupt func()) error {
 		case <-time.After(max(time.Until(graceEnds), 0) + m.core.MaxWait):
 			stuck = true
 			for _, h := range m.all() {
-				if h.seize() || !interrupted && h.savingAside() { // that save may be waiting for its Tx's locks
+				if started, behindSave := h.seize(); started || behindSave && !interrupted { // that save may be waiting for its Tx's locks
 					interrupt()
 					stuck = false
 				}

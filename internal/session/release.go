@@ -58,15 +58,16 @@ func (h *Hold) finishRelease(ctx context.Context) {
 }
 
 // seize saves and releases a session that a stalled Tx has, unless that has begun to commit. The Tx then never can.
-func (h *Hold) seize() bool {
+// It does nothing behind a save aside, and says so.
+func (h *Hold) seize() (started, behindSave bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.phase != releasing || !h.tx.open || h.tx.aside != nil {
-		return false
+		return false, h.tx.aside != nil
 	}
 	h.phase = seized
 	f := h.flightLocked(true, nil)
-	return h.m.background.Go(func() { _ = f.send(h.m.background.Context()) }) // Close reports a failure
+	return h.m.background.Go(func() { _ = f.send(h.m.background.Context()) }), false // Close reports a failure
 }
 
 // Wanted is closed when a claimant or Close wants the record. Calling it earns the game Grace to release by itself.

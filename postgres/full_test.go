@@ -269,6 +269,7 @@ func TestAHeartbeatTakesThePlaceOfTheGamesConnection(t *testing.T) {
 				return err == nil
 			}, patience, borrowPoll)
 			w.apply(create("k/1", kilobyte))
+			assert.NoError(t, s.line.reclaimer.admit(), "the line has a connection again")
 		})
 	}
 }

@@ -3,6 +3,8 @@ package conformance
 import (
 	"cmp"
 	"context"
+	"errors"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +21,11 @@ var asideCases = []func(*world){
 	failedTxLeavesTheSessionToTheSaveThatWentAside,
 	txCarriesWhatASaveAsideFailedToStore,
 	txWithSQLNeverWaitsForASaveAside,
+	noSaveGoesAsideWhileATxWaitsToCommit,
+	txThatHasSQLitesWriterIsNotRunAgainForASave,
+	closeSeizesNoSessionThatATxIsCommitting,
+	closeSeizesASessionOnlyAfterItsSaveAside,
+	savesAsideRaceTxsAndLoseNothing,
 }
 
 const aliceKey record.Key = "player/alice"
@@ -201,4 +208,120 @@ func txWithSQLNeverWaitsForASaveAside(w *world) {
 	save.release()
 	w.NoError(await(w, tx.result))
 	w.Equal(gold+100, a.stored("alice").Value.Gold)
+}
+
+func noSaveGoesAsideWhileATxWaitsToCommit(w *world) {
+	a := w.open("a", autosavesSoon)
+	alice, bob := a.join("alice", 0), a.join("bob", 0)
+	tx, _, save := a.stallBehindASave(alice, holdCommit, func(ctx context.Context) error {
+		_ = bob.TryUpdate(w.ctx, add(1)) // a second run has him already
+		return credit(ctx, bob, 100)
+	})
+	next := a.trap(holdCommit, "player/bob")
+	tx.goOn()
+	time.Sleep(6 * moment) // bob's autosave comes due
+	save.release()
+	time.Sleep(moment)
+	next.release()
+	w.NoError(cmp.Or(await(w, tx.result), bob.Save(w.ctx)))
+	w.Equal(w.view(bob), a.stored("bob").Value)
+}
+
+func txThatHasSQLitesWriterIsNotRunAgainForASave(w *world) {
+	if !w.onSQLite() {
+		return
+	}
+	a := w.withLedger("a", autosavesSoon)
+	alice := a.join("alice", 0)
+	w.earn(alice, 1)
+	runs := 0
+	a.tx(func(ctx context.Context) error {
+		err := cmp.Or(a.book(ctx, "sword"), credit(ctx, alice, 100))
+		if err == nil {
+			runs++
+			time.Sleep(6 * moment)
+		}
+		return err
+	})
+	w.Equal(1, runs)
+}
+
+func closeSeizesNoSessionThatATxIsCommitting(w *world) {
+	a := w.open("a", impatient)
+	alice := a.join("alice", 0)
+	commit := a.trap(holdCommit, aliceKey)
+	result := start(func() error {
+		return a.Tx(w.ctx, func(ctx context.Context) error { return credit(ctx, alice, 100) })
+	})
+	await(w, commit.caught)
+	closed := start(a.Close)
+	await(w, alice.Done())
+	commit.release()
+	w.ErrorIs(alice.Err(), custody.ErrLost)
+	_, _ = await(w, result), await(w, closed) // either may find the store closed
+	w.Equal(100, w.open("b").stored("alice").Value.Gold)
+}
+
+func closeSeizesASessionOnlyAfterItsSaveAside(w *world) {
+	a := w.withLedger("a", autosavesSoon, func(o *custody.Options) { o.MaxWait = 20 * moment })
+	alice := a.join("alice", 0)
+	tx, gold, save := a.stallBehindASave(alice, holdReply, succeed)
+	closed := start(a.Close)
+	w.until("Close has interrupted the game's SQL", func() bool {
+		return a.Read(w.ctx, func(ctx context.Context, q custody.Querier) error {
+			time.Sleep(moment)
+			return errOf(countEntries(ctx, q))
+		}) != nil
+	})
+	save.release()
+	w.NoError(await(w, closed))
+	w.ErrorIs(alice.Err(), custody.ErrReleased)
+	tx.goOn()
+	w.Error(await(w, tx.result))
+	w.Equal(gold, w.open("b").stored("alice").Value.Gold)
+}
+
+func savesAsideRaceTxsAndLoseNothing(w *world) {
+	a := w.withLedger("a", func(o *custody.Options) { o.Autosave = time.Millisecond })
+	sessions := []*session{a.join("alice", 0), a.join("bob", 0), a.join("carol", 0)}
+	var earned atomic.Int64
+	play := func() error {
+		from, to := sessions[rand.N(len(sessions))], sessions[rand.N(len(sessions))]
+		if err := cmp.Or(from.Update(w.ctx, add(1)), to.Update(w.ctx, add(1))); err != nil {
+			return err
+		}
+		earned.Add(2)
+		if rand.N(2) == 0 {
+			a.trap([]mishap{refuse, loseReply, loseCommit}[rand.N(3)], "")
+		}
+		withSQL, result := rand.N(4) == 0, []error{nil, nil, errGame}[rand.N(3)]
+		return a.Tx(w.ctx, func(ctx context.Context) error {
+			err := cmp.Or(credit(ctx, from, 1), credit(ctx, to, 1))
+			if err == nil && withSQL {
+				err = a.Assert(ctx, from.Lease())
+			}
+			time.Sleep(rand.N(5 * time.Millisecond))
+			return cmp.Or(err, result)
+		})
+	}
+	var players []<-chan error
+	for range 3 {
+		players = append(players, start(func() error {
+			for range 60 {
+				if err := play(); err == nil {
+					earned.Add(2)
+				} else if !errors.Is(err, errGame) && !errors.Is(err, custody.ErrUnavailable) {
+					return err
+				}
+			}
+			return nil
+		}))
+	}
+	for _, played := range players {
+		w.NoError(await(w, played))
+	}
+	a.heal()
+	w.NoError(a.Close())
+	b := w.open("b")
+	w.EqualValues(earned.Load(), b.stored("alice").Value.Gold+b.stored("bob").Value.Gold+b.stored("carol").Value.Gold)
 }

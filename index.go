@@ -94,7 +94,7 @@ func NewIndex[T any](ctx context.Context, k *Kind[T], name string, o IndexOption
 func (k *Kind[T]) migrated(ctx context.Context, r record.Record) ([]record.Part, error) {
 	var upgrade []record.Part
 	var refusal error
-	if err := shield.Run(ctx, k.store.runner.StallLimit(), func() { _, upgrade, refusal = k.schema.Decode(r.Schema, r.Parts) }); err != nil {
+	if err := shield.Run(ctx, k.store.core.StallLimit(), func() { _, upgrade, refusal = k.schema.Decode(r.Schema, r.Parts) }); err != nil {
 		return nil, err
 	}
 	return record.Patch(r.Parts, upgrade), refusal

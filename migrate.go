@@ -91,7 +91,7 @@ func (k *Kind[T]) migrate(ctx context.Context, key record.Key) (migrated bool, e
 func (k *Kind[T]) upgrade(ctx context.Context, number int32, parts []record.Part) ([]record.Part, error) {
 	var changes []record.Part
 	var refusal error
-	err := shield.Run(ctx, k.store.runner.StallLimit(), func() {
+	err := shield.Run(ctx, k.store.core.StallLimit(), func() {
 		doc, upgrade, err := k.schema.Decode(number, parts)
 		if err == nil {
 			err = k.schema.Validate(doc.Value)

@@ -49,10 +49,10 @@ func (s *Store) transact(ctx context.Context, method string, options []TxOption,
 // the commit.
 //
 // fn runs again after a transient fault, after a conflict over something that it read, when it must take busy sessions
-// in another order, and if it runs SQL and is so slow that an autosave overtakes it.
+// in another order, and sometimes when an autosave overtakes it.
 // It should have no side effects, and should return the errors that it gets.
 //
-// A Tx whose code keeps a session for Options.Lease and MaxWait together loses it, and returns ErrTimeout.
+// A Tx whose code keeps a session or an asserted lease for Options.Lease and MaxWait together loses it, and returns ErrTimeout.
 //
 // Inside another Tx it is a savepoint: its failure undoes only itself. A pointer from Edit stays good across that,
 // but a pointer or slice taken from within the value may not.

@@ -273,3 +273,26 @@ func TestAHeartbeatTakesThePlaceOfTheGamesConnection(t *testing.T) {
 		})
 	}
 }
+
+func TestAHeartbeatEndsTheGamesStatementWhenItHasTheOnlyPlace(t *testing.T) {
+	w, _, fill := writerWithALimit(t)
+	s := w.Engine.(*store)
+	s.line.reclaimer.after = 10 * time.Millisecond
+	tx, err := s.Begin(t.Context(), engine.TxOptions{})
+	require.NoError(t, err)
+	slept := make(chan error, 1)
+	go func() {
+		_, err := tx.ExecContext(t.Context(), "SELECT pg_sleep(3600)")
+		slept <- err
+	}()
+	fill()
+	for _, p := range append(s.line.others, s.line.pool) {
+		p.Reset()
+	}
+	require.Eventually(t, func() bool {
+		_, err := w.Beat(t.Context(), hourlyBeat)
+		return err == nil
+	}, patience, borrowPoll)
+	require.Error(t, arrives(t, slept))
+	assert.True(t, fault.Transient(tx.Rollback()))
+}

@@ -65,6 +65,7 @@ func newLine(lease time.Duration) *line {
 		patience: min(linePatience, lease/leaseShare), deafAfter: min(pollInterval, lease/leaseShare),
 		setUp: connectShare * min(beatPatience, lease/leaseShare), overrun: overrun{after: lease / 2}, aside: overrun{after: lease / 2},
 		turn: make(chan struct{}, 1), urgent: make(chan struct{}), freed: make(chan struct{}, 1), loans: make(chan loan),
+		reclaimer: reclaimer{after: lease / 4},
 	}
 }
 
@@ -164,7 +165,7 @@ func (l *line) lend(ctx context.Context, setUp time.Duration, fn func(connection
 	} else if err != nil {
 		return failure(ctx, err)
 	}
-	l.reclaimer.until.Store(nil)
+	l.reclaimer.served()
 	canceled := false
 	err = from.use(ctx, c, func(conn connection) (err error) {
 		if from.lockWait != l.pool.lockWait && !conn.pooled {

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/custody/custody/internal/engine"
 	"github.com/custody/custody/internal/fault"
@@ -10,11 +11,15 @@ import (
 )
 
 // The game's planner settings are put aside while heads are locked.
-var (
-	forbidSeqScan = statement{sql: set(true,
-		setting{"custody.seqscan", "current_setting('enable_seqscan')"}, setting{"enable_seqscan", "'off'"})}
-	restoreSeqScan = statement{sql: set(true, setting{"enable_seqscan", "current_setting('custody.seqscan')"})}
-)
+var forbidSeqScan = statement{sql: set(true,
+	setting{"custody.seqscan", "current_setting('enable_seqscan')"}, setting{"enable_seqscan", "'off'"})}
+
+// afterLocking undoes forbidSeqScan. It also limits later statements, unless the game does: PostgreSQL would let one that
+// waits keep the locks of a client that has died or frozen.
+func afterLocking(limit time.Duration) statement {
+	return statement{sql: set(true, setting{"enable_seqscan", "current_setting('custody.seqscan')"},
+		setting{"statement_timeout", "coalesce(nullif(current_setting('statement_timeout'), '0'), " + milliseconds(limit) + ")"})}
+}
 
 // lockRun is how many keys one statement locks. PostgreSQL searches the whole list for each head that changed while
 // it waited, so a long one would take quadratic time.
@@ -62,7 +67,7 @@ func (t *tx) Lock(ctx context.Context, keys []record.Key, lock engine.Lock) ([]r
 		if t.conn.PgConn().IsBusy() {
 			return fault.New(fault.Invalid, "close the rows of an earlier query first")
 		}
-		return t.conn.send(ctx, append(statements, restoreSeqScan)...)
+		return t.conn.send(ctx, append(statements, t.store.afterLocking)...)
 	})
 	if err != nil {
 		return nil, t.failure(ctx, err)

@@ -65,6 +65,7 @@ type store struct {
 	format1 bool // it has not been upgraded, and is only read
 
 	pollSQL, routineSQL string
+	afterLocking        statement
 
 	layout  layout      // read at Open, and when Citus refuses a statement
 	standby atomic.Bool // set once the server has been seen to wait for a standby
@@ -88,7 +89,7 @@ func (src source) Open(ctx context.Context, c engine.Config) (engine.Engine, err
 }
 
 func (src source) open(ctx context.Context, c engine.Config) (*store, error) {
-	s := &store{lease: c.Lease}
+	s := &store{lease: c.Lease, afterLocking: afterLocking(c.Stall)}
 	if s.lease <= 0 {
 		s.lease = defaultLease
 	}

@@ -2,6 +2,8 @@ package postgres
 
 import (
 	"context"
+	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,9 +21,19 @@ type reclaimer struct {
 	from []*pgxpool.Pool
 	// until is when the game's SQL may take a place again, if the line has got none before.
 	until atomic.Pointer[time.Time]
+	since atomic.Pointer[time.Time] // when the line was first refused
+	busy  sync.Map                  // its keys are the sockets of the game's transactions
+	after time.Duration             // how long those are waited for
 }
 
-// reclaim is for a line that the database has refused with cause. It closes idle connections now, and others on their return.
+// served notes that the line has a connection.
+func (r *reclaimer) served() {
+	r.until.Store(nil)
+	r.since.Store(nil)
+}
+
+// reclaim is for a line that the database has refused with cause. It closes idle connections now, and others on their return,
+// or before that if the lease is at risk. A transaction takes that for a failure of the network.
 func (l *line) reclaim(ctx context.Context, cause error) (*pgxpool.Conn, error) {
 	r := &l.reclaimer
 	r.until.Store(new(time.Now().Add(2 * l.setUp)))
@@ -29,6 +41,12 @@ func (l *line) reclaim(ctx context.Context, cause error) (*pgxpool.Conn, error) 
 	for _, p := range r.from {
 		freed = freed || p.Stat().IdleConns() > 0
 		p.Reset()
+	}
+	if now := time.Now(); !r.since.CompareAndSwap(nil, &now) && now.Sub(*r.since.Load()) > r.after {
+		for socket := range r.busy.Range {
+			freed = true
+			_ = socket.(net.Conn).Close() // it may be closed already
+		}
 	}
 	for try := 0; freed && try < reclaimTries && sqlState(cause) == tooManyConnections; try++ {
 		time.Sleep(borrowPoll)

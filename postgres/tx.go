@@ -5,7 +5,9 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"fmt"
+	"net"
 	"sync"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -24,6 +26,7 @@ type tx struct {
 	driver         *gameConn
 	loan           *sqlloan.Loan
 	conn           connection // only for use under the loan's lock, or after its end
+	socket         net.Conn   // conn's, for any goroutine
 	ended          bool       // by Commit or Rollback
 	spoiled        bool       // by a statement that would have ended it; guarded like conn
 
@@ -60,6 +63,8 @@ func (s *store) Begin(ctx context.Context, o engine.TxOptions) (engine.Tx, error
 		}
 		return nil, failure(ctx, err)
 	}
+	t.socket = t.conn.PgConn().Conn()
+	s.line.reclaimer.busy.Store(t.socket, nil)
 	t.loan = sqlloan.New(t.driver, sqlloan.Buffer)
 	t.Querier = t.loan.Querier
 	t.unwatch = context.AfterFunc(ctx, t.finish)
@@ -115,9 +120,28 @@ func (t *tx) intact() error {
 }
 
 func (t *tx) giveBack() {
-	t.loan.End()
+	t.endLoan()
 	t.undo()
+	t.store.line.reclaimer.busy.Delete(t.socket)
 	t.release()
+}
+
+// endLoan takes the connection from the game. A statement has a context of its own, so once Begin's has ended it is cut
+// off soon. pgx cancels a statement whose socket fails. An autocommitted one keeps no lock, and is left to finish.
+func (t *tx) endLoan() {
+	if t.ctx.Err() == nil || t.options.Autocommit {
+		t.loan.End()
+		return
+	}
+	cut := make(chan struct{})
+	timer := time.AfterFunc(t.store.line.setUp, func() {
+		defer close(cut)
+		_ = t.socket.SetDeadline(time.Now()) // if it is closed, the statement has ended too
+	})
+	if t.loan.End(); !timer.Stop() {
+		<-cut
+		_ = t.conn.Close(t.ctx) // it must not return to the pool with that deadline
+	}
 }
 
 // release returns the connection to the game's pool. Only a tracer can fail that, and the outcome stands.

@@ -105,7 +105,7 @@ func (f file) Open(ctx context.Context, c engine.Config) (engine.Engine, error) 
 }
 
 func (s *store) Traits() engine.Traits {
-	return engine.Traits{Dialect: engine.SQLite, Lanes: 1, Poll: 25 * time.Millisecond}
+	return engine.Traits{Dialect: engine.SQLite, Lanes: 1, Poll: 25 * time.Millisecond, SoleWriter: s.writer.limit}
 }
 
 func (s *store) Close() error { return s.close() }

@@ -60,3 +60,7 @@ func (c *Config) complete() error {
 	}
 	return lease.CheckHolder(c.Server, c.Lease)
 }
+
+// StallLimit is how long the game's code may keep what others need. It is longer than MaxWait, so that a call that
+// waits for its own Tx fails first, and shorter than a claimant's wait.
+func (c *Config) StallLimit() time.Duration { return c.Lease + c.MaxWait }

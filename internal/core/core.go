@@ -78,7 +78,7 @@ func Open(ctx context.Context, db engine.Database, config Config) (*Core, error)
 // An address at which nothing answers is more likely a mistake, so it is reported at once.
 func (c *Config) openEngine(ctx context.Context, db engine.Database) (e engine.Engine, err error) {
 	spent := c.Retry.Do(ctx, func() error {
-		e, err = engine.Open(ctx, db, engine.Config{Lease: c.Lease, Existing: c.Existing, ReadOnly: c.ReadOnly})
+		e, err = engine.Open(ctx, db, engine.Config{Lease: c.Lease, Stall: c.StallLimit(), Existing: c.Existing, ReadOnly: c.ReadOnly})
 		if answer := (interface{ SQLState() string })(nil); errors.As(err, &answer) {
 			return err
 		}

@@ -35,6 +35,8 @@ func Open(ctx context.Context, db Database, c Config) (Engine, error) {
 type Config struct {
 	// Lease bounds how long a stalled transaction may keep others waiting.
 	Lease time.Duration
+	// Stall, if set, bounds each statement of a transaction that has locked a head, even if this process has died.
+	Stall time.Duration
 	// Existing makes Open create and migrate nothing, and fail unless it finds a store that it can use as it is.
 	Existing bool
 	// ReadOnly promises that the caller only reads. With Existing, it may then read a store of an older format.
@@ -60,6 +62,8 @@ type Traits struct {
 	// Shard is nil unless the engine is Sharded. It returns the first bucket of those that share a bucket's shard, which can change.
 	Shard func(bucket int16) int16
 	Poll  time.Duration // how often to look for signals while notifications are not heard
+	// SoleWriter, if set, is for how long a transaction may keep every other write waiting.
+	SoleWriter time.Duration
 	// Replicated, if set, reports whether commits wait for a standby. It is up to date after each Load and Beat.
 	Replicated func() bool
 	// Hearing, if set, returns 0 unless Listen hears every notification. The number changes whenever it may have missed one.

@@ -100,7 +100,7 @@ func (m *Manager) Stats() (held int, oldestUnsaved time.Duration) {
 // Close saves and releases every session. It gives up when none has ended for MaxWait, on top of any Grace,
 // and returns an error for each session whose changes it could not save. Before that, it takes sessions from
 // transactions that have stalled, calling interrupt to end what those have in the database.
-func (m *Manager) Close(interrupt func()) error {
+func (m *Manager) Close(interrupt func() (ended bool)) error {
 	m.mu.Lock()
 	close(m.closing)
 	m.mu.Unlock()
@@ -117,12 +117,13 @@ func (m *Manager) Close(interrupt func()) error {
 		case <-time.After(max(time.Until(graceEnds), 0) + m.core.MaxWait):
 			stuck = true
 			for _, h := range m.all() {
-				if started, behindSave := h.seize(); started || behindSave && !interrupted { // that save may be waiting for its Tx's locks
-					interrupt()
+				if started, behindSave := h.seize(); started || behindSave && !interrupted {
 					stuck = false
 				}
 			}
-			interrupted = true
+			if interrupted = true; interrupt() { // a save or a release may be waiting for such a transaction's locks
+				stuck = false
+			}
 		}
 	}
 	var errs []error

@@ -50,8 +50,16 @@ func (h *Hold) startRelease(reason fault.Code) {
 // finishRelease tries until the session has ended or the store closes.
 func (h *Hold) finishRelease(ctx context.Context) {
 	pause := retry.NewPause(h.m.core.Retry.MinDelay, time.Second)
-	for h.awaitSlot(ctx) {
-		if h.save(ctx, true) == nil || h.Err() != nil || !pause.Sleep(ctx) {
+	for release := true; h.awaitSlot(ctx); {
+		err := h.save(ctx, release)
+		switch {
+		case h.Err() != nil:
+			return
+		case release && fault.CodeOf(err) == fault.Busy:
+			release = false // Assert's lock holds up a release but not a save, so the changes go ahead by themselves
+		case pause.Sleep(ctx):
+			release = true
+		default:
 			return
 		}
 	}

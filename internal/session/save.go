@@ -57,6 +57,7 @@ type flight struct {
 	step    [1]write.Step
 	changes []record.Part
 	slot    chan struct{} // to give back, if any; under h.mu
+	noWait  bool          // it fails with fault.Busy if the record is locked
 	landed  chan struct{} // of a save aside; closed when the outcome is known
 }
 
@@ -66,6 +67,7 @@ func (h *Hold) save(ctx context.Context, release bool) error {
 	err := h.unwritableLocked()
 	if err == nil && (len(h.dirty) > 0 || release) {
 		f := h.flightLocked(release, h.slot)
+		f.noWait = release && len(f.changes) > 0
 		h.mu.Unlock()
 		return f.send(ctx)
 	}
@@ -84,7 +86,7 @@ func (h *Hold) flightLocked(release bool, slot chan struct{}) *flight {
 func (f *flight) send(ctx context.Context) error {
 	h := f.h
 	change := write.Change{Steps: f.step[:], Cause: write.Cause{Name: "Save"}}
-	err := h.m.core.Commit(ctx, write.Request{Changes: []write.Change{change}, Watcher: f, Accepted: true})
+	err := h.m.core.Commit(ctx, write.Request{Changes: []write.Change{change}, Watcher: f, Accepted: true, NoWait: f.noWait})
 	if err != nil && fault.CodeOf(err) == fault.OutcomeUnknown {
 		h.mu.Lock()
 		defer h.mu.Unlock()

@@ -15,7 +15,16 @@ type Saver interface {
 }
 
 // BlocksWrites reports whether a save aside would have to wait for the attempt. Any goroutine may call it.
-func (t *Tx) BlocksWrites() bool { return t.soleWriter.Load() }
+func (t *Tx) BlocksWrites() bool {
+	until := t.soleWriter.Load()
+	return until != nil && time.Now().Before(*until)
+}
+
+func (t *Tx) noteSoleWriter() {
+	if limit := t.runner.core.Traits.SoleWriter; limit > 0 {
+		t.soleWriter.Store(new(time.Now().Add(limit)))
+	}
+}
 
 // seal sees the members' saves aside through, since a session has one write in flight. Such a save can cost the attempt
 // its commit, so a later attempt leaves nothing to save aside.

@@ -36,6 +36,7 @@ func (t *Tx) Assert(ctx context.Context, leases []lease.Lease, allowUnclaimed bo
 	if err := t.begin(ctx, true); err != nil {
 		return nil, err
 	}
+	t.watchPin(keys[0]) // before the engine's own limit on statements starts
 	heads, err := t.runner.core.Lock(ctx, t.db, keys, engine.Pin)
 	if err != nil {
 		t.failed = err

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/custody/custody/internal/core"
 	"github.com/custody/custody/internal/fault"
@@ -30,6 +31,7 @@ type Runner struct {
 	locks keyLocks
 	life  context.Context // of every database transaction
 	end   context.CancelFunc
+	open  atomic.Int32 // database transactions
 
 	mu      sync.Mutex
 	running int
@@ -43,8 +45,12 @@ func NewRunner(c *core.Core) *Runner {
 	return r
 }
 
-// Interrupt rolls back every database transaction that has not begun to commit, and allows no more. It is for Close.
-func (r *Runner) Interrupt() { r.end() }
+// Interrupt rolls back every database transaction that has not begun to commit, and allows no more. It is for Close,
+// and reports whether it has ended any.
+func (r *Runner) Interrupt() bool {
+	defer r.end()
+	return r.life.Err() == nil && r.open.Load() > 0
+}
 
 // Options are those of an outermost transaction.
 type Options struct {

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,10 +22,10 @@ type database struct {
 	forSQL     bool      // db has the isolation that the game's SQL needs
 	sqlUse     sqlUse
 	end        func()
-	depth      int          // savepoints open in the attempt
-	statements int          // run by an autocommitted Write
-	native     atomic.Int32 // calls of postgres.Native that have not returned
-	soleWriter atomic.Bool  // db keeps every other write waiting
+	depth      int                       // savepoints open in the attempt
+	statements int                       // run by an autocommitted Write
+	native     atomic.Int32              // calls of postgres.Native that have not returned
+	soleWriter atomic.Pointer[time.Time] // until then, db may keep every other write waiting
 }
 
 // SQLFunc is a function of the game's that runs SQL.
@@ -69,7 +70,8 @@ func (t *Tx) begin(ctx context.Context, forSQL bool) error {
 	life, cancel := context.WithCancel(t.ctx)
 	stopOnClose, stopOnCall := context.AfterFunc(t.runner.life, cancel), context.AfterFunc(ctx, cancel)
 	defer stopOnCall()
-	t.end = func() { stopOnClose(); cancel() }
+	t.runner.open.Add(1)
+	t.end = sync.OnceFunc(func() { stopOnClose(); cancel(); t.runner.open.Add(-1) })
 	t.watchdog.onStall(cancel)
 	// The game's SQL by itself waits for a connection under its ctx. Nothing may keep a session waiting that long.
 	overdue := func() bool { return false }
@@ -78,7 +80,7 @@ func (t *Tx) begin(ctx context.Context, forSQL bool) error {
 		overdue = func() bool { return !limit.Stop() }
 	}
 	readCommitted := t.ReadCommitted || !forSQL
-	t.soleWriter.Store(c.Traits.Dialect == engine.SQLite)
+	t.noteSoleWriter()
 	var err error
 	if t.kind != writing {
 		o := engine.TxOptions{ReadOnly: t.kind == reading, Autocommit: t.kind == single, ReadCommitted: readCommitted}
@@ -86,6 +88,7 @@ func (t *Tx) begin(ctx context.Context, forSQL bool) error {
 	} else if t.writer, err = c.Begin(life, readCommitted); err == nil {
 		t.db = t.writer
 	}
+	t.noteSoleWriter() // its time starts only now
 	if overdue() {
 		err = fault.New(fault.Unavailable, "no connection was free within %v", c.MaxWait)
 	}

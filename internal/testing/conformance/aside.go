@@ -26,6 +26,7 @@ var asideCases = []func(*world){
 	closeSeizesNoSessionThatATxIsCommitting,
 	closeSeizesASessionOnlyAfterItsSaveAside,
 	savesAsideRaceTxsAndLoseNothing,
+	hungTxWithSQLDelaysNoUpdateOnceItHasLostTheWriter,
 }
 
 const aliceKey record.Key = "player/alice"
@@ -324,4 +325,22 @@ func savesAsideRaceTxsAndLoseNothing(w *world) {
 	w.NoError(a.Close())
 	b := w.open("b")
 	w.EqualValues(earned.Load(), b.stored("alice").Value.Gold+b.stored("bob").Value.Gold+b.stored("carol").Value.Gold)
+}
+
+func hungTxWithSQLDelaysNoUpdateOnceItHasLostTheWriter(w *world) {
+	a := w.withLedger("a", autosavesSoon, func(o *custody.Options) { o.Lease, o.MaxWait = 2*time.Second, never })
+	alice := a.join("alice", 0)
+	hung, wake := context.WithCancel(w.ctx)
+	defer wake()
+	w.earn(alice, 1)
+	result := start(func() error {
+		return a.Tx(w.ctx, func(ctx context.Context) error {
+			err := cmp.Or(credit(ctx, alice, 100), a.book(ctx, "sword"))
+			<-hung.Done()
+			return cmp.Or(err, errGame)
+		})
+	})
+	a.untilStored("alice", 1)
+	wake()
+	w.Error(await(w, result))
 }

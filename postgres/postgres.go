@@ -66,6 +66,7 @@ type store struct {
 
 	pollSQL, routineSQL string
 	afterLocking        statement
+	cutAfter            time.Duration // how long a statement may outlast its transaction's context
 
 	layout  layout      // read at Open, and when Citus refuses a statement
 	standby atomic.Bool // set once the server has been seen to wait for a standby
@@ -94,6 +95,10 @@ func (src source) open(ctx context.Context, c engine.Config) (*store, error) {
 		s.lease = defaultLease
 	}
 	s.line = newLine(s.lease)
+	s.cutAfter = s.line.setUp
+	if maxWait := c.Stall - s.lease; maxWait > 0 { // Close waits only that long for the locks of what it has interrupted
+		s.cutAfter = min(s.cutAfter, maxWait/4)
+	}
 	s.closing, s.close = context.WithCancel(context.Background())
 	if err := s.connect(ctx, src, c); err != nil {
 		_ = s.Close() // it cannot fail

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,8 +21,40 @@ type reclaimer struct {
 	// until is when the game's SQL may take a place again, if the line has got none before.
 	until atomic.Pointer[time.Time]
 	since atomic.Pointer[time.Time] // when the line was first refused
-	busy  sync.Map                  // its keys are the sockets of the game's transactions
-	after time.Duration             // how long those are waited for
+	after time.Duration             // how long the game's transactions are waited for
+
+	mu   sync.Mutex   // held while sockets are closed, so that none has gone back to its pool
+	busy map[*tx]bool // the game's transactions, and whether the socket of each has been closed
+}
+
+// enter lets cut close the socket of t, until leave.
+func (r *reclaimer) enter(t *tx) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.busy == nil {
+		r.busy = map[*tx]bool{}
+	}
+	r.busy[t] = false
+}
+
+// leave reports whether the socket of t has been closed.
+func (r *reclaimer) leave(t *tx) (closed bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	closed = r.busy[t]
+	delete(r.busy, t)
+	return closed
+}
+
+// cut closes the sockets of the game's transactions, and reports whether there are any.
+func (r *reclaimer) cut() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for t := range r.busy {
+		r.busy[t] = true
+		_ = t.socket.Close() // it may be closed already
+	}
+	return len(r.busy) > 0
 }
 
 // served notes that the line has a connection.
@@ -43,10 +74,7 @@ func (l *line) reclaim(ctx context.Context, cause error) (*pgxpool.Conn, error) 
 		p.Reset()
 	}
 	if now := time.Now(); !r.since.CompareAndSwap(nil, &now) && now.Sub(*r.since.Load()) > r.after {
-		for socket := range r.busy.Range {
-			freed = true
-			_ = socket.(net.Conn).Close() // it may be closed already
-		}
+		freed = r.cut() || freed
 	}
 	for try := 0; freed && try < reclaimTries && sqlState(cause) == tooManyConnections; try++ {
 		time.Sleep(borrowPoll)

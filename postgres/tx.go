@@ -64,7 +64,7 @@ func (s *store) Begin(ctx context.Context, o engine.TxOptions) (engine.Tx, error
 		return nil, failure(ctx, err)
 	}
 	t.socket = t.conn.PgConn().Conn()
-	s.line.reclaimer.busy.Store(t.socket, nil)
+	s.line.reclaimer.enter(t)
 	t.loan = sqlloan.New(t.driver, sqlloan.Buffer)
 	t.Querier = t.loan.Querier
 	t.unwatch = context.AfterFunc(ctx, t.finish)
@@ -122,7 +122,9 @@ func (t *tx) intact() error {
 func (t *tx) giveBack() {
 	t.endLoan()
 	t.undo()
-	t.store.line.reclaimer.busy.Delete(t.socket)
+	if t.store.line.reclaimer.leave(t) {
+		_ = t.conn.Close(t.ctx) // pgx may not have noticed, and the pool would offer it again
+	}
 	t.release()
 }
 
@@ -134,7 +136,7 @@ func (t *tx) endLoan() {
 		return
 	}
 	cut := make(chan struct{})
-	timer := time.AfterFunc(t.store.line.setUp, func() {
+	timer := time.AfterFunc(t.store.cutAfter, func() {
 		defer close(cut)
 		_ = t.socket.SetDeadline(time.Now()) // if it is closed, the statement has ended too
 	})

@@ -86,7 +86,8 @@ func (t *Tx) explainSingle(ctx context.Context, err error) error {
 		return err
 	}
 	code := fault.CodeOf(err)
-	if t.rollback() != nil || code == fault.Canceled || code == fault.Timeout {
+	// Once ctx or the store has ended, the rollback no longer tells of a lost connection, and open rows are cut short.
+	if t.rollback() != nil || ctx.Err() != nil || t.runner.life.Err() != nil || code == fault.Canceled || code == fault.Timeout {
 		return fault.Wrap(fault.OutcomeUnknown, err, "the statement was sent and may have committed")
 	}
 	if !refused && fault.Transient(err) { // the function's own fault, after its statement

@@ -24,6 +24,9 @@ public abstract class Session
     private ErrorCode givenUpAs;
     private (CustodyException Reason, Task Done)? release;
 
+    /// <summary>Keeps new calls out between the attempts to give the record up.</summary>
+    private CustodyException? leaving;
+
     private protected Session(Holder holder, string kind, Claimed claim, Stored stored)
     {
         (Holder, KindName, Id, Lease, Unique) = (holder, kind, claim.Record.Id, claim.Lease, claim.UniqueFields);
@@ -84,7 +87,7 @@ public abstract class Session
     internal void CheckOpen()
     {
         _ = Memory;
-        if (release is { } begun) throw Reason(begun.Reason);
+        if ((release?.Reason ?? leaving) is { } why) throw Reason(why);
     }
 
     /// <summary>Returns the write that stores these parts, or null if it would change nothing. The caller has the slot.</summary>
@@ -265,7 +268,7 @@ public abstract class Session
         {
             // From here no new call is accepted, so none can slip in behind the last save.
             if (release is { } begun) return begun.Done;
-            var (reason, turn) = (Error(code, code == ErrorCode.Released ? "it was released" : "it was handed off"), Line.Passed());
+            var (reason, turn) = (Ending(code), Line.Passed());
             release = (reason, Task.Run(async () =>
             {
                 try
@@ -286,6 +289,7 @@ public abstract class Session
     {
         var grace = Task.Delay(Holder.Options.Grace);
         if (OnWanted is { } callback) await Task.WhenAny(Notify(callback), grace);
+        lock (Line) leaving = Ending(givenUpAs);
         for (var attempts = 0; !Ended.IsCompleted; attempts++)
         {
             var done = Release(givenUpAs);
@@ -293,6 +297,7 @@ public abstract class Session
             await Task.WhenAny(done);
             if (Ended.IsCompleted) return;
             if (attempts == 0) Holder.Callbacks.Report(done.Exception!.InnerException!);
+            if (done.Exception!.InnerException is CustodyException { Code: ErrorCode.Busy }) await FlushAsync(); // custody_assert holds up a release, but not a save
             await Task.Delay(1000);
         }
     }
@@ -366,6 +371,8 @@ public abstract class Session
         Holder.Forget(this);
         return ended.TrySetResult(reason);
     }
+
+    private CustodyException Ending(ErrorCode code) => Error(code, code == ErrorCode.Released ? "it was released" : "it was handed off");
 
     private CustodyException Error(ErrorCode code, string why, Exception? cause = null) => CustodyException.About(code, KindName, Id, why, cause);
 }

@@ -274,6 +274,7 @@ export class Session<T> {
       } catch (error) {
         if (this.#ended) return;
         this.holder.settings.onError(error);
+        if (hasCode(error, "busy")) await this.autosave(); // custody_assert holds up a release, but not a save
         await sleep(1000, undefined, { ref: false });
       }
     }

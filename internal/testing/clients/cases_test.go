@@ -14,9 +14,13 @@ import (
 
 	"github.com/custody/custody"
 	"github.com/custody/custody/internal/fault"
+	"github.com/custody/custody/internal/lease"
+	"github.com/custody/custody/internal/record"
 	"github.com/custody/custody/internal/testing/driver"
+	"github.com/custody/custody/internal/testing/testbed"
 	"github.com/custody/custody/internal/testing/testbed/faultproxy"
 	"github.com/custody/custody/internal/testing/torture"
+	"github.com/custody/custody/postgres"
 )
 
 // seldom has a client save only when it is asked to.
@@ -51,6 +55,28 @@ func runCases(t *testing.T, l torture.Language) {
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) { c.run(gameOf(t, d)) })
 	}
+	t.Run("close saves a session whose release waits for the game's SQL", func(t *testing.T) {
+		closeUnderAssert(gameAt(t, siteOn(t, postgres.URL(testbed.Postgres(t)), time.Second), d))
+	})
+}
+
+func closeUnderAssert(g *game) {
+	g.connect(seldom)
+	ada := g.hold("ada", account{})
+	g.must(update(ada, 0, account{Stamp: 1}))
+	key := record.NewKey("account", "ada")
+	held, err := g.core.Get(g.Context(), key)
+	require.NoError(g, err)
+	var closing *driver.Call
+	require.NoError(g, g.store.Write(g.Context(), func(ctx context.Context, q custody.Querier) error {
+		if _, err := q.ExecContext(ctx, "SELECT custody_assert($1)", lease.Lease{Key: key, Token: held.Token}.String()); err != nil {
+			return err
+		}
+		closing = g.Send(command{Op: "close"})
+		require.Eventually(g, func() bool { return g.stored("ada").Stamp == 1 }, patience/4, 5*time.Millisecond)
+		return nil
+	}, custody.ReadCommitted()))
+	g.ok(closing)
 }
 
 func spoiledReplies(g *game) {

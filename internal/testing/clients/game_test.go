@@ -45,8 +45,13 @@ type site struct {
 }
 
 func newSite(t *testing.T) *site {
-	quiet, db := slog.New(slog.DiscardHandler), sqlite.File(filepath.Join(t.TempDir(), "game.db"))
-	c, err := core.Open(t.Context(), db, core.Config{Logger: quiet})
+	return siteOn(t, sqlite.File(filepath.Join(t.TempDir(), "game.db")), 0)
+}
+
+// siteOn starts a site whose server waits for a locked record for maxWait, or as long as usual if that is zero.
+func siteOn(t *testing.T, db custody.Database, maxWait time.Duration) *site {
+	quiet := slog.New(slog.DiscardHandler)
+	c, err := core.Open(t.Context(), db, core.Config{Logger: quiet, MaxWait: maxWait})
 	require.NoError(t, err)
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
@@ -103,8 +108,10 @@ func startDriver(t *testing.T, l torture.Language) *driver.Driver {
 func newGame(t *testing.T, l torture.Language) *game { return gameOf(t, startDriver(t, l)) }
 
 // gameOf gives a driver a new site. It is not connected yet.
-func gameOf(t *testing.T, d *driver.Driver) *game {
-	g := &game{T: t, site: newSite(t), Driver: d}
+func gameOf(t *testing.T, d *driver.Driver) *game { return gameAt(t, newSite(t), d) }
+
+func gameAt(t *testing.T, s *site, d *driver.Driver) *game {
+	g := &game{T: t, site: s, Driver: d}
 	g.proxy = g.newProxy(false)
 	return g
 }

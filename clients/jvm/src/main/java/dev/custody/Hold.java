@@ -6,6 +6,7 @@ import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import tools.jackson.databind.JsonNode;
 import tools.jackson.databind.node.ObjectNode;
@@ -138,9 +139,20 @@ final class Hold {
   }
 
   CompletableFuture<@Nullable Void> release(Code reason) {
+    return end(() -> write(reason));
+  }
+
+  /** Releases, or only saves if {@code custody_assert} holds the release up. The holder is about to retire, which frees the record. */
+  CompletableFuture<@Nullable Void> close() {
+    return end(() -> write(Code.RELEASED).exceptionallyCompose(failure -> CustodyException.codeOf(failure) == Code.BUSY
+        ? write(null).thenRun(() -> released(Code.RELEASED))
+        : CompletableFuture.failedFuture(failure)));
+  }
+
+  private CompletableFuture<@Nullable Void> end(Supplier<CompletableFuture<@Nullable Void>> lastWrites) {
     return calls.during(() -> writes.during(() -> {
       Code end = CustodyException.codeOf(ended.getNow(null));
-      return end == Code.RELEASED || end == Code.HANDED_OFF ? CompletableFuture.completedFuture(null) : write(reason);
+      return end == Code.RELEASED || end == Code.HANDED_OFF ? CompletableFuture.completedFuture(null) : lastWrites.get();
     }));
   }
 

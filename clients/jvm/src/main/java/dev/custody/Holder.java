@@ -346,8 +346,7 @@ final class Holder {
       closing = closed;
     }
     List<Hold> holds = sessions.values().stream().map(session -> session.hold).toList();
-    CompletableFuture<Void> released = CompletableFuture.allOf(holds.stream().map(hold -> hold.release(Code.RELEASED))
-        .toArray(CompletableFuture<?>[]::new));
+    CompletableFuture<Void> released = CompletableFuture.allOf(holds.stream().map(Hold::close).toArray(CompletableFuture<?>[]::new));
     CustodyException late = new CustodyException(Code.TIMEOUT, "the client closed");
     Future<?> eviction = threads.after(grace, () -> underWay.forEach(call -> call.abort(late)));
     CompletableFuture<?>[] awaited = Stream.concat(Stream.of(released), underWay.stream().map(call -> call.result))

@@ -55,28 +55,46 @@ func runCases(t *testing.T, l torture.Language) {
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) { c.run(gameOf(t, d)) })
 	}
-	t.Run("close saves a session whose release waits for the game's SQL", func(t *testing.T) {
-		closeUnderAssert(gameAt(t, siteOn(t, postgres.URL(testbed.Postgres(t)), time.Second), d))
-	})
+	for name, run := range map[string]func(*game){"close": closeUnderAssert, "a handoff": handoffUnderAssert} {
+		t.Run(name+" saves a session whose release waits for the game's SQL", func(t *testing.T) {
+			run(gameAt(t, siteOn(t, postgres.URL(testbed.Postgres(t)), time.Second), d))
+		})
+	}
 }
 
-func closeUnderAssert(g *game) {
-	g.connect(seldom)
+// savedUnderAssert holds up the release that leave begins, until the session's update is stored.
+func savedUnderAssert(g *game, leave func()) {
+	g.connect(command{AutosaveMs: seldom.AutosaveMs, LeaseMs: seldom.LeaseMs, GraceMs: 100})
 	ada := g.hold("ada", account{})
 	g.must(update(ada, 0, account{Stamp: 1}))
 	key := record.NewKey("account", "ada")
 	held, err := g.core.Get(g.Context(), key)
 	require.NoError(g, err)
-	var closing *driver.Call
 	require.NoError(g, g.store.Write(g.Context(), func(ctx context.Context, q custody.Querier) error {
 		if _, err := q.ExecContext(ctx, "SELECT custody_assert($1)", lease.Lease{Key: key, Token: held.Token}.String()); err != nil {
 			return err
 		}
-		closing = g.Send(command{Op: "close"})
+		leave()
 		require.Eventually(g, func() bool { return g.stored("ada").Stamp == 1 }, patience/4, 5*time.Millisecond)
 		return nil
 	}, custody.ReadCommitted()))
+}
+
+func closeUnderAssert(g *game) {
+	var closing *driver.Call
+	savedUnderAssert(g, func() { closing = g.Send(command{Op: "close"}) })
 	g.ok(closing)
+}
+
+func handoffUnderAssert(g *game) {
+	claimed := make(chan error, 1)
+	savedUnderAssert(g, func() {
+		go func() {
+			_, err := g.accounts.Claim(g.Context(), "ada")
+			claimed <- err
+		}()
+	})
+	require.NoError(g, <-claimed)
 }
 
 func spoiledReplies(g *game) {

@@ -6,7 +6,7 @@ import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicBoolean;
-import java.util.function.Supplier;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 import tools.jackson.databind.JsonNode;
 import tools.jackson.databind.node.ObjectNode;
@@ -139,20 +139,30 @@ final class Hold {
   }
 
   CompletableFuture<@Nullable Void> release(Code reason) {
-    return end(() -> write(reason));
+    return releaseOrSave(reason, busy -> {
+      throw busy;
+    });
   }
 
-  /** Releases, or only saves if {@code custody_assert} holds the release up. The holder is about to retire, which frees the record. */
+  /** Ends the session even if it could only be saved. The holder is about to retire, which frees the record. */
   CompletableFuture<@Nullable Void> close() {
-    return end(() -> write(Code.RELEASED).exceptionallyCompose(failure -> CustodyException.codeOf(failure) == Code.BUSY
-        ? write(null).thenRun(() -> released(Code.RELEASED))
-        : CompletableFuture.failedFuture(failure)));
+    return releaseOrSave(Code.RELEASED, busy -> {
+      released(Code.RELEASED);
+      holder.surrender(lease);
+    });
   }
 
-  private CompletableFuture<@Nullable Void> end(Supplier<CompletableFuture<@Nullable Void>> lastWrites) {
+  /** Saves instead, and then calls {@code onlySaved}, if {@code custody_assert} holds the release up. */
+  private CompletableFuture<@Nullable Void> releaseOrSave(Code reason, Consumer<CustodyException> onlySaved) {
     return calls.during(() -> writes.during(() -> {
       Code end = CustodyException.codeOf(ended.getNow(null));
-      return end == Code.RELEASED || end == Code.HANDED_OFF ? CompletableFuture.completedFuture(null) : lastWrites.get();
+      if (end == Code.RELEASED || end == Code.HANDED_OFF) {
+        return CompletableFuture.completedFuture(null);
+      }
+      return write(reason).exceptionallyCompose(failure ->
+          CustodyException.unwrap(failure) instanceof CustodyException refusal && refusal.code() == Code.BUSY
+              ? write(null).thenRun(() -> onlySaved.accept(refusal))
+              : CompletableFuture.failedFuture(failure));
     }));
   }
 

@@ -104,10 +104,12 @@ const freezeWait = 2 * time.Second
 const (
 	placementsSQL = `SELECT string_agg(placementid || '@' || groupid, ' ' ORDER BY placementid)
 		FROM pg_dist_placement JOIN pg_dist_shard USING (shardid) WHERE logicalrelid = 'custody_heads'::regclass`
-	// A lock with no process belongs to a prepared transaction.
+	// A lock with no process belongs to a prepared transaction. Other schemas may hold other stores.
 	settledSQL = `SELECT coalesce(bool_and(success AND result = '0'), true) FROM run_command_on_workers($$
 		SELECT count(*) FROM pg_locks l JOIN pg_database d ON d.oid = l.database
-		WHERE d.datname = current_database() AND l.pid IS NULL AND l.relation::regclass::text LIKE '%custody_heads%' $$)`
+		WHERE d.datname = current_database() AND l.pid IS NULL AND l.relation::regclass::text LIKE '%custody_heads%'
+		AND (pg_identify_object('pg_class'::regclass, l.relation, 0)).schema = $$
+		|| quote_literal((pg_identify_object('pg_class'::regclass, 'custody_heads'::regclass, 0)).schema))`
 )
 
 // freezeWorkers is freeze on Citus, whose nodes share no snapshot. It stops all writes for a moment, and has each worker

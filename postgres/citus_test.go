@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/url"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -211,6 +212,24 @@ func TestCitusSnapshotSeesOneMomentOrFails(t *testing.T) {
 		return err
 	})
 	assert.ErrorContains(t, err, "a shard moved")
+}
+
+func TestCitusSnapshotMindsTheHalfDoneCommitsOfItsOwnStoreOnly(t *testing.T) {
+	dbURL, ctx := testbed.Citus(t), t.Context()
+	stuck, neighbor := newWriter(t, distributing{URL(dbURL)}), newWriter(t, distributing{URL(testbed.Citus(t))})
+	var shard, address string
+	require.NoError(t, dial(t, dbURL).QueryRow(ctx, `SELECT current_schema() || '.custody_heads_' || shardid, nodename || ':' || nodeport
+		FROM pg_dist_shard JOIN pg_dist_shard_placement USING (shardid)
+		WHERE logicalrelid = 'custody_heads'::regclass LIMIT 1`).Scan(&shard, &address))
+	worker, err := url.Parse(dbURL)
+	require.NoError(t, err)
+	worker.Host = address
+	run(t, dial(t, worker.String()), "BEGIN; SELECT count(*) FROM "+shard+"; PREPARE TRANSACTION 'half done'")
+	defer testbed.Execute(t, worker.String(), "ROLLBACK PREPARED 'half done'")
+
+	nothing := func(engine.Scanner) error { return nil }
+	assert.ErrorContains(t, stuck.Snapshot(ctx, nothing), "half done")
+	assert.NoError(t, neighbor.Snapshot(ctx, nothing))
 }
 
 func TestResolveWaitsForEveryBucket(t *testing.T) {

@@ -3,6 +3,7 @@ package codec
 import (
 	"cmp"
 	"slices"
+	"sort"
 	"sync"
 	"unsafe"
 )
@@ -46,10 +47,22 @@ func (s spans) overlap() (uintptr, bool) {
 	return 0, false
 }
 
+// firstOverlap returns an address in the first span that overlaps an earlier one. A walk notes a thing before
+// its contents, so that is the outermost shared thing, wherever the allocator put it.
+func (s spans) firstOverlap() uintptr {
+	upTo := func(last int) (uintptr, bool) { return slices.Clone(s[:last+1]).overlap() }
+	address, _ := upTo(sort.Search(len(s)-1, func(last int) bool {
+		_, found := upTo(last)
+		return found
+	}))
+	return address
+}
+
 // A census lists the memory that a finite value refers to. Given a target, it finds the paths to that instead.
 type census struct {
 	spans       spans
 	withHolders bool
+	unjoined    bool // keeps the spans in the order of the walk
 
 	target  uintptr
 	path    string
@@ -64,17 +77,18 @@ func checkShared(n *node, p unsafe.Pointer) *Error {
 	c := censuses.Get().(*census)
 	defer censuses.Put(c)
 	// Without holders more spans join, so the first search is quick, and rarely finds anything.
-	var target uintptr
 	for _, c.withHolders = range [...]bool{false, true} {
 		c.spans = c.spans[:0]
 		c.note(p, n.size, "")
 		c.walk(n, p, "")
-		var found bool
-		if target, found = c.spans.overlap(); !found {
+		if _, found := c.spans.overlap(); !found {
 			return nil
 		}
 	}
-	finder := census{target: target}
+	all := census{withHolders: true, unjoined: true}
+	all.note(p, n.size, "")
+	all.walk(n, p, "")
+	finder := census{target: all.spans.firstOverlap()}
 	finder.note(p, n.size, "")
 	finder.walk(n, p, "")
 	first := finder.holders[0]
@@ -88,7 +102,11 @@ func (c *census) note(p unsafe.Pointer, size uintptr, holder string) {
 		if !c.withHolders {
 			holder = ""
 		}
-		c.spans.add(p, size, holder)
+		if !c.unjoined {
+			c.spans.add(p, size, holder)
+		} else if size > 0 {
+			c.spans = append(c.spans, span{uintptr(p), uintptr(p) + size, holder})
+		}
 	} else if c.target-uintptr(p) < size {
 		c.paths, c.holders = append(c.paths, c.path), append(c.holders, holder)
 	}
@@ -161,7 +179,7 @@ func (c *census) fields(n *node, p unsafe.Pointer) {
 func (c *census) elements(n *node, p unsafe.Pointer, count int, holder string) {
 	list, points := n.pointees()
 	for i := 0; i < count && n.owns; i++ {
-		if points && c.target == 0 {
+		if points && c.target == 0 && !c.unjoined {
 			if elem, place := list.at(n.index(p, i)); elem != nil && !elem.valueLike() && elem.bare(*place) {
 				c.spans.add(*place, elem.size, "")
 				continue
